@@ -1,0 +1,65 @@
+package idempotent
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// SupportsGeneratedV1 is referenced by generated code, so that a runtime older
+// than the generator fails to compile instead of misbehaving.
+const SupportsGeneratedV1 = true
+
+const (
+	defaultTTL     = 24 * time.Hour
+	defaultTimeout = 30 * time.Second
+)
+
+// An Operation describes one annotated method, with request type R and result
+// type T. Generated code fills it in; a zero field means the annotation's
+// default. Request and result fields are named by Go path, such as "Item.ID".
+type Operation[R, T any] struct {
+	Name      string             // op=
+	Scopes    []Scope            // scope=, in order; none for global
+	Keyspace  string             // keyspace=
+	Hash      []string           // hash=
+	HashNone  bool               // hash=none
+	KeyField  string             // keyfield=
+	Label     string             // label=
+	Status    int                // status=
+	TTL       time.Duration      // ttl=
+	Timeout   time.Duration      // timeout=
+	Wait      time.Duration      // wait=
+	Isolation sql.IsolationLevel // isolation=
+	NoKeyRun  bool               // nokey=run
+	Rerun     bool               // unknown=rerun
+
+	Reconcile func(context.Context, R) (T, Verdict, error) // reconcile=
+	Rebuild   *Rebuilder[T]                                // rebuild= and ref=
+}
+
+// A Scope is one name of a scope= option, with the function that finds its
+// value for a caller.
+type Scope struct {
+	Name  string
+	Value func(context.Context) (string, error)
+}
+
+// NoRequest is the request type of a method that takes none.
+type NoRequest struct{}
+
+// NoResult is the result type of a method that returns only an error.
+type NoResult struct{}
+
+// A Verdict is what a reconcile= method found out about an attempt whose
+// outcome is unknown.
+type Verdict int
+
+const (
+	// StillUnknown leaves the record as it is.
+	StillUnknown Verdict = iota
+	// Done stores the returned result, or the returned final error, as the outcome.
+	Done
+	// NotDone lets the method run again.
+	NotDone
+)
