@@ -4,6 +4,7 @@ package queries
 
 import (
 	"embed"
+	"fmt"
 	"io/fs"
 	"path"
 	"strings"
@@ -40,4 +41,18 @@ func (e Engine) Migrations() []Migration {
 		all[i] = Migration{Version: i + 1, Name: name, SQL: string(sql)}
 	}
 	return all
+}
+
+// Apply calls exec with the SQL of each migration after version, in order.
+func (e Engine) Apply(version int, exec func(sql string) error) error {
+	all := e.Migrations()
+	if version > len(all) {
+		return fmt.Errorf("the schema is at version %d and this release knows only %d; upgrade idemgen", version, len(all))
+	}
+	for _, m := range all[version:] {
+		if err := exec(m.SQL); err != nil {
+			return fmt.Errorf("migration %d: %w", m.Version, err)
+		}
+	}
+	return nil
 }

@@ -1,0 +1,100 @@
+package testserver
+
+import (
+	"context"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+)
+
+// A Server is a process with a port and a folder of its own.
+type Server struct {
+	Addr string // host and port
+
+	dir   string
+	port  string
+	argv  []string
+	crash os.Signal // stops it with no chance to save
+	ready func(context.Context) error
+	cmd   *exec.Cmd
+	done  chan struct{}
+}
+
+func newServer(tb testing.TB) *Server {
+	tb.Helper()
+	// Not tb.TempDir: a shared server outlives the test, and may run as another user.
+	dir, err := os.MkdirTemp("", "idemgen-server-")
+	must(tb, err)
+	must(tb, giveToServerUser(dir))
+	port := FreePort(tb)
+	return &Server{Addr: net.JoinHostPort("127.0.0.1", port), dir: dir, port: port, crash: os.Kill}
+}
+
+// FreePort returns a loopback port that nothing listens on.
+func FreePort(tb testing.TB) string {
+	tb.Helper()
+	l := listen(tb)
+	addr, _ := l.Addr().(*net.TCPAddr)
+	must(tb, l.Close())
+	return strconv.Itoa(addr.Port)
+}
+
+func listen(tb testing.TB) net.Listener {
+	tb.Helper()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(tb, err)
+	return l
+}
+
+func (s *Server) command(argv ...string) *exec.Cmd {
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Dir = s.dir
+	cmd.SysProcAttr = serverAttr()
+	return cmd
+}
+
+// Start starts a server that has crashed, on its old port and data, and waits
+// until it answers.
+func (s *Server) Start(tb testing.TB) {
+	tb.Helper()
+	logPath := filepath.Join(s.dir, "server.log")
+	log, err := os.Create(logPath)
+	must(tb, err)
+	cmd, done := s.command(s.argv...), make(chan struct{})
+	cmd.Stdout, cmd.Stderr = log, log
+	must(tb, cmd.Start())
+	must(tb, log.Close())
+	s.cmd, s.done = cmd, done
+	go func() {
+		_ = cmd.Wait()
+		close(done)
+	}()
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for err = s.ready(ctx); err != nil; err = s.ready(ctx) {
+		select {
+		case <-time.After(10 * time.Millisecond):
+			continue
+		case <-done:
+		case <-ctx.Done():
+		}
+		text, _ := os.ReadFile(logPath)
+		s.remove()
+		tb.Fatalf("%s did not start: %v\n%s", s.argv[0], err, text)
+	}
+}
+
+// Crash stops the server at once, so that it loses what it had not written.
+func (s *Server) Crash() {
+	_ = s.cmd.Process.Signal(s.crash) // fails if it is already gone
+	<-s.done
+}
+
+func (s *Server) remove() {
+	s.Crash()
+	_ = os.RemoveAll(s.dir)
+}

@@ -1,0 +1,111 @@
+-- Times come from clock_timestamp(), because now() is the time of BEGIN.
+-- Durations are microseconds. A key's lock mixes in the table's OID, so that
+-- tables in two schemas do not share locks.
+
+-- name: Get :one
+SELECT sqlc.embed(r), clock_timestamp()::timestamptz AS now
+FROM idempotency_records r
+WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key);
+
+-- name: TryLock :one
+-- Tries the key's lock, which only makes duplicates answer quickly.
+SELECT pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint)::boolean;
+
+-- name: Locked :one
+-- Looks at the lock without trying it, which would turn a first request away.
+SELECT EXISTS (
+    SELECT FROM pg_catalog.pg_locks
+    WHERE locktype = 'advisory' AND granted AND objsubid = 1
+      AND database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())
+      AND ((classid::bigint << 32) | objid::bigint) = (sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint)
+)::boolean;
+
+-- name: Enter :one
+-- Makes the server end the transaction of a process that has frozen or died,
+-- without loosening a limit that the service has set.
+SELECT
+    now()::timestamptz AS began,
+    (current_setting('transaction_isolation') = 'serializable')::boolean AS serializable,
+    num_nulls(
+        CASE WHEN current_setting('idle_in_transaction_session_timeout')::interval NOT BETWEEN '1 ms' AND sqlc.arg(time_limit)::text::interval
+            THEN set_config('idle_in_transaction_session_timeout', sqlc.arg(time_limit)::text, true) END,
+        CASE WHEN current_setting('statement_timeout')::interval NOT BETWEEN '1 ms' AND sqlc.arg(time_limit)::text::interval
+            THEN set_config('statement_timeout', sqlc.arg(time_limit)::text, true) END,
+        -- The setting is missing before PostgreSQL 14, and refused on some systems.
+        CASE WHEN current_setting('client_connection_check_interval', true) = '0' AND strpos(version(), 'linux') > 0
+            THEN set_config('client_connection_check_interval', '500', true) END
+    )::integer AS limits_kept;
+
+-- name: Durable :exec
+-- A claim that a crash can take back would let the method run twice.
+SELECT set_config('synchronous_commit', 'on', true)
+WHERE current_setting('synchronous_commit') = 'off';
+
+-- name: Finish :exec
+-- A plain INSERT: if another request finished first, the unique violation must
+-- abort the COMMIT queued behind it. So must a null created_at, which shows that
+-- this is no longer the transaction in which the method began.
+INSERT INTO idempotency_records (
+    created_at, updated_at, expires_at, revision, owner, status,
+    scope, key, operation, state, label, request_hash, body, detail
+) VALUES (
+    CASE WHEN now() = sqlc.arg(began)::timestamptz THEN now() END,
+    clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision), sqlc.arg(owner), sqlc.arg(status),
+    sqlc.arg(scope), sqlc.arg(key), sqlc.arg(operation), sqlc.arg(state), sqlc.arg(label), sqlc.arg(request_hash), sqlc.arg(body), sqlc.arg(detail)
+);
+
+-- name: DeleteRevision :exec
+-- Makes way for Finish. A rival's fresh record has another revision, and stays.
+DELETE FROM idempotency_records
+WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(revision)
+  AND (state = 'retryable' OR state IN ('completed', 'failed') AND expires_at <= clock_timestamp());
+
+-- name: Insert :one
+INSERT INTO idempotency_records (
+    created_at, updated_at, expires_at, revision, owner, status,
+    scope, key, operation, state, label, request_hash, body, detail
+)
+SELECT
+    coalesce(sqlc.narg(created_at)::timestamptz, clock_timestamp()),
+    clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision)::bigint, sqlc.arg(owner)::bigint, sqlc.arg(status)::integer,
+    sqlc.arg(scope)::text, sqlc.arg(key)::text, sqlc.arg(operation)::text, sqlc.arg(state)::text, sqlc.arg(label)::text, sqlc.arg(request_hash)::bytea, sqlc.arg(body)::bytea, sqlc.arg(detail)::bytea
+WHERE CASE WHEN sqlc.arg(state)::text = 'processing' THEN pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
+ON CONFLICT DO NOTHING
+RETURNING created_at, updated_at, expires_at;
+
+-- name: Update :one
+UPDATE idempotency_records SET
+    created_at = coalesce(sqlc.narg(created_at)::timestamptz, clock_timestamp()),
+    updated_at = clock_timestamp(),
+    expires_at = clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond',
+    revision = sqlc.arg(revision), owner = sqlc.arg(owner), status = sqlc.arg(status), operation = sqlc.arg(operation), state = sqlc.arg(state),
+    label = sqlc.arg(label), request_hash = sqlc.arg(request_hash), body = sqlc.arg(body), detail = sqlc.arg(detail)
+WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(expect)
+  AND CASE WHEN sqlc.arg(state) = 'processing' AND owner <> sqlc.arg(owner) THEN pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
+RETURNING created_at, updated_at, expires_at;
+
+-- name: Renew :execrows
+UPDATE idempotency_records SET expires_at = clock_timestamp() + sqlc.arg(lease)::bigint * interval '1 microsecond'
+WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND owner = sqlc.arg(owner) AND state = 'processing';
+
+-- name: Sweep :execrows
+-- The outer condition is the one that is checked again if a row has just been
+-- claimed. now() lets the index be used, and can only be early.
+DELETE FROM idempotency_records
+WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
+  AND ctid = ANY (ARRAY(
+    SELECT ctid FROM idempotency_records
+    WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
+    ORDER BY expires_at
+    LIMIT sqlc.arg(batch)::integer
+    FOR UPDATE SKIP LOCKED
+));
+
+-- name: WaitForLock :exec
+SELECT pg_advisory_xact_lock(sqlc.arg(lock)::bigint);
+
+-- name: HasMigrations :one
+SELECT (to_regclass('idempotency_migrations') IS NOT NULL)::boolean;
+
+-- name: SchemaVersion :one
+SELECT coalesce(max(version), 0)::integer FROM idempotency_migrations;

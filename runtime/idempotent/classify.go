@@ -1,0 +1,93 @@
+package idempotent
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+)
+
+// A fate is what a method's return means for its key.
+type fate int
+
+const (
+	fateUncertain fate = iota // the method may have had its effect
+	fateRetry                 // it had none
+	fateFinal                 // its answer stands for good
+)
+
+// classify turns a method's error into the client's answer.
+func (c *config) classify(err error) (*Problem, fate) {
+	marked, _ := errors.AsType[classified](err)
+	if _, ok := marked.(retryableError); ok {
+		return errUnavailable.because(err), fateRetry
+	}
+	p, _ := marked.(*Problem)
+	if p == nil {
+		p = c.mapError(err)
+	}
+	if p == nil {
+		return errInternal.because(err), fateUncertain
+	}
+	answer := p.filled()
+	if error(p) != err { //nolint:errorlint // only identity would repeat the text
+		answer.cause = err
+	}
+	switch {
+	case p.passing:
+		return answer, fateUncertain
+	case finalStatus(answer.Status):
+		return answer, fateFinal
+	}
+	answer.passing = true
+	if refusalStatus(answer.Status) {
+		return answer, fateRetry
+	}
+	return answer, fateUncertain
+}
+
+func (c *config) mapError(err error) *Problem {
+	for _, p := range c.sentinels {
+		if errors.Is(err, p.cause) {
+			return p
+		}
+	}
+	if c.mapper == nil {
+		return nil
+	}
+	return c.mapper(err)
+}
+
+// refusal is the answer to an error from a scope function, the authorizer or
+// Validate: what the service chose for it, or else fallback.
+func (c *config) refusal(err error, fallback *Problem) *Problem {
+	if p, _ := c.classify(err); p.Code != errInternal.Code {
+		return p
+	}
+	return fallback
+}
+
+// isTransient reports whether err is a serialization failure or a deadlock,
+// which say nothing about the request.
+func isTransient(err error) bool {
+	var e interface{ SQLState() string }
+	return errors.As(err, &e) && (e.SQLState() == "40001" || e.SQLState() == "40P01")
+}
+
+// A panicError keeps the stack out of its text, which direct callers may print.
+type panicError struct {
+	text  string
+	stack string
+}
+
+func (e *panicError) Error() string { return "panic: " + e.text }
+
+// protect runs code of the service's, and turns a panic into an error.
+func protect(fn func()) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = &panicError{fmt.Sprint(v), string(debug.Stack())}
+		}
+	}()
+	fn()
+	return nil
+}

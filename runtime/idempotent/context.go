@@ -1,0 +1,98 @@
+package idempotent
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+)
+
+type (
+	callKey struct{}
+	holdKey struct{}
+)
+
+// A hold marks the contexts that come from inside a transaction.
+type hold struct {
+	call   *call
+	parent *hold
+	ended  atomic.Bool
+}
+
+func holdFrom(ctx context.Context) *hold {
+	h, _ := ctx.Value(holdKey{}).(*hold)
+	return h
+}
+
+// inTransaction reports whether ctx comes from inside a transaction of c's own.
+func (c *call) inTransaction(ctx context.Context) bool {
+	h := holdFrom(ctx)
+	return h != nil && h.call == c
+}
+
+// wouldBlock reports whether a write under ctx would wait for a transaction
+// that is waiting for it.
+func (w *Wrapper) wouldBlock(ctx context.Context) bool {
+	store, ok := w.store.(singleWriter)
+	for h := holdFrom(ctx); ok && h != nil; h = h.parent {
+		if other, _ := h.call.op.store.(singleWriter); !h.ended.Load() && other != nil && other.SingleWriter() == store.SingleWriter() {
+			return true
+		}
+	}
+	return false
+}
+
+func callFrom(ctx context.Context) *call {
+	c, _ := ctx.Value(callKey{}).(*call)
+	return c
+}
+
+// withinCall reports whether ctx comes from a method, at any depth, whose call matches.
+func withinCall(ctx context.Context, match func(*call) bool) bool {
+	for c := callFrom(ctx); c != nil; c = c.parent {
+		if match(c) {
+			return true
+		}
+	}
+	return false
+}
+
+// ResponseHeader returns the headers of the running method's response. They are
+// stored and replayed with it, except that Set-Cookie goes to the first caller
+// only. Outside a wrapped call the result is a header that nobody reads.
+func ResponseHeader(ctx context.Context) http.Header {
+	c := callFrom(ctx)
+	if c == nil {
+		return http.Header{}
+	}
+	if c.header == nil {
+		c.header = http.Header{}
+	}
+	return c.header
+}
+
+// DownstreamKey returns the idempotency key to give another system for the effect
+// called name. It is the same in every attempt at a request, and differs between
+// scopes, keys, operations, requests and names. It has the form of a UUID, which
+// payment providers accept. For a call with no key, and outside a wrapped call,
+// it is random.
+func DownstreamKey(ctx context.Context, name string) string {
+	c := callFrom(ctx)
+	if c == nil {
+		c = &call{op: new(operation)}
+	}
+	key := c.id.Key
+	if key == "" {
+		c.once.Do(func() { c.salt = rand.Text() })
+		key = c.salt
+	}
+	var framed []byte
+	for _, part := range []string{"idemgen downstream 1", c.id.Scope, key, c.op.name, string(c.hash), name} {
+		framed = fmt.Appendf(framed, "%d:%s", len(part), part)
+	}
+	u := sha256.Sum256(framed)
+	u[6], u[8] = u[6]&0x0f|0x80, u[8]&0x3f|0x80 // version 8, RFC 9562 variant
+	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:16])
+}

@@ -1,0 +1,26 @@
+// Package idempotent is the runtime behind the wrappers that idemgen generates.
+// For each call it claims the key, compares the request's hash with the stored
+// one, and either runs the method or replays its stored response.
+//
+// A method's signature chooses its guarantee. One that takes a transaction is
+// transactional: its writes and its record commit together, exactly once. One
+// that does not is leased: it runs at most once, and an attempt that may or may
+// not have had its effect is held as [StateUnknown] until it is settled.
+//
+// # In a method
+//
+// Return a [*Problem] to answer with a 4xx that retries will replay, or wrap an
+// error in [Retryable] to say that nothing happened. [ResponseHeader] sets
+// response headers. [DownstreamKey], [Step] and [TxStep] make effects in other
+// systems safe to resume.
+//
+// # Around a method
+//
+// The generated constructor takes a store and any [Option]. Direct calls return
+// a [Result]; [IsFinal], [ErrInProgress], [ErrKeyReused] and [ErrOutcomeUnknown]
+// tell a consumer whether to acknowledge, redeliver or set a message aside.
+// [Settle] ends an unknown outcome.
+//
+// [Wrapper], [Operation] and [Method] are for generated code. [Store] and
+// [TxStore] are for those who write a store.
+package idempotent

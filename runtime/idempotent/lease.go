@@ -1,0 +1,126 @@
+package idempotent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+var (
+	errLeaseLost = errors.New("the lease on the idempotency key was lost")
+	errReturned  = errors.New("the method has already returned")
+)
+
+// A lease is one attempt's hold on a key.
+type lease struct {
+	*call
+	owner   int64
+	sent    time.Time // when the claim left, which is no later than the store's lease began
+	inDoubt bool      // an earlier attempt may have had its effect
+
+	mu      sync.Mutex // one write at a time
+	stored  Record     // as last seen in the store
+	steps   map[string]step
+	started map[string]bool // steps that this attempt is running or has finished
+	ended   bool
+}
+
+// keep renews the lease until the method's timeout, and returns the context for
+// the method, which is cancelled if the lease runs out.
+func (l *lease) keep(ctx context.Context) (context.Context, func()) {
+	ctx, lose := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithTimeout(ctx, l.op.timeout)
+	// Most methods return before the first renewal, and never need a goroutine.
+	first := time.AfterFunc(l.op.leaseFor/3-time.Since(l.sent), func() { l.renew(ctx, lose) })
+	return ctx, func() {
+		first.Stop()
+		cancel()
+	}
+}
+
+func (l *lease) renew(ctx context.Context, lose context.CancelCauseFunc) {
+	// The deadline is on this process's monotonic clock, and counts from sending,
+	// so it passes before the store's does, whatever the wall clocks say.
+	deadline := time.AfterFunc(l.op.leaseFor-time.Since(l.sent), func() { lose(errLeaseLost) })
+	defer deadline.Stop()
+	for pause := time.Duration(0); sleep(ctx, pause); {
+		sent := time.Now()
+		tryCtx, cancel := context.WithTimeout(ctx, min(l.op.leaseFor/3, l.op.storeTimeout))
+		ok, err := l.op.store.Renew(tryCtx, l.id, l.owner, l.op.leaseFor)
+		cancel()
+		switch {
+		case err != nil:
+			pause = l.op.leaseFor / 30
+		case !ok:
+			lose(errLeaseLost)
+		default:
+			deadline.Reset(l.op.leaseFor - time.Since(sent))
+			pause = l.op.leaseFor/3 - time.Since(sent)
+		}
+	}
+}
+
+// end makes the attempt's last write. After it, steps can write nothing.
+func (l *lease) end(ctx context.Context, record func() Record, ttl time.Duration) (View, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ended = true
+	return l.replace(ctx, record, ttl)
+}
+
+// replace writes record for as long as the stored one is this attempt's. The
+// record is a function because a refusal can reveal more finished steps.
+// l.mu must be held.
+func (l *lease) replace(ctx context.Context, record func() Record, ttl time.Duration) (View, error) {
+	for range maxRaces {
+		current, ok, err := l.op.swap(ctx, l.next(record(), ttl))
+		if err == nil {
+			err = l.follow(current)
+		}
+		// A record of ours that is no longer processing is an earlier try of this write.
+		if ok || err != nil || current.Record.State != StateProcessing {
+			return current, err
+		}
+	}
+	return View{}, errors.New("the record keeps changing")
+}
+
+// next returns the write that puts r over the attempt's own record.
+func (l *lease) next(r Record, ttl time.Duration) Write {
+	w := l.write(View{}, r, ttl)
+	w.Expect, w.Record.Owner, w.Record.CreatedAt = l.stored.Revision, l.owner, l.stored.CreatedAt
+	return w
+}
+
+// follow takes note of what the store holds, unless that is another's.
+func (l *lease) follow(current View) error {
+	if current.Record == nil || current.Record.Owner != l.owner {
+		return errLeaseLost
+	}
+	l.stored = *current.Record
+	if l.stored.State != StateProcessing {
+		return nil
+	}
+	return l.learn(current.Record)
+}
+
+// learn adds r's finished steps to the attempt's.
+func (l *lease) learn(r *Record) error {
+	d, err := decodeJSON[detail](r.Detail)
+	if err != nil {
+		return fmt.Errorf("the stored steps are damaged: %w", err)
+	}
+	for name, s := range d.Steps {
+		l.remember(name, s)
+	}
+	return nil
+}
+
+func (l *lease) remember(name string, s step) {
+	if l.steps == nil {
+		l.steps = map[string]step{}
+	}
+	l.steps[name] = s
+}

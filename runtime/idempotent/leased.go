@@ -1,0 +1,175 @@
+package idempotent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+type (
+	leasedMethod = func(context.Context) product
+	reconciler   = func(context.Context) (product, Verdict)
+)
+
+// leased makes one attempt at a leased method.
+func (c *call) leased(ctx context.Context, method leasedMethod, reconcile reconciler) reply {
+	if c.id.Key == "" {
+		ctx, cancel := context.WithTimeout(ctx, c.op.timeout)
+		defer cancel()
+		return c.run(ctx, method).reply
+	}
+	// Most keys are new, so claim without looking: a refusal brings the record.
+	var view View
+	for range maxRaces {
+		act := decide(view, c.hash, c.op.policy)
+		if !act.attempts() {
+			return c.answer(view)
+		}
+		l, current, err := c.claim(ctx, view, act != actRun)
+		if err != nil {
+			return unavailable(err)
+		}
+		if l != nil {
+			if act != actReconcile {
+				reconcile = nil
+			}
+			return l.attempt(ctx, method, reconcile)
+		}
+		view = current
+	}
+	return reply{problem: errInProgress}
+}
+
+// unfinished returns a record with no answer yet. It carries the status and
+// retention that Settle will need.
+func (c *call) unfinished(state State, owner int64, steps map[string]step) Record {
+	d := detail{Steps: steps}
+	if c.op.ttl != defaultTTL {
+		d.TTL = c.op.ttl
+	}
+	return Record{State: state, Owner: owner, Status: c.op.status, Detail: d.encode()}
+}
+
+// claim takes the key over from view. If that is no longer current, it returns
+// no lease and the view that is.
+func (c *call) claim(ctx context.Context, view View, inDoubt bool) (*lease, View, error) {
+	l := &lease{call: c, owner: token(), inDoubt: inDoubt, sent: time.Now()}
+	if view.recorded() != StateAbsent {
+		if err := l.learn(view.Record); err != nil {
+			return nil, view, err
+		}
+	}
+	write := c.write(view, c.unfinished(StateProcessing, l.owner, l.steps), c.op.leaseFor)
+	current, ok, err := c.op.swap(ctx, write)
+	if err == nil && !ok {
+		return nil, current, nil
+	}
+	l.stored = write.Record
+	if ok {
+		l.stored = *current.Record
+	}
+	if err == nil && time.Since(l.sent) >= c.op.leaseFor {
+		err = errors.New("the claim took longer than its lease")
+	}
+	if err != nil {
+		// The claim may stand though the method will not run.
+		c.persistLater(ctx, l.withdraw)
+		return nil, View{}, err
+	}
+	return l, current, nil
+}
+
+// attempt runs the method under the lease, and stores what came of it.
+func (l *lease) attempt(ctx context.Context, method leasedMethod, reconcile reconciler) reply {
+	l.held = l
+	defer l.op.polls.wake(l.id)
+	methodCtx, stop := l.keep(ctx)
+	defer stop()
+
+	var o outcome
+	if reconcile != nil {
+		o = l.reconcile(methodCtx, reconcile)
+	}
+	if reconcile == nil || !l.inDoubt {
+		o = l.run(methodCtx, method)
+		if o.fate == fateUncertain && l.op.policy == (recovery{}) {
+			o.reply = reply{problem: errOutcomeUnknown.because(o.cause)}
+		}
+	}
+	return l.finish(ctx, o)
+}
+
+// reconcile asks what became of the last attempt. It clears inDoubt if the
+// method should run, and otherwise returns the outcome.
+func (l *lease) reconcile(ctx context.Context, reconcile reconciler) outcome {
+	var verdict Verdict
+	o := l.run(ctx, func(ctx context.Context) (p product) {
+		if p, verdict = reconcile(ctx); verdict != Done {
+			return product{err: p.err}
+		}
+		return p
+	})
+	switch {
+	case verdict == Done && o.fate == fateFinal:
+		return o
+	case o.cause != nil:
+		return outcome{reply: unavailable(fmt.Errorf("reconciling: %w", o.cause))}
+	case verdict != NotDone:
+		return outcome{reply: reply{problem: errOutcomeUnknown.because(errors.New("reconciling could not tell"))}}
+	case ctx.Err() != nil:
+		return outcome{reply: unavailable(fmt.Errorf("reconciling: %w", context.Cause(ctx)))}
+	}
+	l.inDoubt, l.header = false, nil
+	return outcome{}
+}
+
+// finish stores o, and returns what the caller may be told.
+func (l *lease) finish(ctx context.Context, o outcome) reply {
+	save := func(ctx context.Context) (View, error) {
+		if o.fate == fateFinal {
+			return l.end(ctx, func() Record { return o.record }, l.op.ttl)
+		}
+		return l.release(ctx, o.fate == fateUncertain, l.op.ttl)
+	}
+	current, err := save(ctx)
+	switch {
+	case errors.Is(err, errLeaseLost):
+		l.report(ctx, slog.LevelError, "idempotent: the method returned after its record was taken over or settled, so its outcome was dropped", o.cause)
+		if current.Vacant() {
+			return reply{problem: errOutcomeUnknown}
+		}
+		return l.answer(current)
+	case err != nil:
+		l.report(ctx, slog.LevelError, "idempotent: the outcome could not be stored yet; the key stays held", err)
+		l.persistLater(ctx, func(ctx context.Context) error { return unlessLost(save(ctx)) })
+	}
+	return o.reply
+}
+
+// release ends the lease with no answer. A clean stop does not clear up the
+// doubt about an earlier attempt.
+func (l *lease) release(ctx context.Context, inDoubt bool, ttl time.Duration) (View, error) {
+	state := StateRetryable
+	if inDoubt || l.inDoubt {
+		state, ttl = StateUnknown, 0
+	}
+	return l.end(ctx, func() Record { return l.unfinished(state, l.owner, l.steps) }, ttl)
+}
+
+// withdraw undoes a claim under which nothing ran.
+func (l *lease) withdraw(ctx context.Context) error {
+	var ttl time.Duration
+	if len(l.steps) > 0 {
+		ttl = l.op.ttl
+	}
+	return unlessLost(l.release(ctx, false, ttl))
+}
+
+func unlessLost(_ View, err error) error {
+	if errors.Is(err, errLeaseLost) {
+		return nil
+	}
+	return err
+}

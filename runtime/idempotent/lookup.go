@@ -1,0 +1,90 @@
+package idempotent
+
+import (
+	"context"
+	"time"
+)
+
+// A Status is where a key stands, for a caller who asks.
+type Status[T any] struct {
+	// State is [StateRetryable] only if some steps are finished. A key whose
+	// attempt had no effect at all is [StateAbsent].
+	State State
+	// Value is the result, if State is [StateCompleted] and Err is nil.
+	Value T
+	// Err is what a retry would return if State is [StateFailed], or
+	// [ErrResponseNotStored] for a completed call whose result was not kept.
+	Err error
+
+	// The times are zero when there is no record, as for a running transactional call.
+	CreatedAt time.Time
+	UpdatedAt time.Time
+	ExpiresAt time.Time // the end of retention; zero until there is one
+}
+
+// Lookup reads a key's status under the caller's scope and the authorizer. It
+// neither claims the key nor disturbs a running call. A key that another
+// operation has used gives [ErrKeyReused].
+func (m *Method[R, T]) Lookup(ctx context.Context, key string) (Status[T], error) {
+	status, r, p := m.lookup(ctx, key)
+	if p != nil {
+		return status, p.filled()
+	}
+	if r.problem != nil {
+		status.Err = r.problem.filled()
+		return status, nil
+	}
+	status.Value, status.Err = m.decode(r.body)
+	return status, nil
+}
+
+func (m *Method[R, T]) lookup(ctx context.Context, key string) (s Status[T], stored reply, p *Problem) {
+	c := &call{op: m.op, id: ID{Key: key}}
+	defer func() { c.reportAnswer(ctx, p) }()
+	view, p := c.inspect(ctx)
+	if p != nil {
+		return s, stored, p
+	}
+	s.State = view.State()
+	if view.recorded() == StateAbsent {
+		return s, stored, nil
+	}
+	switch s.State {
+	case StateRetryable:
+		if d, err := decodeJSON[detail](view.Record.Detail); err == nil && len(d.Steps) == 0 {
+			return Status[T]{State: StateAbsent}, stored, nil
+		}
+		s.ExpiresAt = view.Record.ExpiresAt
+	case StateCompleted, StateFailed:
+		if stored = m.expand(ctx, m.op.replay(view.Record)); stored.problem != nil && stored.problem.passing {
+			return Status[T]{}, reply{}, stored.problem
+		}
+		s.ExpiresAt = view.Record.ExpiresAt
+	}
+	s.CreatedAt, s.UpdatedAt = view.Record.CreatedAt, view.Record.UpdatedAt
+	return s, stored, nil
+}
+
+// inspect returns the view of c's key, if the caller may see it.
+func (c *call) inspect(ctx context.Context) (view View, p *Problem) {
+	if c.id.Scope, p = c.op.scope(ctx); p != nil {
+		return view, p
+	}
+	if p = c.op.needKey(c.id.Key); p != nil {
+		return view, p
+	}
+	if c.op.authorize != nil {
+		if p = c.op.permit(ctx, Access{Operation: c.op.name, ID: c.id}); p != nil {
+			return view, p
+		}
+	}
+	view, err := c.op.observe(ctx, c.id)
+	if err != nil {
+		return view, errUnavailable.because(err)
+	}
+	// The authorizer agreed to this operation, not to another's response.
+	if view.recorded() != StateAbsent && view.Record.Operation != c.op.name {
+		return View{}, errKeyReused
+	}
+	return view, nil
+}

@@ -1,0 +1,194 @@
+package idempotent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+)
+
+// An Option configures a generated wrapper. A bad value fails its constructor.
+type Option func(*config) error
+
+type config struct {
+	authorize      func(context.Context, Access) error
+	validateKey    func(string) error
+	sentinels      []*Problem
+	mapper         func(error) *Problem
+	writeProblem   func(http.ResponseWriter, *http.Request, *Problem)
+	logger         *slog.Logger
+	allowUnknown   bool
+	mismatchStatus int
+	progressStatus int
+	maxRequest     int64
+	maxStored      int
+	lease          time.Duration
+	storeTimeout   time.Duration
+	sweepInterval  time.Duration
+}
+
+const defaultLease = 15 * time.Second
+
+func defaults() config {
+	return config{
+		writeProblem:   writeProblem,
+		mismatchStatus: errKeyReused.Status,
+		progressStatus: errInProgress.Status,
+		maxRequest:     1 << 20,
+		maxStored:      1 << 20,
+		storeTimeout:   10 * time.Second,
+		sweepInterval:  time.Minute,
+	}
+}
+
+// An Access is what a caller is about to do.
+type Access struct {
+	Operation string // the op= name
+	ID        ID
+	// Request is the method's request value, or nil for a look-up.
+	Request any
+}
+
+// WithAuthorizer runs fn before every claim, replay and look-up. A replay does
+// not run the method, so it skips the permission checks in there. An error
+// refuses the caller with 403, unless it maps to a [Problem] of its own.
+func WithAuthorizer(fn func(context.Context, Access) error) Option {
+	return func(c *config) error {
+		c.authorize = fn
+		return require(fn != nil, "WithAuthorizer: the function is nil")
+	}
+}
+
+// WithKeyValidator narrows the keys accepted, which by default are 1 to 255
+// printable ASCII characters. The error's text goes to the client. See [UUIDKey].
+func WithKeyValidator(fn func(key string) error) Option {
+	return func(c *config) error {
+		c.validateKey = fn
+		return require(fn != nil, "WithKeyValidator: the function is nil")
+	}
+}
+
+// WithError answers with status and code when a method's error matches sentinel.
+// The client sees the sentinel's text and not that of errors wrapping it.
+// [errors.Is] finds the sentinel in a direct call's error, on replay too.
+func WithError(sentinel error, status int, code string) Option {
+	return func(c *config) error {
+		if sentinel == nil || code == "" || status < 400 || status > 599 {
+			return fmt.Errorf("WithError(%v, %d, %q): needs an error, a 4xx or 5xx status and a code", sentinel, status, code) //nolint:errorlint // may be nil
+		}
+		if c.sentinelFor(code) != nil {
+			return fmt.Errorf("WithError: two errors have the code %q, so a replay could not tell them apart", code)
+		}
+		c.sentinels = append(c.sentinels, (&Problem{Status: status, Code: code}).saying(sentinel))
+		return nil
+	}
+}
+
+func (c *config) sentinelFor(code string) error {
+	for _, p := range c.sentinels {
+		if p.Code == code {
+			return p.cause
+		}
+	}
+	return nil
+}
+
+// WithErrorMapper chooses the answer for errors that are neither a [Problem] nor
+// registered with [WithError]. A nil result leaves the default, a 500.
+func WithErrorMapper(fn func(error) *Problem) Option {
+	return func(c *config) error {
+		c.mapper = fn
+		return require(fn != nil, "WithErrorMapper: the function is nil")
+	}
+}
+
+// WithProblemWriter replaces the writer of HTTP errors, for an API with its own
+// error format. Retry-After and Idempotent-Replayed are already set.
+func WithProblemWriter(fn func(http.ResponseWriter, *http.Request, *Problem)) Option {
+	return func(c *config) error {
+		c.writeProblem = fn
+		return require(fn != nil, "WithProblemWriter: the function is nil")
+	}
+}
+
+// WithConflictStatus sets the HTTP statuses of key-reused and in-progress. The
+// defaults are 422 and 409.
+func WithConflictStatus(mismatch, inProgress int) Option {
+	return func(c *config) error {
+		c.mismatchStatus, c.progressStatus = mismatch, inProgress
+		return require(min(mismatch, inProgress) >= 400 && max(mismatch, inProgress) <= 599, "WithConflictStatus: statuses must be 4xx or 5xx")
+	}
+}
+
+// AllowUnknownFields ignores JSON members that the request type does not have.
+// By default they are refused, so that a misspelt amount cannot become zero.
+func AllowUnknownFields() Option {
+	return func(c *config) error {
+		c.allowUnknown = true
+		return nil
+	}
+}
+
+// WithMaxRequestBytes limits HTTP request bodies. The default is 1 MiB.
+func WithMaxRequestBytes(n int64) Option {
+	return func(c *config) error {
+		c.maxRequest = n
+		return require(n > 0, "WithMaxRequestBytes: the limit must be positive")
+	}
+}
+
+// WithMaxStoredBytes limits a stored result, and the step results of one call.
+// The default is 1 MiB. A larger result is answered in full once, and retries
+// get [ErrResponseNotStored].
+func WithMaxStoredBytes(n int) Option {
+	return func(c *config) error {
+		c.maxStored = n
+		return require(n > 0, "WithMaxStoredBytes: the limit must be positive")
+	}
+}
+
+// WithLease sets how long a leased method's claim outlives its last renewal,
+// which is how long a crash takes to show. The default is 15 seconds. On SQLite,
+// where any long transaction holds renewals up, it is that plus the method's
+// timeout.
+func WithLease(d time.Duration) Option {
+	return func(c *config) error {
+		c.lease = d
+		return require(d >= 10*time.Millisecond, "WithLease: the lease must be at least 10ms")
+	}
+}
+
+// WithStoreTimeout limits each exchange with the store, the wait for a
+// connection included. The default is 10 seconds.
+func WithStoreTimeout(d time.Duration) Option {
+	return func(c *config) error {
+		c.storeTimeout = d
+		return require(d > 0, "WithStoreTimeout: the timeout must be positive")
+	}
+}
+
+// WithSweepInterval sets how often expired records are deleted. The default is
+// a minute, and zero turns the sweeper off.
+func WithSweepInterval(d time.Duration) Option {
+	return func(c *config) error {
+		c.sweepInterval = d
+		return require(d >= 0, "WithSweepInterval: the interval must not be negative")
+	}
+}
+
+// WithLogger sets the logger. The default is [slog.Default].
+func WithLogger(l *slog.Logger) Option {
+	return func(c *config) error {
+		c.logger = l
+		return require(l != nil, "WithLogger: the logger is nil")
+	}
+}
+
+func require(ok bool, otherwise string) error {
+	if ok {
+		return nil
+	}
+	return errors.New(otherwise)
+}

@@ -1,0 +1,192 @@
+package idempotent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"unicode/utf8"
+)
+
+// A step is a finished part of a leased method.
+type step struct {
+	Value json.RawMessage `json:"value,omitempty"` // absent if it could not be stored
+}
+
+var (
+	errStepInTx   = errors.New("steps cannot be used inside a transaction: a rollback would forget the step and keep its effect")
+	errStepTwice  = errors.New("the name was already used in this call, and each step needs its own")
+	errStepName   = errors.New("the name must be non-empty UTF-8")
+	errStepNoData = errors.New("it finished, but its result was too large to store or could not be encoded")
+)
+
+// Step runs fn as one part of a leased method, and stores its result under name.
+// When the method runs again for the same key, a finished step returns that
+// result and fn is not called. The result passes through JSON the first time
+// too.
+//
+// A crash between fn's effect and the checkpoint leaves the step unfinished, so
+// give the effect a [DownstreamKey]. Outside a wrapped call, Step just calls fn.
+func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (T, error) {
+	return runStep(ctx, name, func(l *lease) (T, error) {
+		value, err := fn(ctx)
+		if err != nil || l == nil {
+			return value, err
+		}
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.ended {
+			return value, stepError(name, errReturned)
+		}
+		s, value, encodeErr := encodeStep(l, value)
+		// Even if the checkpoint fails, the attempt's last write will carry the step.
+		l.remember(name, s)
+		_, err = l.replace(ctx, func() Record { return l.unfinished(StateProcessing, l.owner, l.steps) }, l.op.leaseFor)
+		return value, stepError(name, errors.Join(encodeErr, err))
+	})
+}
+
+// TxStep is [Step] for writes to the store's own database: fn gets a transaction
+// that commits together with the checkpoint, so its writes commit exactly once.
+// TX is pgx.Tx for pgstore and *sql.Tx for sqlitestore. fn must not end the
+// transaction. To test without a database, wrap the method on memstore.WithTx.
+func TxStep[TX, T any](ctx context.Context, name string, fn func(context.Context, TX) (T, error)) (T, error) {
+	return runStep(ctx, name, func(l *lease) (value T, err error) {
+		c := callFrom(ctx)
+		if c == nil {
+			return value, stepError(name, errors.New("TxStep needs a wrapped call, whose store gives the transaction"))
+		}
+		store, ok := c.op.store.(TxStore[TX])
+		if !ok {
+			return value, stepError(name, fmt.Errorf("a %T cannot give a %s", c.op.store, reflect.TypeFor[TX]()))
+		}
+		if l != nil {
+			// Held throughout: another checkpoint, waiting for a store's only writer
+			// while holding this lock, would keep this one from finishing.
+			l.mu.Lock()
+			defer l.mu.Unlock()
+		}
+		t, err := begin(ctx, c, store, TxOptions{Timeout: c.op.timeout})
+		if err != nil {
+			return value, stepError(name, err)
+		}
+		defer t.abandon(ctx)
+		if value, err = fn(t.mark(ctx), t.tx.Handle()); err != nil {
+			return value, err
+		}
+		if l == nil {
+			return value, stepError(name, t.commit(ctx, nil))
+		}
+		return commitStep(ctx, l, t, name, value)
+	})
+}
+
+func commitStep[TX, T any](ctx context.Context, l *lease, t *transaction[TX], name string, value T) (T, error) {
+	s, value, err := encodeStep(l, value)
+	if err == nil && s.Value == nil {
+		err = errors.New("its result is too large to store")
+	}
+	if err == nil && l.ended {
+		err = errReturned
+	}
+	if err = errors.Join(err, context.Cause(ctx)); err != nil {
+		return value, stepError(name, err)
+	}
+	steps := map[string]step{name: s}
+	maps.Copy(steps, l.steps)
+	w := l.next(l.unfinished(StateProcessing, l.owner, steps), l.op.leaseFor)
+	if err = t.commit(ctx, &w); err == nil {
+		l.stored, l.steps = w.Record, steps
+		return value, nil
+	}
+	if errors.Is(err, ErrTxEnded) {
+		l.remember(name, step{}) // its writes may stand, so it must never run again
+	}
+	// The commit may have happened. Writing over the revision it expected either
+	// shows that it did or makes sure that it never will.
+	_, fenceErr := l.replace(ctx, func() Record { return l.unfinished(StateProcessing, l.owner, l.steps) }, l.op.leaseFor)
+	if stored := l.steps[name]; stored.Value != nil {
+		return decodeStep[T](name, stored)
+	}
+	return value, stepError(name, errors.Join(err, fenceErr))
+}
+
+// runStep calls do unless the step is finished. do gets no lease if there is
+// nowhere to store the step.
+func runStep[T any](ctx context.Context, name string, do func(*lease) (T, error)) (value T, err error) {
+	c := callFrom(ctx)
+	switch {
+	case name == "" || !utf8.ValidString(name):
+		return value, stepError(name, errStepName)
+	case c != nil && c.inTransaction(ctx):
+		return value, stepError(name, errStepInTx)
+	case c == nil || c.held == nil:
+		return do(nil)
+	}
+	l := c.held
+	s, finished, err := l.startStep(name)
+	switch {
+	case err != nil:
+		return value, stepError(name, err)
+	case finished:
+		return decodeStep[T](name, s)
+	}
+	if err = stepError(name, context.Cause(ctx)); err == nil {
+		value, err = do(l)
+	}
+	if err != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		delete(l.started, name) // the method may try the step again
+	}
+	return value, err
+}
+
+func (l *lease) startStep(name string) (s step, finished bool, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.ended:
+		return s, false, errReturned
+	case l.started[name]:
+		return s, false, errStepTwice
+	case l.started == nil:
+		l.started = map[string]bool{}
+	}
+	l.started[name] = true
+	s, finished = l.steps[name]
+	return s, finished, nil
+}
+
+// encodeStep returns what to store, and the value as a rerun would see it.
+func encodeStep[T any](l *lease, value T) (step, T, error) {
+	data, err := json.Marshal(&value)
+	if err != nil {
+		return step{}, value, err
+	}
+	decoded, err := decodeJSON[T](data)
+	if err != nil {
+		return step{}, value, err
+	}
+	if len(data)+len(l.stored.Detail) > l.op.maxStored {
+		return step{}, decoded, nil
+	}
+	return step{Value: data}, decoded, nil
+}
+
+func decodeStep[T any](name string, s step) (T, error) {
+	value, err := decodeJSON[T](s.Value)
+	if s.Value == nil {
+		err = errStepNoData
+	}
+	return value, stepError(name, err)
+}
+
+func stepError(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("idempotent: step %q: %w", name, err)
+}

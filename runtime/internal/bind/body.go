@@ -1,0 +1,98 @@
+package bind
+
+import (
+	"bytes"
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/idemgen/idemgen/runtime/internal/fields"
+)
+
+const jsonSpace = " \t\r\n"
+
+func (b *Binder) decodeBody(dst reflect.Value, body []byte) error {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	if len(bytes.TrimLeft(body, jsonSpace)) == 0 {
+		return nil
+	}
+	if !utf8.Valid(body) {
+		return errors.New("the body is not valid UTF-8")
+	}
+	d := b.decoder(body)
+	if err := d.Decode(dst.Interface()); err != nil {
+		return b.explain(err, dst.Type().Elem(), body)
+	}
+	if len(bytes.TrimLeft(body[d.InputOffset():], jsonSpace)) > 0 {
+		return fmt.Errorf("the body has more data after its JSON value, which ends at byte %d", d.InputOffset())
+	}
+	return nil
+}
+
+func (b *Binder) decoder(body []byte) *json.Decoder {
+	d := json.NewDecoder(bytes.NewReader(body))
+	d.UseNumber() // as a float64, two large integers could become one
+	if !b.allowUnknown {
+		d.DisallowUnknownFields()
+	}
+	return d
+}
+
+// explain rewrites a decoding error in the terms of the client, who knows JSON
+// members and not Go types.
+func (b *Binder) explain(err error, t reflect.Type, body []byte) error {
+	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("the body is not valid JSON at byte %d: %w", e.Offset, e)
+	}
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return errors.New("the body is not valid JSON: it ends too soon")
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if e.Field == "" {
+			return fmt.Errorf("the body: expected %s, got %.40s", expected(e.Type), e.Value)
+		}
+		return fmt.Errorf("member %q: expected %s, got %.40s", e.Field, expected(e.Type), e.Value)
+	}
+	if name, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
+		return fmt.Errorf("unknown member %.200s", name)
+	}
+	return fmt.Errorf("%s: %.200s", b.culprit(t, body), strings.TrimPrefix(err.Error(), "json: "))
+}
+
+// culprit finds the member that fails on its own, because the error of a
+// type's own unmarshaller does not say where the value stood.
+func (b *Binder) culprit(t reflect.Type, body []byte) string {
+	var members map[string]json.RawMessage
+	_ = json.Unmarshal(body, &members) // what is not an object has no member to blame
+	for _, f := range fields.OfRequest(t) {
+		if raw, ok := members[f.Name]; ok && b.decoder(raw).Decode(reflect.New(f.Type).Interface()) != nil {
+			return fmt.Sprintf("member %q", f.Name)
+		}
+	}
+	return "the body"
+}
+
+func expected(t reflect.Type) string {
+	t = fields.Deref(t)
+	zero := reflect.Zero(t)
+	switch kind := t.Kind(); {
+	case kind == reflect.String, reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+		return "a string"
+	case kind == reflect.Bool:
+		return "true or false"
+	case zero.CanInt():
+		return fmt.Sprintf("an integer that fits %d bits", t.Bits())
+	case zero.CanUint():
+		return fmt.Sprintf("a non-negative integer that fits %d bits", t.Bits())
+	case zero.CanFloat():
+		return "a number"
+	case kind == reflect.Slice, kind == reflect.Array:
+		return "an array"
+	}
+	return "an object"
+}

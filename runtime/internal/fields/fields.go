@@ -1,0 +1,169 @@
+// Package fields describes the fields of a request or result struct: what each
+// is called on the wire, and how to reach it through nil pointers.
+package fields
+
+import (
+	"cmp"
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// A Source is the part of an HTTP request that fills a field. Those other than
+// Body are also the names of their struct tags.
+type Source string
+
+// The sources.
+const (
+	Body   Source = "body"
+	Path   Source = "path"
+	Query  Source = "query"
+	Header Source = "header"
+)
+
+// A Field is one value reachable from a struct.
+type Field struct {
+	GoPath   string // such as "Item.ID"
+	Name     string // within Source
+	Source   Source
+	Type     reflect.Type
+	Index    []int
+	Unhashed bool // tagged idempotent:"-"
+}
+
+// OfRequest lists the exported fields of a request struct, with embedded
+// structs flattened as encoding/json flattens them.
+func OfRequest(t reflect.Type) []Field {
+	return flatten(Field{Type: t}, true, nil)
+}
+
+// OfValue is OfRequest for a nested struct, which only the body can fill.
+func OfValue(t reflect.Type) []Field {
+	return flatten(Field{Type: t}, false, nil)
+}
+
+func flatten(parent Field, request bool, enclosing []reflect.Type) []Field {
+	t := Deref(parent.Type)
+	if slices.Contains(enclosing, t) {
+		return nil
+	}
+	var all []Field
+	for sf := range t.Fields() {
+		f := describe(sf, request)
+		f.Index = slices.Concat(parent.Index, sf.Index)
+		f.GoPath = strings.TrimPrefix(parent.GoPath+"."+sf.Name, ".")
+		f.Unhashed = f.Unhashed || parent.Unhashed
+		switch {
+		case promotes(sf):
+			all = append(all, flatten(f, request, append(enclosing, t))...)
+		case sf.IsExported():
+			all = append(all, f)
+		}
+	}
+	return all
+}
+
+func promotes(sf reflect.StructField) bool {
+	t := Deref(sf.Type)
+	if !sf.Anonymous || t.Kind() != reflect.Struct {
+		return false
+	}
+	return !sf.IsExported() || jsonName(sf) == "" && !Marshals(t)
+}
+
+func describe(sf reflect.StructField, request bool) Field {
+	f := Field{
+		Name:     cmp.Or(jsonName(sf), sf.Name),
+		Source:   Body,
+		Type:     sf.Type,
+		Unhashed: sf.Tag.Get("idempotent") == "-",
+	}
+	for _, source := range []Source{Header, Query, Path} {
+		if name := sf.Tag.Get(string(source)); request && name != "" {
+			f.Name, f.Source = name, source
+		}
+	}
+	return f
+}
+
+func jsonName(sf reflect.StructField) string {
+	tag := sf.Tag.Get("json")
+	if tag == "-" {
+		return ""
+	}
+	name, _, _ := strings.Cut(tag, ",")
+	return name
+}
+
+// Find resolves a Go path such as "Item.ID". The Name of a nested field is the
+// wire names on the way to it, separated by NUL.
+func Find(t reflect.Type, path string) (Field, error) {
+	found := Field{GoPath: path, Type: t}
+	for part := range strings.SplitSeq(path, ".") {
+		owner := Deref(found.Type)
+		if owner.Kind() != reflect.Struct {
+			return Field{}, fmt.Errorf("%s has no field %q", owner, part)
+		}
+		sf, ok := owner.FieldByName(part)
+		if !ok || !sf.IsExported() {
+			return Field{}, fmt.Errorf("%s has no exported field %q", owner, part)
+		}
+		found.Type, found.Index = sf.Type, append(found.Index, sf.Index...)
+		if promotes(sf) {
+			continue
+		}
+		if f := describe(sf, found.Name == ""); found.Name == "" {
+			found.Name, found.Source = f.Name, f.Source
+		} else {
+			found.Name += "\x00" + f.Name
+		}
+	}
+	return found, nil
+}
+
+// Get returns the field's value in root, or false if a nil pointer is in the way.
+func (f Field) Get(root reflect.Value) (reflect.Value, bool) {
+	v := root
+	for _, i := range f.Index {
+		if v = follow(v); !v.IsValid() {
+			return v, false
+		}
+		v = v.Field(i)
+	}
+	return v, true
+}
+
+func follow(v reflect.Value) reflect.Value {
+	for v.Kind() == reflect.Pointer {
+		v = v.Elem()
+	}
+	return v
+}
+
+// Deref returns what t points to, or t.
+func Deref(t reflect.Type) reflect.Type {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t
+}
+
+// Marshals reports whether t, or a pointer to it, has its own JSON or text form.
+func Marshals(t reflect.Type) bool {
+	p := reflect.PointerTo(t)
+	return p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+}
+
+// Addr returns a pointer to v, or to a copy if v has no address, so that
+// methods with pointer receivers can be called.
+func Addr(v reflect.Value) reflect.Value {
+	if v.CanAddr() {
+		return v.Addr()
+	}
+	p := reflect.New(v.Type())
+	p.Elem().Set(v)
+	return p
+}

@@ -1,0 +1,159 @@
+package reqhash
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/idemgen/idemgen/runtime/internal/fields"
+)
+
+func rawJSON(s *state, v reflect.Value) bool {
+	if v.Len() == 0 {
+		s.tag(tagNil)
+		return true
+	}
+	if !json.Valid(v.Bytes()) {
+		s.fail(errors.New("a json.RawMessage holds invalid JSON"))
+		return false
+	}
+	return s.document(v.Bytes())
+}
+
+// marshalled hashes a type by its own JSON or text form. A value counts as
+// zero if it marshals as the zero value does, as a decimal "0" does.
+func marshalled(t reflect.Type) codec {
+	encode := func(s *state, v reflect.Value) {
+		text, err := json.Marshal(fields.Addr(v).Interface())
+		switch {
+		case err != nil:
+			s.fail(err)
+		case text[0] == '"':
+			s.bytes(tagMarshaled, text)
+		default:
+			s.document(text)
+		}
+	}
+	var zero state
+	func() {
+		defer func() { _ = recover() }() // not every zero value can be marshalled
+		encode(&zero, reflect.Zero(t))
+	}()
+	return func(s *state, v reflect.Value) bool {
+		start := len(s.buf)
+		if zero.buf == nil && v.IsZero() {
+			s.tag(tagNil)
+			return true
+		}
+		encode(s, v)
+		return bytes.Equal(s.buf[start:], zero.buf)
+	}
+}
+
+// dynamic encodes an interface. An `any` is the JSON it stands for, so a direct
+// call and an HTTP call agree. Other interfaces are sums of Go types, where
+// Card{ID: 1} is not Bank{ID: 1}.
+func dynamic(s *state, v reflect.Value) bool {
+	if v.IsNil() {
+		s.tag(tagNil)
+		return true
+	}
+	if v.NumMethod() == 0 {
+		s.value(v.Interface())
+	} else if encode := s.codecOf(v.Elem().Type()); encode != nil {
+		s.text(tagDynamic, fields.Deref(v.Elem().Type()).Name())
+		encode(s, v.Elem())
+	}
+	return false
+}
+
+var dynamicCodecs sync.Map // reflect.Type to codec
+
+func (s *state) codecOf(t reflect.Type) codec {
+	cached, _ := dynamicCodecs.Load(t)
+	if encode, ok := cached.(codec); ok {
+		return encode
+	}
+	encode, err := new(compiler).compile(t)
+	if err != nil {
+		s.fail(err)
+		return nil
+	}
+	dynamicCodecs.Store(t, encode)
+	return encode
+}
+
+// document encodes JSON text in canonical form, and reports whether it is null.
+func (s *state) document(text []byte) bool {
+	d := json.NewDecoder(bytes.NewReader(text))
+	d.UseNumber()
+	var v any
+	s.fail(d.Decode(&v))
+	s.value(v)
+	return v == nil
+}
+
+func (s *state) value(v any) {
+	if !s.enter() {
+		return
+	}
+	defer s.leave()
+	switch v := v.(type) {
+	case nil:
+		s.tag(tagNil)
+	case bool:
+		s.boolean(v)
+	case string:
+		s.text(tagString, v)
+	case json.Number:
+		s.text(tagNumber, canonicalNumber(string(v)))
+	case []any:
+		s.count(tagList, len(v))
+		for _, item := range v {
+			s.value(item)
+		}
+	case map[string]any:
+		s.count(tagMap, len(v))
+		for _, key := range slices.Sorted(maps.Keys(v)) {
+			s.text(tagString, key)
+			s.value(v[key])
+		}
+	default:
+		// Having a codec shows that marshalling does not hide the value.
+		if s.codecOf(reflect.TypeOf(v)) != nil {
+			text, err := json.Marshal(fields.Addr(reflect.ValueOf(v)).Interface())
+			s.fail(err)
+			s.document(text)
+		}
+	}
+}
+
+// canonicalNumber writes a JSON number as digits and a power of ten, exactly:
+// 1.50 and 15e-1 are one number, and no digit is lost to floating point.
+func canonicalNumber(text string) string {
+	mantissa, exponent, hasExponent := strings.Cut(strings.ToLower(text), "e")
+	var power int64
+	if hasExponent {
+		var err error
+		if power, err = strconv.ParseInt(exponent, 10, 48); err != nil {
+			return text
+		}
+	}
+	mantissa, negative := strings.CutPrefix(mantissa, "-")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	padded := strings.TrimLeft(whole+fraction, "0")
+	digits := strings.TrimRight(padded, "0")
+	if digits == "" {
+		return "0"
+	}
+	if negative {
+		digits, padded = "-"+digits, "-"+padded
+	}
+	return digits + "e" + strconv.FormatInt(power+int64(len(padded)-len(digits)-len(fraction)), 10)
+}

@@ -1,0 +1,220 @@
+package reqhash
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/idemgen/idemgen/runtime/internal/fields"
+)
+
+// A codec appends the encoding of v, and reports whether v is its type's zero
+// value. A struct leaves such members out, which is why adding a field to a
+// request changes no stored hash.
+type codec func(s *state, v reflect.Value) (zero bool)
+
+// A compiler builds codecs, each type once so that recursive types end.
+type compiler struct {
+	seen map[reflect.Type]*codec
+}
+
+func (c *compiler) compile(t reflect.Type) (codec, error) {
+	if pending, ok := c.seen[t]; ok {
+		return func(s *state, v reflect.Value) bool { return (*pending)(s, v) }, nil
+	}
+	if c.seen == nil {
+		c.seen = map[reflect.Type]*codec{}
+	}
+	built := new(codec)
+	c.seen[t] = built
+	var err error
+	*built, err = c.build(t)
+	return *built, err
+}
+
+func (c *compiler) build(t reflect.Type) (codec, error) {
+	zero := reflect.Zero(t)
+	switch kind := t.Kind(); {
+	case t == reflect.TypeFor[json.RawMessage]():
+		return rawJSON, nil
+	case kind == reflect.Interface:
+		return dynamic, nil
+	case fields.Marshals(t):
+		return marshalled(t), nil
+	case kind == reflect.Bool:
+		return func(s *state, v reflect.Value) bool { s.boolean(v.Bool()); return !v.Bool() }, nil
+	case kind == reflect.String:
+		return func(s *state, v reflect.Value) bool { s.text(tagString, v.String()); return v.Len() == 0 }, nil
+	case zero.CanInt():
+		return signed, nil
+	case zero.CanUint() && kind != reflect.Uintptr:
+		return func(s *state, v reflect.Value) bool { s.number(tagInt, v.Uint()); return v.Uint() == 0 }, nil
+	case zero.CanFloat():
+		return float, nil
+	case kind == reflect.Struct && !opaque(t):
+		return c.members(slices.DeleteFunc(fields.OfValue(t), func(f fields.Field) bool { return f.Unhashed }))
+	case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Array, kind == reflect.Map:
+		return c.container(t)
+	}
+	return nil, unreadable(t)
+}
+
+func signed(s *state, v reflect.Value) bool {
+	if n := v.Int(); n < 0 {
+		s.number(tagNegative, uint64(-n))
+	} else {
+		s.number(tagInt, uint64(n))
+	}
+	return v.Int() == 0
+}
+
+func float(s *state, v reflect.Value) bool {
+	f := v.Float()
+	if f == 0 {
+		f = 0 // drops the sign of -0
+	}
+	s.number(tagFloat, math.Float64bits(f))
+	return f == 0
+}
+
+func (c *compiler) container(t reflect.Type) (codec, error) {
+	elem, err := c.compile(t.Elem())
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case t.Kind() == reflect.Array:
+		return list(elem), nil
+	case t.Kind() == reflect.Pointer:
+		return nilable(func(s *state, v reflect.Value) bool { s.tag(tagPointer); return elem(s, v.Elem()) }), nil
+	case t.Kind() == reflect.Map:
+		key, err := c.compile(t.Key())
+		return nilable(sortedMap(key, elem)), err
+	case t.Elem() == reflect.TypeFor[byte]():
+		return nilable(func(s *state, v reflect.Value) bool { s.bytes(tagBytes, v.Bytes()); return false }), nil
+	}
+	return nilable(list(elem)), nil
+}
+
+// nilable makes nil the only zero value: a method can tell an empty slice, or
+// a pointer to zero, from a missing one, so the hash must too.
+func nilable(content codec) codec {
+	return func(s *state, v reflect.Value) bool {
+		if v.IsNil() {
+			s.tag(tagNil)
+			return true
+		}
+		if s.enter() {
+			content(s, v)
+			s.leave()
+		}
+		return false
+	}
+}
+
+func list(elem codec) codec {
+	return func(s *state, v reflect.Value) bool {
+		s.count(tagList, v.Len())
+		zero := true
+		for i := range v.Len() {
+			zero = elem(s, v.Index(i)) && zero
+		}
+		return zero
+	}
+}
+
+func sortedMap(key, elem codec) codec {
+	type entry struct {
+		key   []byte
+		value reflect.Value
+	}
+	return func(s *state, v reflect.Value) bool {
+		keys := state{depth: s.depth}
+		entries := make([]entry, 0, v.Len())
+		for k, value := range v.Seq2() {
+			start := len(keys.buf)
+			key(&keys, k)
+			entries = append(entries, entry{keys.buf[start:], value})
+		}
+		s.fail(keys.err)
+		slices.SortFunc(entries, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
+		s.count(tagMap, len(entries))
+		for _, e := range entries {
+			s.buf = append(s.buf, e.key...)
+			elem(s, e.value)
+		}
+		return false
+	}
+}
+
+type member struct {
+	fields.Field
+	label string
+	codec codec
+}
+
+// members encodes the fields that are not zero, in the order of their wire names.
+func (c *compiler) members(chosen []fields.Field) (codec, error) {
+	all := make([]member, len(chosen))
+	uses := map[string]int{}
+	for i, f := range chosen {
+		encode, err := c.compile(f.Type)
+		if err != nil {
+			return nil, fmt.Errorf("field %s: %w", f.GoPath, err)
+		}
+		all[i] = member{f, string(f.Source) + ":" + f.Name, encode}
+		uses[all[i].label]++
+	}
+	for i, m := range all {
+		if uses[m.label] > 1 { // a shadowed field, which a direct call can still set
+			all[i].label += "\x01" + m.GoPath
+		}
+	}
+	slices.SortFunc(all, func(a, b member) int { return strings.Compare(a.label, b.label) })
+	return func(s *state, v reflect.Value) bool {
+		s.tag(tagStruct)
+		empty := len(s.buf)
+		for i := range all {
+			all[i].encode(s, v)
+		}
+		zero := len(s.buf) == empty
+		s.tag(tagEnd)
+		return zero
+	}, nil
+}
+
+func (m *member) encode(s *state, parent reflect.Value) {
+	v, ok := m.Get(parent)
+	if !ok {
+		return
+	}
+	start := len(s.buf)
+	s.text(tagMember, m.label)
+	if m.codec(s, v) {
+		s.buf = s.buf[:start]
+	}
+}
+
+// opaque reports whether all of a struct's content is out of reach, so that
+// every value would hash alike. An empty protobuf message only looks that way.
+func opaque(t reflect.Type) bool {
+	_, isProto := reflect.PointerTo(t).MethodByName("ProtoReflect")
+	return !isProto && hasUnexported(t) && len(fields.OfValue(t)) == 0
+}
+
+func hasUnexported(t reflect.Type) bool {
+	for f := range t.Fields() {
+		if !f.IsExported() && f.Type.Size() > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func unreadable(t reflect.Type) error {
+	return fmt.Errorf(`the value of a %s cannot be read; give it a MarshalJSON or MarshalText method, or tag the field idempotent:"-"`, t)
+}

@@ -1,0 +1,85 @@
+package reqhash
+
+import (
+	"encoding/binary"
+	"errors"
+)
+
+// Every value starts with a tag, and a length or an end tag bounds it, so no
+// two sequences of values share an encoding.
+const (
+	tagNil       = '0'
+	tagFalse     = 'f'
+	tagTrue      = 't'
+	tagInt       = '+'
+	tagNegative  = '-'
+	tagFloat     = 'd'
+	tagNumber    = 'n'
+	tagString    = 's'
+	tagBytes     = 'b'
+	tagPointer   = '*'
+	tagList      = '['
+	tagMap       = 'm'
+	tagStruct    = '{'
+	tagMember    = ':'
+	tagEnd       = '}'
+	tagMarshaled = 'j'
+	tagDynamic   = 'y'
+)
+
+// maxDepth is past anything that encoding/json decodes, so only a value that
+// contains itself reaches it.
+const maxDepth = 40_000
+
+var errTooDeep = errors.New("it contains itself or is nested too deeply")
+
+// A state is one encoding in progress.
+type state struct {
+	buf   []byte
+	depth int
+	err   error
+}
+
+func (s *state) tag(t byte) { s.buf = append(s.buf, t) }
+
+func (s *state) number(t byte, n uint64) { s.buf = binary.AppendUvarint(append(s.buf, t), n) }
+
+func (s *state) count(t byte, n int) { s.number(t, uint64(n)) }
+
+func (s *state) text(t byte, text string) {
+	s.count(t, len(text))
+	s.buf = append(s.buf, text...)
+}
+
+func (s *state) bytes(t byte, b []byte) {
+	s.count(t, len(b))
+	s.buf = append(s.buf, b...)
+}
+
+func (s *state) boolean(b bool) {
+	if b {
+		s.tag(tagTrue)
+	} else {
+		s.tag(tagFalse)
+	}
+}
+
+func (s *state) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// enter reports whether to descend into a value; if so, leave must follow.
+func (s *state) enter() bool {
+	if s.depth >= maxDepth {
+		s.fail(errTooDeep)
+	}
+	if s.err != nil {
+		return false
+	}
+	s.depth++
+	return true
+}
+
+func (s *state) leave() { s.depth-- }

@@ -1,0 +1,118 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
+)
+
+// Get implements [idempotent.Store]. It sees the transactions of this Store, but
+// not those of another process.
+func (s *Store) Get(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
+	// Before the read, or a commit in between would be missed by both.
+	locked := s.current.Load().holds(id)
+	view, err := read(ctx, s.reader, id)
+	view.Locked = locked
+	return view, explain(err)
+}
+
+// Swap implements [idempotent.Store].
+func (s *Store) Swap(ctx context.Context, w idempotent.Write) (view idempotent.View, ok bool, err error) {
+	// A write that is bound to be refused need not queue for the writer.
+	view, err = s.Get(ctx, w.ID)
+	if err != nil || !matches(view, w.Expect) || view.Locked && w.Record.State == idempotent.StateProcessing {
+		return view, false, err
+	}
+	err = s.write(ctx, func(t *tx) error {
+		if view, ok, err = put(ctx, t.inner, w); err == nil && !ok {
+			view, err = read(ctx, t.inner, w.ID)
+		}
+		return err
+	})
+	return view, ok && err == nil, explain(err)
+}
+
+func matches(v idempotent.View, revision int64) bool {
+	if v.Record == nil {
+		return revision == 0
+	}
+	return v.Record.Revision == revision
+}
+
+// Renew implements [idempotent.Store].
+func (s *Store) Renew(ctx context.Context, id idempotent.ID, owner int64, lease time.Duration) (bool, error) {
+	var n int64
+	err := s.write(ctx, func(t *tx) (err error) {
+		n, err = db.New(t.inner).Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, ExpiresAt: expiry(time.Now(), lease)})
+		return err
+	})
+	return n == 1 && err == nil, explain(err)
+}
+
+// Sweep implements [idempotent.Store].
+func (s *Store) Sweep(ctx context.Context, limit int) (int, error) {
+	var n int64
+	err := s.write(ctx, func(t *tx) (err error) {
+		n, err = db.New(t.inner).Sweep(ctx, db.SweepParams{Now: time.Now().UnixMilli(), Batch: int64(limit)})
+		return err
+	})
+	return int(n), explain(err)
+}
+
+func read(ctx context.Context, conn db.DBTX, id idempotent.ID) (idempotent.View, error) {
+	r, err := db.New(conn).Get(ctx, db.GetParams{Scope: id.Scope, Key: id.Key})
+	if errors.Is(err, sql.ErrNoRows) {
+		return idempotent.View{}, nil
+	}
+	if err != nil {
+		return idempotent.View{}, err
+	}
+	return viewOf(r), nil
+}
+
+func viewOf(r db.IdempotencyRecord) idempotent.View {
+	return idempotent.View{Now: time.Now(), Record: &idempotent.Record{
+		State: idempotent.State(r.State), Operation: r.Operation, Hash: r.RequestHash, Revision: r.Revision, Owner: r.Owner,
+		Label: r.Label, Status: int(r.Status), Body: r.Body, Detail: r.Detail,
+		CreatedAt: time.UnixMilli(r.CreatedAt), UpdatedAt: time.UnixMilli(r.UpdatedAt), ExpiresAt: time.UnixMilli(r.ExpiresAt),
+	}}
+}
+
+// put applies w, and returns the record as written.
+func put(ctx context.Context, conn db.DBTX, w idempotent.Write) (idempotent.View, bool, error) {
+	now, r := time.Now(), &w.Record
+	if r.CreatedAt.IsZero() {
+		r.CreatedAt = now
+	}
+	row := db.IdempotencyRecord{
+		CreatedAt: r.CreatedAt.UnixMilli(), UpdatedAt: now.UnixMilli(), ExpiresAt: expiry(now, w.TTL),
+		Revision: r.Revision, Owner: r.Owner, Status: int64(r.Status), Scope: w.ID.Scope, Key: w.ID.Key,
+		Operation: r.Operation, State: string(r.State), Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
+	}
+	var n int64
+	var err error
+	if w.Expect == 0 {
+		n, err = db.New(conn).Insert(ctx, db.InsertParams(row))
+	} else {
+		n, err = db.New(conn).Update(ctx, db.UpdateParams{
+			CreatedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt, ExpiresAt: row.ExpiresAt,
+			Revision: row.Revision, Owner: row.Owner, Status: row.Status, Scope: row.Scope, Key: row.Key, Expect: w.Expect,
+			Operation: row.Operation, State: row.State, Label: row.Label, RequestHash: row.RequestHash, Body: row.Body, Detail: row.Detail,
+		})
+	}
+	return viewOf(row), n == 1, err
+}
+
+func expiry(now time.Time, ttl time.Duration) int64 { return now.Add(ttl).UnixMilli() }
+
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("sqlitestore: %w", err)
+}

@@ -1,0 +1,176 @@
+package sqlitestore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+// limitGrace is how long past its timeout a method may keep the only writer.
+const limitGrace = time.Second
+
+var errChanged = errors.New("the record changed during the transaction")
+
+// A tx is a transaction on the writer. Nothing stops a method from ending a
+// *sql.Tx, and SQLite ends one by itself when a write is cancelled, so the
+// connection's hooks keep track of what really happened.
+type tx struct {
+	inner  *sql.Tx
+	cancel context.CancelFunc
+	limit  *time.Timer
+
+	claim      atomic.Pointer[idempotent.Write]
+	committed  atomic.Bool
+	rolledBack atomic.Bool
+}
+
+// onCommit returns non-zero to refuse. After a rollback, the method's further
+// statements would each commit alone, with no record.
+func (t *tx) onCommit() int32 {
+	if t == nil {
+		return 0
+	}
+	if t.rolledBack.Load() {
+		return 1
+	}
+	t.committed.Store(true)
+	return 0
+}
+
+func (t *tx) onRollback() {
+	if t != nil {
+		t.rolledBack.Store(true)
+	}
+}
+
+func (t *tx) holds(id idempotent.ID) bool {
+	if t == nil || t.rolledBack.Load() {
+		return false
+	}
+	claim := t.claim.Load()
+	return claim != nil && claim.ID == id
+}
+
+// begin waits for the writer. Every write starts here, so that the hooks always
+// report to the right transaction.
+func (s *Store) begin(ctx context.Context) (*tx, error) {
+	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, cancel)
+	inner, err := s.writer.BeginTx(life, nil)
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	t := &tx{inner: inner, cancel: cancel}
+	s.current.Store(t)
+	return t, nil
+}
+
+func (s *Store) write(ctx context.Context, fn func(*tx) error) error {
+	t, err := s.begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer t.close()
+	if err := fn(t); err != nil {
+		return err
+	}
+	return t.inner.Commit()
+}
+
+// Begin implements [idempotent.TxStore]. SQLite's transactions are serializable
+// whatever o asks for.
+func (s *Store) Begin(ctx context.Context, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], error) {
+	t, err := s.begin(ctx)
+	if err != nil {
+		return nil, explain(err)
+	}
+	t.limit = time.AfterFunc(o.Timeout+limitGrace, t.cancel)
+	return t, nil
+}
+
+// Claim implements [idempotent.TxStore].
+func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], idempotent.View, error) {
+	view, err := s.Get(ctx, claim.ID)
+	if err != nil || view.Locked || !view.Vacant() {
+		return nil, view, err
+	}
+	t, err := s.begin(ctx)
+	if err != nil {
+		return nil, view, explain(err)
+	}
+	// The claim is written first: if the method commits, it commits the claim
+	// too, and the key cannot run again.
+	view, ok, err := writeClaim(ctx, t.inner, claim)
+	if err != nil || !ok {
+		t.close()
+		return nil, view, explain(err)
+	}
+	t.claim.Store(&claim)
+	t.limit = time.AfterFunc(o.Timeout+limitGrace, t.cancel)
+	return t, view, nil
+}
+
+// writeClaim returns the view from before the claim.
+func writeClaim(ctx context.Context, inner *sql.Tx, claim idempotent.Write) (idempotent.View, bool, error) {
+	if _, ok, err := put(ctx, inner, claim); ok || err != nil {
+		return idempotent.View{}, ok, err
+	}
+	view, err := read(ctx, inner, claim.ID)
+	if err != nil || !view.Vacant() {
+		return view, false, err
+	}
+	claim.Expect = view.Record.Revision
+	_, ok, err := put(ctx, inner, claim)
+	return view, ok, err
+}
+
+func (t *tx) Handle() *sql.Tx { return t.inner }
+
+func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
+	defer t.close()
+	switch {
+	case t.committed.Load():
+		return idempotent.ErrTxEnded
+	case t.rolledBack.Load():
+		return idempotent.ErrTxAborted
+	case w == nil:
+		return explain(t.inner.Commit())
+	}
+	final := *w
+	if claim := t.claim.Load(); claim != nil {
+		final.Expect = claim.Record.Revision
+	}
+	_, ok, err := put(ctx, t.inner, final)
+	switch {
+	case err == nil && !ok:
+		err = errChanged
+	case err == nil:
+		err = t.inner.Commit()
+	}
+	return explain(err)
+}
+
+func (t *tx) Rollback(context.Context) error {
+	t.close()
+	if t.committed.Load() {
+		return idempotent.ErrTxEnded
+	}
+	return nil
+}
+
+func (t *tx) close() {
+	_ = t.inner.Rollback() // fails only if the transaction is already over
+	t.claim.Store(nil)
+	if t.limit != nil {
+		t.limit.Stop()
+	}
+	t.cancel()
+}

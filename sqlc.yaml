@@ -1,0 +1,26 @@
+version: "2"
+sql:
+  - engine: postgresql
+    schema: queries/postgres/migrations
+    queries: queries/postgres/records.sql
+    gen:
+      go:
+        package: db
+        out: runtime/pgstore/internal/db
+        sql_package: pgx/v5
+        omit_unused_structs: true
+        omit_sqlc_version: true
+        overrides:
+          - db_type: timestamptz
+            go_type: time.Time
+          - db_type: pg_catalog.timestamptz
+            go_type: time.Time
+  - engine: sqlite
+    schema: queries/sqlite/migrations
+    queries: queries/sqlite/records.sql
+    gen:
+      go:
+        package: db
+        out: runtime/sqlitestore/internal/db
+        omit_unused_structs: true
+        omit_sqlc_version: true
