@@ -1,0 +1,102 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/tools/txtar"
+)
+
+const repoRoot = "../.."
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(tb testing.TB) T {
+		tb.Helper()
+		if err != nil {
+			tb.Fatal(err)
+		}
+		return value
+	}
+}
+
+func write(tb testing.TB, path, text string) {
+	tb.Helper()
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		tb.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
+		tb.Fatal(err)
+	}
+}
+
+func read(tb testing.TB, path ...string) string {
+	tb.Helper()
+	return string(must(os.ReadFile(filepath.Join(path...)))(tb))
+}
+
+// newModule makes dir the module example.com/shop. It has this module's
+// requirements, so building it downloads nothing.
+func newModule(tb testing.TB, dir string) string {
+	tb.Helper()
+	const self = "github.com/idemgen/idemgen"
+	mod := strings.Replace(read(tb, repoRoot, "go.mod"), self, "example.com/shop", 1)
+	mod += fmt.Sprintf("\nrequire %s v0.0.0\n\nreplace %s => %q\n", self, self, must(filepath.Abs(repoRoot))(tb))
+	write(tb, filepath.Join(dir, "go.mod"), mod)
+	write(tb, filepath.Join(dir, "go.sum"), read(tb, repoRoot, "go.sum"))
+	return dir
+}
+
+// extract writes the files of a txtar archive below dir.
+func extract(tb testing.TB, dir, archive string) string {
+	tb.Helper()
+	for _, f := range txtar.Parse([]byte(archive)).Files {
+		write(tb, filepath.Join(dir, f.Name), string(f.Data))
+	}
+	return dir
+}
+
+// idemgen runs the command in this process, and returns all that it printed.
+func idemgen(tb testing.TB, dir string, args ...string) (output string, code int) {
+	tb.Helper()
+	var out bytes.Buffer
+	code = command{dir: dir, stdout: &out, stderr: &out}.run(tb.Context(), args)
+	return out.String(), code
+}
+
+func generate(tb testing.TB, dir string, args ...string) {
+	tb.Helper()
+	if out, code := idemgen(tb, dir, args...); code != exitOK {
+		tb.Fatalf("idemgen %v: exit %d\n%s", args, code, out)
+	}
+}
+
+func goCommand(tb testing.TB, dir string, args ...string) {
+	tb.Helper()
+	cmd := exec.CommandContext(tb.Context(), "go", args...)
+	cmd.Dir = dir
+	if out, err := cmd.CombinedOutput(); err != nil {
+		tb.Fatalf("go %s: %v\n%s", args[0], err, out)
+	}
+}
+
+// snapshot returns the content and modification time of every file below dir.
+func snapshot(tb testing.TB, dir string) map[string]string {
+	tb.Helper()
+	files := map[string]string{}
+	err := filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
+		if err == nil && !d.IsDir() {
+			files[path] = must(d.Info())(tb).ModTime().String() + read(tb, path)
+		}
+		return err
+	})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return files
+}

@@ -1,0 +1,109 @@
+// Package generator turns //idempotent: annotations into wrappers. It is the
+// idemgen command as a library: [Generate] computes what would change, and
+// [Plan.Apply] writes it.
+package generator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"go/token"
+	"path/filepath"
+	"time"
+
+	"github.com/idemgen/idemgen/generator/internal/change"
+	"github.com/idemgen/idemgen/generator/internal/diag"
+	"github.com/idemgen/idemgen/generator/internal/load"
+	"github.com/idemgen/idemgen/generator/internal/sqlc"
+)
+
+// A Config is the command's arguments.
+type Config struct {
+	Dir      string   // where relative paths start; "" for the working directory
+	Patterns []string // packages, as the go command takes them; none for "."
+	Tags     string   // build tags, separated by commas
+
+	SQLC       string // the service's sqlc config; "" to write no SQL
+	SQLCEntry  string // picks one of its entries by number, name, package or out
+	SQLCEngine string // "postgresql" or "sqlite", for a config that does not exist yet
+}
+
+// Generate loads the packages and returns what has to change. It writes nothing.
+// Its error lists every fault in the source, each as file:line:col: message.
+func Generate(ctx context.Context, cfg Config) (*Plan, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(cfg.Dir)
+	if err != nil {
+		return nil, err
+	}
+	fset := token.NewFileSet()
+	r := &run{Config: cfg, diags: &diag.List{Fset: fset, Dir: dir}, warnings: &diag.List{Fset: fset, Dir: dir}}
+	r.Dir = dir
+	if err := r.generate(ctx); err != nil {
+		if advice := load.VersionAdvice(ctx, dir, err); advice != "" {
+			err = fmt.Errorf("%w\n%s", err, advice)
+		}
+		return nil, err
+	}
+	return &Plan{Warnings: r.warnings.Lines(), files: r.files.Changed(), rel: r.diags.Rel}, nil
+}
+
+func (cfg Config) validate() error {
+	if cfg.SQLC == "" && cfg.SQLCEntry+cfg.SQLCEngine != "" {
+		return errors.New("-sqlc-entry and -sqlc-engine need -sqlc")
+	}
+	if e := cfg.SQLCEngine; e != "" && e != "postgresql" && e != "sqlite" {
+		return fmt.Errorf("-sqlc-engine is %q; use postgresql or sqlite", e)
+	}
+	return nil
+}
+
+// A run is the state of one call of Generate.
+type run struct {
+	Config
+	diags, warnings *diag.List
+	files           change.Set
+}
+
+func (r *run) generate(ctx context.Context) error {
+	loaded, err := load.Load(ctx, load.Config{Dir: r.Dir, Patterns: r.Patterns, Tags: r.Tags}, r.diags)
+	if err != nil {
+		return err
+	}
+	units := make([]*unit, len(loaded))
+	for i, pkg := range loaded {
+		units[i] = r.check(pkg)
+	}
+	r.checkOperations(units)
+	if r.diags.Len() > 0 {
+		return r.diags
+	}
+	for _, u := range units {
+		if err := r.emit(u); err != nil {
+			return err
+		}
+	}
+	if r.SQLC != "" {
+		r.updateSQL(units)
+	}
+	if r.diags.Len() > 0 {
+		return r.diags
+	}
+	return nil
+}
+
+func (r *run) updateSQL(units []*unit) {
+	project := sqlc.Project{Config: r.SQLC, Entry: r.SQLCEntry, Engine: r.SQLCEngine, Now: time.Now(), Files: &r.files}
+	if !filepath.IsAbs(project.Config) {
+		project.Config = filepath.Join(r.Dir, project.Config)
+	}
+	pkgs := make([]sqlc.Package, len(units))
+	for i, u := range units {
+		pkgs[i] = u.forSQL()
+	}
+	if err := project.Update(pkgs); err != nil {
+		r.diags.AddAtf(token.Position{Filename: project.Config}, "%v", err)
+	}
+}

@@ -1,0 +1,102 @@
+// Package change holds edits to files in memory, so that a run can compute
+// everything before it writes anything.
+package change
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// A File is the old and new content of one file; nil means that it is absent.
+type File struct {
+	Path     string
+	Old, New []byte
+	Notes    []string // for the person who ran the generator
+}
+
+// A Set is the file system as it will be once the edits are applied.
+type Set struct {
+	files map[string]*File
+}
+
+func (s *Set) file(path string) (*File, error) {
+	if f, ok := s.files[path]; ok {
+		return f, nil
+	}
+	content, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if s.files == nil {
+		s.files = map[string]*File{}
+	}
+	s.files[path] = &File{Path: path, Old: content, New: content}
+	return s.files[path], nil
+}
+
+// Read returns a file's text with plain line ends and no byte-order mark, or
+// nil if it is absent.
+func (s *Set) Read(path string) ([]byte, error) {
+	f, err := s.file(path)
+	if err != nil {
+		return nil, err
+	}
+	return Plain(f.New), nil
+}
+
+// Write replaces a file's text, keeping its line ends. Nil removes the file.
+func (s *Set) Write(path string, text []byte, notes ...string) error {
+	f, err := s.file(path)
+	if err != nil {
+		return err
+	}
+	if text != nil && bytes.Contains(f.Old, []byte("\r\n")) {
+		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
+	}
+	f.New, f.Notes = text, append(f.Notes, notes...)
+	return nil
+}
+
+// List returns the paths of the files in dir, which need not exist, in order.
+func (s *Set) List(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	exists := map[string]bool{}
+	for _, e := range entries {
+		exists[filepath.Join(dir, e.Name())] = !e.IsDir()
+	}
+	for path, f := range s.files {
+		if filepath.Dir(path) == dir {
+			exists[path] = f.New != nil
+		}
+	}
+	maps.DeleteFunc(exists, func(_ string, ok bool) bool { return !ok })
+	return slices.Sorted(maps.Keys(exists)), nil
+}
+
+// Changed returns the files whose text differs from what is on disk, in order.
+func (s *Set) Changed() []File {
+	var changed []File
+	for _, path := range slices.Sorted(maps.Keys(s.files)) {
+		if f := s.files[path]; (f.Old == nil) != (f.New == nil) || !bytes.Equal(Plain(f.Old), Plain(f.New)) {
+			changed = append(changed, *f)
+		}
+	}
+	return changed
+}
+
+// Plain undoes what a Windows checkout or editor does to text. Only nil gives nil.
+func Plain(content []byte) []byte {
+	if content == nil {
+		return nil
+	}
+	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
+	return append([]byte{}, bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n"))...)
+}

@@ -1,0 +1,142 @@
+package directives
+
+import (
+	"go/ast"
+	"go/token"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/idemgen/idemgen/generator/internal/diag"
+)
+
+// lookalike matches a comment that opens with a word and then what may be an
+// option. Its groups are the word, the separator, the option and its "=".
+// An annotation quoted in a comment, with slashes of its own, does not match.
+var lookalike = regexp.MustCompile(`^(?://+|/\*+)[\s\pZ]*(?:go:|[@+])?(\pL+)([\s\pZ:：;.]+)([A-Za-z_-]+)(\s*=)?`)
+
+func isDirective(text string) bool {
+	rest, ok := strings.CutPrefix(text, Prefix)
+	return ok && rest != "" && strings.TrimLeft(rest, " \t") == rest
+}
+
+// isBare reports whether a comment is the marker and nothing else.
+func isBare(text string) bool {
+	return strings.EqualFold(strings.TrimRight(text, ": \t")+":", Prefix)
+}
+
+// nearMiss returns the offset of the first option in a comment that was meant as
+// a directive. Prose such as "idempotent: safe to call twice" has none.
+func nearMiss(text string) (offset int, ok bool) {
+	m := lookalike.FindStringSubmatchIndex(text)
+	if m == nil {
+		return 0, false
+	}
+	word, separator, option, assigns := text[m[2]:m[3]], text[m[4]:m[5]], text[m[6]:m[7]], m[8] >= 0
+	if diag.Nearest(word, []string{"idempotent", "idemgen"}) == "" {
+		return 0, false
+	}
+	if assigns {
+		return m[6], diag.Nearest(option, knownOptions()) != ""
+	}
+	return m[6], separator == ":" && slices.Contains(knownOptions(), option)
+}
+
+func reportNearMiss(c *ast.Comment, diags *diag.List) {
+	offset, ok := nearMiss(c.Text)
+	if !ok {
+		return
+	}
+	d := diags.Addf(c.Pos(), "this comment looks like an annotation, but does not start with exactly %s and an option", Prefix)
+	if strings.HasPrefix(c.Text, "/*") {
+		d.Hintf("use a line comment: %sscope=tenant", Prefix)
+		return
+	}
+	d.Replace(c.Pos(), c.Text, Prefix+c.Text[offset:])
+}
+
+func reportMisplaced(file *ast.File, group *ast.CommentGroup, diags *diag.List) {
+	i := slices.IndexFunc(group.List, func(c *ast.Comment) bool {
+		_, near := nearMiss(c.Text)
+		return near || isDirective(c.Text)
+	})
+	if i < 0 {
+		return
+	}
+	pos := group.List[i].Pos()
+	if s, ok := cutOff(file, group, diags.Fset); ok {
+		d := diags.Addf(pos, "a blank line separates this annotation from %s.%s", s.owner, s.named).Hintf("remove the blank line")
+		d.Fix = &diag.Fix{Pos: group.End(), End: s.start(), Text: "\n"}
+		return
+	}
+	diags.Addf(pos, "this annotation is %s, where it protects nothing", place(file, group)).
+		Hintf("put it directly above a method, or above a method of a named interface")
+}
+
+// Trails reports whether a group of comments starts on a line that has code.
+func Trails(file *ast.File, group *ast.CommentGroup, fset *token.FileSet) bool {
+	line := func(pos token.Pos) int { return fset.PositionFor(pos, false).Line }
+	for n := range ast.Preorder(file) {
+		for _, edge := range []token.Pos{n.Pos(), n.End()} {
+			if edge < group.Pos() && line(edge) == line(group.Pos()) || n.End() == group.Pos() {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// cutOff finds the method that only blank lines separate from group.
+func cutOff(file *ast.File, group *ast.CommentGroup, fset *token.FileSet) (site, bool) {
+	if Trails(file, group, fset) {
+		return site{}, false
+	}
+	next := file.FileEnd
+	for n := range ast.Preorder(file) {
+		if n.Pos() >= group.End() {
+			next = min(next, n.Pos())
+		}
+	}
+	for _, later := range file.Comments {
+		if later.Pos() >= group.End() {
+			next = min(next, later.Pos())
+		}
+	}
+	for _, s := range sites(file) {
+		if s.start() == next {
+			return s, true
+		}
+	}
+	return site{}, false
+}
+
+func (s site) start() token.Pos {
+	switch {
+	case s.doc != nil:
+		return s.doc.Pos()
+	case s.decl != nil:
+		return s.decl.Pos()
+	}
+	return s.named.Pos()
+}
+
+func place(file *ast.File, group *ast.CommentGroup) string {
+	for _, decl := range file.Decls {
+		inside := decl.Pos() < group.Pos() && group.Pos() < decl.End()
+		switch decl := decl.(type) {
+		case *ast.FuncDecl:
+			if decl.Doc == group {
+				return "on the function " + decl.Name.Name
+			} else if inside {
+				return "inside " + decl.Name.Name
+			}
+		case *ast.GenDecl:
+			if decl.Doc == group {
+				return "on a " + decl.Tok.String() + " declaration"
+			} else if inside {
+				return "inside a " + decl.Tok.String() + " declaration"
+			}
+		}
+	}
+	return "not above a method"
+}

@@ -1,0 +1,92 @@
+package directives
+
+import (
+	"go/token"
+	"time"
+)
+
+// Options is what an annotation says. A zero field means the default.
+type Options struct {
+	Scopes    []Token // none for scope=global
+	Hash      []Token
+	HashNone  bool
+	Route     Route
+	Status    int
+	TTL       time.Duration
+	Timeout   time.Duration
+	Wait      time.Duration
+	Keyspace  string
+	Op        string
+	Isolation string
+	NoKeyRun  bool
+	Rerun     bool
+	KeyField  Token
+	Label     Token
+	Reconcile Token
+	Rebuild   Token
+	Ref       Token
+
+	// Faulty says that a diagnostic was reported, and options may be missing.
+	Faulty bool
+
+	at map[string]token.Pos
+}
+
+// At returns the position of an option's name, or NoPos if it was not given.
+func (o *Options) At(option string) token.Pos { return o.at[option] }
+
+// Has reports whether an option was given.
+func (o *Options) Has(option string) bool { return o.At(option).IsValid() }
+
+func supportedOptions() []string {
+	return []string{
+		"scope", "hash", "route", "status", "ttl", "keyfield", "nokey", "keyspace", "op",
+		"timeout", "wait", "isolation", "unknown", "reconcile", "label", "rebuild", "ref",
+	}
+}
+
+// knownOptions adds the names that are reserved.
+func knownOptions() []string { return append(supportedOptions(), "tx", "decode") }
+
+func (p *parser) set(name, value Token) {
+	switch option := name.Text; option {
+	case "scope":
+		p.Scopes = p.scopes(value)
+	case "hash":
+		p.Hash, p.HashNone = p.hash(value)
+	case "route":
+		p.Route = p.route(value)
+	case "status":
+		p.Status = p.status(value)
+	case "ttl":
+		p.TTL = p.duration(option, value, time.Millisecond)
+	case "timeout":
+		p.Timeout = p.duration(option, value, time.Millisecond)
+	case "wait":
+		p.Wait = p.duration(option, value, 0)
+	case "keyspace":
+		p.Keyspace = p.storedName(option, value)
+	case "op":
+		p.Op = p.storedName(option, value)
+	case "isolation":
+		p.Isolation = p.choice(option, value, "read-committed", "repeatable-read", "serializable")
+	case "nokey":
+		p.NoKeyRun = p.choice(option, value, "reject", "run") == "run"
+	case "unknown":
+		p.Rerun = p.choice(option, value, "hold", "rerun") == "rerun"
+	case "keyfield":
+		p.KeyField = p.fieldPath(option, value)
+	case "label":
+		p.Label = p.fieldPath(option, value)
+	case "ref":
+		p.Ref = p.fieldPath(option, value)
+	case "reconcile":
+		p.Reconcile = p.methodName(option, value)
+	case "rebuild":
+		p.Rebuild = p.methodName(option, value)
+	case "tx":
+		p.diags.Addf(name.Pos, "tx= is not supported").Hintf("take the transaction as the second parameter: pgx.Tx, *sql.Tx or your sqlc *Queries")
+	case "decode":
+		p.diags.Addf(name.Pos, "decode= is not supported").Hintf("decode the request in a handler of your own, and make the direct call from it")
+	}
+}

@@ -1,0 +1,144 @@
+// Package emit writes the Go source for checked services. It makes no decision
+// that could fail; it only chooses names that are free.
+package emit
+
+import (
+	"bytes"
+	"go/token"
+	"go/types"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/dave/jennifer/jen"
+
+	"github.com/idemgen/idemgen/generator/internal/model"
+)
+
+// A Package is the package that files are written for. Use one value for all its
+// files, which share a scope.
+type Package struct {
+	types  *types.Package
+	header string
+	top    model.Names // declared at package level, or predeclared
+	locals locals
+}
+
+// locals are the names of parameters and variables. None hides a type of the
+// package, and no import takes one.
+type locals struct {
+	api, svc, store, scopes, opts, mux, ctx, key, tx, req, res, err string
+}
+
+// NewPackage takes the names that the package's own files declare.
+func NewPackage(pkg *types.Package, declared map[string]token.Pos, header string) *Package {
+	p := &Package{types: pkg, header: header, top: model.Names{}}
+	for _, name := range append(slices.Collect(maps.Keys(declared)), types.Universe.Names()...) {
+		p.top[name] = true
+	}
+	local := func(name string) string {
+		names := maps.Clone(p.top)
+		_, names[name] = pkg.Scope().Lookup(name).(*types.TypeName)
+		name = names.Fresh(name)
+		p.top[name] = true
+		return name
+	}
+	p.locals = locals{
+		api: local("api"), svc: local("svc"), store: local("store"), scopes: local("scopes"), opts: local("opts"), mux: local("mux"),
+		ctx: local("ctx"), key: local("key"), tx: local("tx"), req: local("req"), res: local("res"), err: local("err"),
+	}
+	return p
+}
+
+// File returns the source for services, under a build constraint if it is not "".
+func (p *Package) File(services []*model.Service, constraint string) ([]byte, error) {
+	f := &file{Package: p, out: jen.NewFilePathName(p.types.Path(), p.types.Name()), imports: map[string]string{}}
+	f.out.HeaderComment(p.header)
+	if constraint != "" {
+		f.out.HeaderComment("//go:build " + constraint)
+	}
+	f.out.Comment("If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.")
+	f.out.Const().Id("_").Op("=").Add(f.runtime("SupportsGeneratedV1"))
+	for _, s := range services {
+		f.service(s)
+	}
+	f.nameImports()
+	var source bytes.Buffer
+	err := f.out.Render(&source)
+	return source.Bytes(), err
+}
+
+type file struct {
+	*Package
+	out     *jen.File
+	imports map[string]string // path to package name
+}
+
+// nameImports gives each import its own name if that is free. The standard
+// library chooses first.
+func (f *file) nameImports() {
+	taken := maps.Clone(f.top)
+	taken["init"], taken["main"] = true, true
+	paths := slices.Sorted(maps.Keys(f.imports))
+	isStd := func(p string) bool { return !strings.Contains(p, ".") }
+	for _, std := range []bool{true, false} {
+		for _, p := range paths {
+			if isStd(p) != std || p == f.types.Path() {
+				continue
+			}
+			name := f.imports[p]
+			alias := taken.Fresh(name, strings.ToLower(model.Camel(path.Base(path.Dir(p))))+name, name+"pkg")
+			if alias == name {
+				f.out.ImportName(p, name)
+			} else {
+				f.out.ImportAlias(p, alias)
+			}
+		}
+	}
+}
+
+func (f *file) qual(importPath, pkgName, name string) *jen.Statement {
+	f.imports[importPath] = pkgName
+	return jen.Qual(importPath, name)
+}
+
+func (f *file) std(importPath, name string) *jen.Statement {
+	return f.qual(importPath, path.Base(importPath), name)
+}
+
+func (f *file) runtime(name string) *jen.Statement {
+	return f.qual(model.RuntimePath, "idempotent", name)
+}
+
+// typ writes any type as go/types prints it, aliases and type arguments kept.
+func (f *file) typ(t types.Type) *jen.Statement {
+	return qualified(types.TypeString(t, f.mark))
+}
+
+func (f *file) signature(fn *types.Func) *jen.Statement {
+	return qualified(strings.TrimPrefix(types.TypeString(fn.Type(), f.mark), "func"))
+}
+
+// mark sets a package between NULs, which go/types cannot otherwise print.
+func (f *file) mark(p *types.Package) string {
+	f.imports[p.Path()] = p.Name()
+	return "\x00" + p.Path() + "\x00"
+}
+
+// qualified turns the marks in text into references to imports.
+func qualified(text string) *jen.Statement {
+	pieces := strings.Split(text, "\x00")
+	code := jen.Id(pieces[0])
+	for pair := range slices.Chunk(pieces[1:], 2) {
+		code.Qual(pair[0], strings.TrimPrefix(pair[1], "."))
+	}
+	return code
+}
+
+// lines writes items in braces, one a line.
+func lines(items ...jen.Code) *jen.Statement {
+	return jen.Custom(jen.Options{Open: "{", Close: "}", Separator: ",", Multi: true}, items...)
+}
+
+func keyed(name string, value jen.Code) jen.Code { return jen.Id(name).Op(":").Add(value) }

@@ -1,0 +1,178 @@
+package emit
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+
+	"github.com/dave/jennifer/jen"
+
+	"github.com/idemgen/idemgen/generator/internal/model"
+)
+
+// A method is a model.Method with the names of its private parts.
+type method struct {
+	*model.Method
+	s      *service
+	field  string // of the wrapper
+	params string // the struct that holds named parameters, or ""
+}
+
+func (s *service) newMethod(m *model.Method, fields model.Names) method {
+	name := model.Unexported(m.Func.Name())
+	made := method{Method: m, s: s, field: fields.Fresh(name, name+"Method")}
+	if len(m.Request.Params) > 0 {
+		// No parameter may hide the struct in the direct call.
+		for made.params == "" || made.paramNames()[made.params] {
+			made.params = s.top.Fresh("idempotent" + model.Exported(s.Type.Name()) + model.Exported(m.Func.Name()) + "Request")
+		}
+	}
+	return made
+}
+
+func (m method) paramNames() model.Names {
+	names := model.Names{}
+	for _, p := range m.Request.Params {
+		names[p.Var.Name()] = true
+	}
+	return names
+}
+
+func (m method) requestType() *jen.Statement {
+	switch {
+	case m.Request.Whole != nil:
+		return m.s.typ(m.Request.Whole.Type())
+	case m.params != "":
+		return jen.Id(m.params)
+	}
+	return m.s.runtime("NoRequest")
+}
+
+func (m method) resultType() *jen.Statement {
+	if m.Result == nil {
+		return m.s.runtime("NoResult")
+	}
+	return m.s.typ(m.Result)
+}
+
+// declare writes the method's part of the wrapper.
+func (m method) declare() {
+	s, l, name := m.s, m.s.locals, m.Func.Name()
+	m.directCall()
+
+	s.doc(m.HandlerName() + " serves " + name + " over HTTP.")
+	m.handler(m.HandlerName(), "Handler")
+
+	s.doc(m.LookupName() + " reports what became of the call to " + name + " with this key, in the caller's scope.")
+	s.wrapperMethod(l.api, m.LookupName()).
+		Params(jen.Id(l.ctx).Add(s.std("context", "Context")), jen.Id(l.key).String()).
+		Params(s.runtime("Status").Types(m.resultType()), jen.Error()).
+		Block(jen.Return(jen.Id(l.api).Dot(m.field).Dot("Lookup").Call(jen.Id(l.ctx), jen.Id(l.key))))
+
+	s.doc(m.StatusHandlerName() + " serves " + m.LookupName() + " over HTTP.")
+	m.handler(m.StatusHandlerName(), "StatusHandler")
+
+	m.paramsStruct()
+	m.guard()
+}
+
+func (m method) handler(name, delegate string) {
+	api := m.s.locals.api
+	m.s.wrapperMethod(api, name).Params().Add(m.s.std("net/http", "Handler")).Block(
+		jen.Return(jen.Id(api).Dot(m.field).Dot(delegate).Call()),
+	)
+}
+
+func (m method) directCall() {
+	s, l, names := m.s, m.s.locals, m.paramNames()
+	api, ctx := names.Fresh(l.api), names.Fresh(l.ctx)
+	params, key := []jen.Code{jen.Id(ctx).Add(s.std("context", "Context"))}, jen.Lit("")
+	if m.KeyPath == "" {
+		name := names.Fresh(l.key, "idempotencyKey")
+		params, key = append(params, jen.Id(name).String()), jen.Id(name)
+	}
+	requestParams, request := m.directRequest()
+	s.doc(m.contract()...)
+	s.wrapperMethod(api, m.Func.Name()).Params(append(params, requestParams...)...).
+		Params(s.runtime("Result").Types(m.resultType()), jen.Error()).
+		Block(jen.Return(jen.Id(api).Dot(m.field).Dot("Call").Call(jen.Id(ctx), key, request)))
+}
+
+// directRequest returns the direct call's last parameters, and the request made of them.
+func (m method) directRequest() (params []jen.Code, request jen.Code) {
+	if m.Request.Whole != nil {
+		return []jen.Code{jen.Id(m.s.locals.req).Add(m.requestType())}, jen.Id(m.s.locals.req)
+	}
+	var values []jen.Code
+	for _, p := range m.Request.Params {
+		t := m.s.typ(p.Var.Type())
+		if list, ok := p.Var.Type().(*types.Slice); ok && p.Variadic {
+			t = jen.Op("...").Add(m.s.typ(list.Elem()))
+		}
+		params = append(params, jen.Id(p.Var.Name()).Add(t))
+		values = append(values, keyed(p.Field, jen.Id(p.Var.Name())))
+	}
+	return params, m.requestType().Values(values...)
+}
+
+// contract is the doc comment of the direct call.
+func (m method) contract() []string {
+	text := m.Func.Name() + " calls " + m.Type.Name + "." + m.Func.Name() + " for a new key, and replays its outcome for a repeated one. "
+	switch {
+	case m.Tx != nil:
+		text += "It is transactional: what it writes through its transaction commits exactly once."
+	case m.Rerun:
+		text += "It is leased: after an attempt whose outcome is unknown, a retry runs it again."
+	case m.Reconciler != nil:
+		text += "It is leased: after an attempt whose outcome is unknown, it runs again only if " + m.Reconciler.Name() + " finds that it was not done."
+	default:
+		text += "It is leased, and runs at most once: an attempt whose outcome is unknown holds its key until it is settled."
+	}
+	if m.KeyPath != "" {
+		text += " The key is " + m.KeyField.Text + "."
+	}
+	if m.NoKeyRun {
+		text += " Without a key it runs unprotected."
+	}
+	if len(m.LeftOut) == 0 {
+		return []string{text}
+	}
+	return []string{text, "Left out of the hash, so that a retry may change them unnoticed: " + strings.Join(m.LeftOut, ", ") + "."}
+}
+
+func (m method) paramsStruct() {
+	if m.params == "" {
+		return
+	}
+	m.s.doc(m.params + " holds the parameters of " + m.Func.Name() + ".")
+	m.s.out.Type().Id(m.params).StructFunc(func(g *jen.Group) {
+		for _, p := range m.Request.Params {
+			tags := map[string]string{"json": p.Var.Name()}
+			if p.InPath {
+				tags["path"] = p.Var.Name()
+			}
+			g.Id(p.Field).Add(m.s.typ(p.Var.Type())).Tag(tags)
+		}
+	})
+}
+
+// guard mentions each field that the descriptor names in a string.
+func (m method) guard() {
+	l := m.s.locals
+	var params, uses []jen.Code
+	mention := func(name string, t jen.Code, paths ...string) {
+		paths = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(paths))), func(p string) bool { return p == "" })
+		if len(paths) > 0 {
+			params = append(params, jen.Id(name).Add(t))
+		}
+		for _, path := range paths {
+			uses = append(uses, jen.Id("_").Op("=").Op("&").Id(name).Dot(path))
+		}
+	}
+	mention(l.req, m.requestType(), slices.Concat(m.HashPaths, []string{m.KeyPath, m.LabelPath})...)
+	mention(l.res, m.resultType(), m.RefPath)
+	if len(uses) > 0 {
+		m.s.doc("If this does not compile, a field that the annotation of " + m.Func.Name() + " names has changed. Update the annotation and run go generate.")
+		m.s.out.Func().Id("_").Params(params...).Block(uses...)
+	}
+}

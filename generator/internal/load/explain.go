@@ -1,0 +1,104 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"go/token"
+	"go/version"
+	"os/exec"
+	"runtime"
+	"strings"
+
+	"golang.org/x/tools/go/packages"
+)
+
+// Explain says why the type of what is declared at pos is invalid. The type
+// checker's own words come last: where a dependency is missing they mislead.
+func (p *Package) Explain(pos token.Pos) (cause, hint string) {
+	for dep := range packages.Postorder([]*packages.Package{p.loaded}) {
+		if fault, ok := unavailable(dep); ok && p.needs(dep) {
+			first, _, _ := strings.Cut(fault, "\n")
+			return strings.TrimSuffix(strings.TrimSuffix(first, "; to add it:"), "; to add:"), dependencyHint(fault)
+		}
+	}
+	at := p.loaded.Fset.Position(pos)
+	for dep := range packages.Postorder([]*packages.Package{p.loaded}) {
+		for _, fault := range dep.TypeErrors {
+			if other := fault.Fset.Position(fault.Pos); !fault.Soft && other.Filename == at.Filename && other.Line == at.Line {
+				return fault.Msg, "fix that first"
+			}
+		}
+	}
+	return "its package does not compile", "run go build to see why"
+}
+
+// unavailable returns the error of a package whose source or export data could
+// not be had. One that merely does not compile is type-checked from source.
+func unavailable(p *packages.Package) (string, bool) {
+	for _, fault := range p.Errors {
+		if len(p.GoFiles) == 0 || fault.Kind == packages.UnknownError && p.Syntax == nil {
+			return fault.Msg, true
+		}
+	}
+	return "", false
+}
+
+// needs reports whether source that a person wrote imports dep, at any depth.
+// What only stale output imports is beside the point.
+func (p *Package) needs(dep *packages.Package) bool {
+	for _, f := range p.Files {
+		for _, spec := range f.Syntax.Imports {
+			imported, ok := p.loaded.Imports[strings.Trim(spec.Path.Value, "\"`")]
+			if !ok {
+				continue
+			}
+			for reached := range packages.Postorder([]*packages.Package{imported}) {
+				if reached == dep {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
+
+func dependencyHint(fault string) string {
+	switch {
+	case strings.Contains(fault, "-mod=vendor"):
+		return "run go mod tidy and go mod vendor, then idemgen again"
+	case strings.Contains(fault, "export data"):
+		return "idemgen's golang.org/x/tools cannot read what this Go compiles"
+	}
+	return "run go mod tidy, then idemgen again; if the package is generated, as by sqlc, generate it first"
+}
+
+// explainLoad keeps the go command's words, which say what to run, and drops
+// the wrapping of go/packages.
+func explainLoad(err error) error {
+	text := err.Error()
+	if _, stderr, ok := strings.Cut(text, "stderr: "); ok {
+		text = stderr
+	}
+	return errors.New(strings.TrimSpace(text))
+}
+
+// VersionAdvice returns what to do if the go command in dir is of a later release
+// than idemgen was built with, or than its x/tools can read; otherwise "".
+func VersionAdvice(ctx context.Context, dir string, failure error) string {
+	cmd := exec.CommandContext(ctx, "go", "env", "GOVERSION")
+	cmd.Dir = dir
+	out, err := cmd.Output()
+	if err != nil {
+		return ""
+	}
+	return versionAdvice(runtime.Version(), strings.TrimSpace(string(out)), failure.Error())
+}
+
+func versionAdvice(built, running, failure string) string {
+	if version.Compare(version.Lang(built), version.Lang(running)) >= 0 && !strings.Contains(failure, "export data") {
+		return ""
+	}
+	return fmt.Sprintf("idemgen was built with %s and the go command is %s\n"+
+		"\tif the code above compiles, run go get golang.org/x/tools@latest, and run idemgen as go tool idemgen so that it is rebuilt", built, running)
+}

@@ -1,0 +1,119 @@
+package model
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+)
+
+// hash works out which fields the runtime will hash, by the rules of
+// runtime/internal/reqhash, and checks that it can read them.
+func (b *builder) hash(m *Method) {
+	var named []Field
+	for _, path := range m.Hash {
+		if f, goPath, ok := b.requestField("hash", m, path); ok {
+			named, m.HashPaths = append(named, f), append(m.HashPaths, goPath)
+		}
+	}
+	w := &hashWalk{builder: b, m: m}
+	byDefault := !m.Has("hash")
+	if whole := m.Request.Whole; whole != nil && byDefault && !marshals(deref(whole.Type())) && isOpaque(deref(whole.Type())) {
+		b.diags.Addf(whole.Pos(), "%s has no exported fields, so all requests would hash alike", b.show(deref(whole.Type()))).Hintf("export its fields")
+	}
+	for _, f := range m.Request.fields {
+		w.checkTag(f)
+		isNamed := slices.ContainsFunc(named, func(n Field) bool { return slices.Equal(n.index, f.index) || f.within(n) && !f.unhashed })
+		if f.exported() && (isNamed || f.source == fromPath || byDefault && f.source != fromHeader && !f.unhashed) {
+			w.field(f)
+		} else {
+			w.leaveOut(f, named)
+		}
+	}
+}
+
+// A hashWalk visits what is hashed of one request.
+type hashWalk struct {
+	*builder
+	m    *Method
+	seen visited
+}
+
+// leaveOut handles a top-level field of which at most the named parts count.
+func (w *hashWalk) leaveOut(f Field, named []Field) {
+	var parts []string
+	for _, n := range named {
+		if n.within(f) {
+			parts = append(parts, n.Path)
+			w.field(n)
+		}
+	}
+	switch whole := w.m.Request.Whole; {
+	case len(parts) > 0:
+		w.m.LeftOut = append(w.m.LeftOut, f.Path+" (except "+strings.Join(parts, " and ")+")")
+	case f.Path == w.m.KeyField.Text: // another value is another key, which is noticed
+	case whole == nil || holdsData(deref(whole.Type()), f):
+		w.m.LeftOut = append(w.m.LeftOut, f.Path)
+	}
+}
+
+// holdsData tells a field worth mentioning from padding and bookkeeping.
+func holdsData(owner types.Type, f Field) bool {
+	return f.exported() || f.Var.Name() != "_" && !isEmpty(f.Var.Type()) && !isProto(owner)
+}
+
+func (w *hashWalk) field(f Field) {
+	w.m.Hashed = append(w.m.Hashed, f)
+	w.value(f, f.Var.Type())
+}
+
+// value checks t, which is the type of f or a part of it.
+func (w *hashWalk) value(f Field, t types.Type) {
+	s, isStruct := t.Underlying().(*types.Struct)
+	switch elem := elementOf(t); {
+	case isInvalid(t):
+		w.unresolved(w.posOf(f, w.param()), f.Path, f.Var.Pos())
+	case marshals(t), types.IsInterface(t), isData(t) && t.Underlying() != types.Typ[types.Uintptr]:
+	case elem == nil && !isStruct, isOpaque(t):
+		w.diags.Addf(w.posOf(f, w.param()), "%s cannot be hashed: the value of a %s cannot be read", f.Path, w.show(t)).
+			Hintf(`give the type a MarshalJSON or MarshalText method, or leave the field out with hash= or the tag idempotent:"-"`)
+	case !w.seen.first(t):
+	case isStruct:
+		w.members(f, t, s)
+	default:
+		if m, ok := t.Underlying().(*types.Map); ok {
+			w.value(f, m.Key())
+		}
+		w.value(f, elem)
+	}
+}
+
+func (w *hashWalk) members(f Field, t types.Type, s *types.Struct) {
+	// A type is walked once, so what it omits is named by the type and not by one path.
+	owner := f.Path
+	if named, ok := types.Unalias(t).(*types.Named); ok {
+		owner = named.Obj().Name()
+	}
+	for _, inner := range flatten(s, false) {
+		w.checkTag(f.child(inner))
+		if inner.exported() && !inner.unhashed {
+			w.field(f.child(inner))
+		} else if holdsData(t, inner) {
+			w.m.LeftOut = append(w.m.LeftOut, inner.Path+" in "+owner)
+		}
+	}
+}
+
+func (w *hashWalk) checkTag(f Field) {
+	if value, ok := f.tag.Lookup("idempotent"); ok && value != "-" {
+		w.diags.Addf(w.posOf(f, w.param()), "%s has the tag idempotent:%q, which means nothing", f.Path, value).
+			Hintf(`only idempotent:"-" does: it leaves the field out of the hash`)
+	}
+}
+
+// param returns the first parameter of the request.
+func (w *hashWalk) param() *types.Var {
+	if w.m.Request.Whole != nil {
+		return w.m.Request.Whole
+	}
+	return w.m.Request.Params[0].Var
+}

@@ -1,0 +1,113 @@
+package model
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/types/typeutil"
+
+	"github.com/idemgen/idemgen/generator/internal/directives"
+)
+
+// reconciler checks the method that reconcile= names.
+func (b *builder) reconciler(m *Method, owner *types.TypeName) {
+	if m.Tx != nil {
+		return
+	}
+	fn := b.helper("reconcile", owner, m.Reconcile)
+	if fn == nil {
+		return
+	}
+	own, sig := m.Func.Signature(), fn.Signature()
+	results := typesOf(own.Results())
+	results = slices.Insert(results, len(results)-1, verdictOf(sig))
+	want := types.NewSignatureType(nil, nil, nil, own.Params(), signatureOf(nil, results, false).Results(), own.Variadic())
+	if !b.fits("reconcile", m.Reconcile, fn, want) {
+		return
+	}
+	// Parameters of one type could be swapped unnoticed.
+	for i, p := range m.Request.Params {
+		if name := sig.Params().At(i + 1).Name(); name != p.Var.Name() && slices.Contains(m.Request.paramNames(), name) {
+			b.diags.Addf(m.Reconcile.Pos, "reconcile: %s would get %s as its %s", fn.Name(), p.Var.Name(), name).
+				Hintf("list its parameters in the order of those of %s", m.Method)
+			return
+		}
+	}
+	m.Reconciler = fn
+}
+
+// verdictOf returns idempotent.Verdict from sig, or else a stand-in to show in a
+// message, since the generator does not load the runtime.
+func verdictOf(sig *types.Signature) types.Type {
+	for v := range sig.Results().Variables() {
+		if isNamed(v.Type(), RuntimePath, "Verdict") {
+			return v.Type()
+		}
+	}
+	return types.NewNamed(types.NewTypeName(0, types.NewPackage(RuntimePath, "idempotent"), "Verdict", nil), types.Typ[types.Int], nil)
+}
+
+// rebuilder checks the method that rebuild= names, and the field that ref= does.
+func (b *builder) rebuilder(m *Method, owner *types.TypeName) {
+	fn := b.helper("rebuild", owner, m.Rebuild)
+	if !m.Ref.Given() {
+		return
+	}
+	if m.Result == nil {
+		b.diags.Addf(m.Ref.Pos, "ref: %s returns no result", m.Method).Hintf("remove rebuild= and ref=")
+		return
+	}
+	own := m.Func.Signature()
+	ref, ok := b.find("ref", Field{Var: own.Results().At(0)}, m.Ref.Split("."))
+	if !ok || fn == nil {
+		return
+	}
+	// The field is stored on its own, even if its tag keeps it out of the result.
+	(&resultWalk{builder: b, result: own.Results().At(0)}).value(ref, ref.Var.Type())
+	want := signatureOf([]types.Type{own.Params().At(0).Type(), ref.Var.Type()}, typesOf(own.Results()), false)
+	if b.fits("rebuild", m.Rebuild, fn, want) {
+		m.Rebuilder, m.RefPath = fn, ref.Path
+	}
+}
+
+// helper finds the method that an option names.
+func (b *builder) helper(option string, owner *types.TypeName, name directives.Token) *types.Func {
+	if !name.Given() {
+		return nil
+	}
+	fn := b.lookupMethod(owner, name.Text)
+	if fn == nil {
+		var names []string
+		for _, m := range typeutil.IntuitiveMethodSet(owner.Type(), nil) {
+			names = append(names, m.Obj().Name())
+		}
+		b.diags.Addf(name.Pos, "%s: %s has no method %q", option, owner.Name(), name.Text).Suggest(name.Text, names)
+		return nil
+	}
+	if slices.ContainsFunc(b.Annotations, func(a *directives.Annotation) bool { return a.Type.Name == owner.Name() && a.Method.Name == name.Text }) {
+		b.diags.Addf(name.Pos, "%s: %s is annotated itself, and would run here unprotected", option, name.Text).Hintf("name a method that only reads")
+		return nil
+	}
+	if !b.resolved(fn) {
+		return nil
+	}
+	return fn
+}
+
+func (b *builder) fits(option string, name directives.Token, fn *types.Func, want *types.Signature) bool {
+	if types.Identical(fn.Type(), want) {
+		return true
+	}
+	b.diags.Addf(name.Pos, "%s: %s at %s has the wrong signature", option, fn.Name(), b.diags.Where(fn.Pos())).
+		Hintf("want %s%s", fn.Name(), strings.TrimPrefix(b.show(want), "func"))
+	return false
+}
+
+func typesOf(tuple *types.Tuple) []types.Type {
+	var all []types.Type
+	for v := range tuple.Variables() {
+		all = append(all, v.Type())
+	}
+	return all
+}

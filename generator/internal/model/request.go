@@ -1,0 +1,157 @@
+package model
+
+import (
+	"fmt"
+	"go/token"
+	"go/types"
+	"slices"
+
+	"github.com/idemgen/idemgen/generator/internal/directives"
+)
+
+// A Request is what a method takes after its context and transaction: one
+// struct, named parameters that act as the fields of one, or nothing.
+type Request struct {
+	Whole  *types.Var // the parameter, if it is a struct or a pointer to one
+	Params []Param
+
+	fields []Field
+}
+
+// A Param is a named parameter, and the field that stands for it.
+type Param struct {
+	Var      *types.Var
+	Field    string
+	InPath   bool // a wildcard of the route has its name
+	Variadic bool
+}
+
+func (b *builder) request(m *Method, params []*types.Var) Request {
+	if len(params) == 1 && isRequestStruct(params[0].Type()) {
+		return Request{Whole: params[0], fields: flatten(structOf(params[0].Type()), true)}
+	}
+	var r Request
+	taken := Names{}
+	for i, v := range params {
+		if v.Name() == "" || v.Name() == "_" {
+			b.diags.Addf(v.Pos(), "this %s parameter of %s needs a name", b.show(v.Type()), m.Method).Hintf("its name is its name in JSON and in the hash")
+			continue
+		}
+		p := Param{
+			Var:      v,
+			Field:    taken.Fresh(Exported(Camel(v.Name()))),
+			InPath:   slices.ContainsFunc(m.Route.Wildcards, func(t directives.Token) bool { return t.Text == v.Name() }),
+			Variadic: i == len(params)-1 && m.Func.Signature().Variadic(),
+		}
+		f := Field{Var: types.NewField(v.Pos(), b.Types, p.Field, v.Type(), false), Path: v.Name(), index: []int{i}}
+		if p.InPath {
+			f.source, f.wire = fromPath, v.Name()
+		}
+		r.Params, r.fields = append(r.Params, p), append(r.fields, f)
+	}
+	return r
+}
+
+// isRequestStruct tells a request from a lone value such as a time.Time.
+func isRequestStruct(t types.Type) bool {
+	return structOf(t) != nil && (!has(deref(t), marshalText) || !isOpaque(deref(t)))
+}
+
+// requestField resolves a path that an option gives. The runtime knows the field
+// by goPath, which differs from the field's Path for a named parameter.
+func (b *builder) requestField(option string, m *Method, path directives.Token) (f Field, goPath string, ok bool) {
+	names := path.Split(".")
+	if m.Request.Whole != nil {
+		f, ok = b.find(option, Field{Var: m.Request.Whole}, names)
+		return f, f.Path, ok
+	}
+	var params []string
+	for i, p := range m.Request.Params {
+		if p.Var.Name() == names[0].Text {
+			f, ok = b.find(option, m.Request.fields[i], names[1:])
+			return f, p.Field + path.Text[len(names[0].Text):], ok
+		}
+		params = append(params, p.Var.Name())
+	}
+	if len(params) == 0 {
+		b.diags.Addf(path.Pos, "%s: %s takes no request, so there is no field %q", option, m.Method, names[0].Text)
+	} else {
+		b.diags.Addf(path.Pos, "%s: %s has no parameter %q", option, m.Method, names[0].Text).
+			Hintf("start with the name of a parameter").Suggest(names[0].Text, params)
+	}
+	return Field{}, "", false
+}
+
+// textField resolves an option whose field is stored as text.
+func (b *builder) textField(option string, m *Method, path directives.Token) string {
+	if !path.Given() {
+		return ""
+	}
+	f, goPath, ok := b.requestField(option, m, path)
+	if !ok {
+		return ""
+	}
+	if t := deref(f.Var.Type()); isInvalid(t) {
+		b.unresolved(path.Pos, f.Path, f.Var.Pos())
+	} else if !has(t, marshalText) && !isBasic(t, types.IsString|types.IsInteger) {
+		b.diags.Addf(path.Pos, "%s: %s is a %s, which has no text form", option, f.Path, b.show(f.Var.Type())).
+			Hintf("use a string, an integer or an encoding.TextMarshaler")
+	}
+	return goPath
+}
+
+// posOf returns where to report a fault of a field: at the field if the user can
+// edit it here, else at the parameter that leads to it.
+func (b *builder) posOf(f Field, param *types.Var) token.Pos {
+	if f.Var.Pkg() == b.Types || param == nil {
+		return f.Var.Pos()
+	}
+	return param.Pos()
+}
+
+// checkTags checks the fields that come from the path, the query or a header.
+func (b *builder) checkTags(m *Method) {
+	for _, f := range m.Request.fields {
+		if f.source == "" {
+			continue
+		}
+		pos := b.posOf(f, m.Request.Whole)
+		if isInvalid(deref(f.Var.Type())) {
+			b.unresolved(pos, f.Path, f.Var.Pos())
+		} else if fault, hint := b.bindFault(m, f); fault != "" {
+			b.diags.Addf(pos, "%s cannot be read from the %s: %s", f.Path, f.source, fault).Hint = hint
+		}
+	}
+}
+
+func (b *builder) bindFault(m *Method, f Field) (fault, hint string) {
+	t := f.Var.Type()
+	if list, ok := t.Underlying().(*types.Slice); ok && f.source != fromPath && !has(t, unmarshalText) {
+		t = list.Elem()
+	}
+	sources := slices.DeleteFunc([]string{fromPath, fromQuery, fromHeader}, func(s string) bool { return f.tag.Get(s) == "" })
+	switch t = deref(t); {
+	case !f.exported():
+		return "it is unexported", "export it"
+	case len(sources) > 1:
+		return fmt.Sprintf("it has a %s tag too", sources[1]), "keep one tag"
+	case tagOptions.MatchString(f.wire):
+		return fmt.Sprintf("its tag %q is more than a name", f.wire), "these tags take no options"
+	case !has(t, unmarshalText) && !isBasic(t, types.IsString|types.IsBoolean|types.IsInteger|types.IsFloat):
+		return "it is a " + b.show(f.Var.Type()), "use a string, a bool, a number or an encoding.TextUnmarshaler"
+	case m.Request.Whole != nil && behindHiddenPointer(structOf(m.Request.Whole.Type()), f.index):
+		return "it is promoted through a pointer to an unexported struct, which cannot be allocated", "embed the struct by value"
+	}
+	return "", ""
+}
+
+func behindHiddenPointer(s *types.Struct, index []int) bool {
+	for _, i := range index[:len(index)-1] {
+		embedded := s.Field(i)
+		if !embedded.Exported() && isPointer(embedded.Type()) {
+			return true
+		}
+		s = structOf(embedded.Type())
+	}
+	return false
+}

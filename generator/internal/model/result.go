@@ -1,0 +1,144 @@
+package model
+
+import (
+	"cmp"
+	"go/types"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// checkResult checks that a replay can return what the method did.
+func (b *builder) checkResult(m *Method) {
+	if m.Result == nil {
+		return
+	}
+	if m.Status == http.StatusNoContent || m.Status == http.StatusResetContent {
+		b.diags.Addf(m.At("status"), "status: a %d response has no body, but %s returns a result", m.Status, m.Method).
+			Hintf("use another status, or return only an error")
+	}
+	result := m.Func.Signature().Results().At(0)
+	w := &resultWalk{builder: b, result: result}
+	w.value(Field{Var: result}, m.Result)
+}
+
+// A resultWalk checks that encoding/json can encode a type and decode it again.
+type resultWalk struct {
+	*builder
+	result *types.Var
+	seen   visited
+	failed bool // one fault is enough: a large foreign type may have hundreds
+}
+
+func (w *resultWalk) value(f Field, t types.Type) {
+	if w.failed || !w.seen.first(t) {
+		return
+	}
+	what := strings.TrimSuffix("the result's "+f.Path, "'s ")
+	if w.failed = isInvalid(t); w.failed {
+		w.unresolved(w.posOf(f, w.result), what, f.Var.Pos())
+		return
+	}
+	if fault, hint := w.fault(t); fault != "" {
+		w.failed = true
+		w.diags.Addf(w.posOf(f, w.result), "%s cannot be stored and replayed: %s %s", what, w.show(t), fault).
+			Hint = cmp.Or(hint, `use a type that encoding/json can write and read back, or tag the field json:"-"`)
+		return
+	}
+	if has(t, unmarshalJSON, unmarshalText) {
+		return
+	}
+	if s, ok := t.Underlying().(*types.Struct); ok {
+		w.members(f, s)
+	} else if elem := elementOf(t); elem != nil {
+		w.value(f, elem)
+	}
+}
+
+func (w *resultWalk) members(f Field, s *types.Struct) {
+	for i := range s.NumFields() {
+		if inner := describe(s, i, false); inner.inJSON() {
+			inner.Path = inner.Var.Name()
+			w.value(f.child(inner), inner.Var.Type())
+		}
+	}
+}
+
+// inJSON reports whether encoding/json looks at the field. An embedded struct
+// with nothing exported, such as a sync.Mutex, adds no member.
+func (f Field) inJSON() bool {
+	if f.promotes() && f.jsonName() == "" {
+		return !f.notInJSON() && slices.ContainsFunc(flatten(structOf(f.Var.Type()), false), Field.exported)
+	}
+	return !f.notInJSON() && (f.exported() || f.promotes())
+}
+
+// fault says what is wrong with t itself, whatever its parts are.
+func (w *resultWalk) fault(t types.Type) (fault, hint string) {
+	reads := has(t, unmarshalJSON, unmarshalText)
+	switch {
+	case hidesFields(t):
+		return "takes its marshaller from an embedded type, which drops its other fields", "give the embedded field a name"
+	case reads && marshals(t):
+		return "", ""
+	case !reads && marshalsOneWay(t):
+		return "has a marshaller but no unmarshaller", "give it UnmarshalJSON or UnmarshalText"
+	}
+	switch u := t.Underlying().(type) {
+	case *types.Interface:
+		if !u.Empty() {
+			return "is an interface, which JSON cannot be decoded into", ""
+		}
+	case *types.Map:
+		if key := u.Key(); !isBasic(key, types.IsString|types.IsInteger) && (!has(key, marshalText) || !has(key, unmarshalText)) {
+			return "has keys that cannot be the names of JSON members", ""
+		}
+	case *types.Struct:
+		return structFault(t, u, reads)
+	default:
+		if elementOf(t) == nil && !isData(t) {
+			return "has no JSON form", ""
+		}
+	}
+	return "", ""
+}
+
+func structFault(t types.Type, s *types.Struct, reads bool) (fault, hint string) {
+	if isOpaque(t) {
+		return "has no exported fields", "export its fields, or give it MarshalJSON and UnmarshalJSON"
+	}
+	for i := range s.NumFields() {
+		if f := describe(s, i, false); !reads && f.inJSON() && !f.exported() && isPointer(f.Var.Type()) {
+			return "embeds a pointer to the unexported " + f.Var.Name() + ", which encoding/json cannot allocate", "embed it by value"
+		}
+	}
+	return "", ""
+}
+
+// marshalsOneWay reports whether t writes JSON that its kind cannot take back.
+// A struct or slice that merely adjusts its own JSON gets the benefit of the doubt.
+func marshalsOneWay(t types.Type) bool {
+	if !marshals(t) || isBasic(t, types.IsString) {
+		return false
+	}
+	return !has(t, marshalJSON) || isData(t) || isOpaque(t)
+}
+
+// hidesFields reports whether t is like struct{ time.Time; ID int }.
+func hidesFields(t types.Type) bool {
+	s, ok := t.Underlying().(*types.Struct)
+	if !ok || !marshals(t) {
+		return false
+	}
+	name := marshalText
+	if has(t, marshalJSON) {
+		name = marshalJSON
+	}
+	_, index, _ := types.LookupFieldOrMethod(t, true, nil, name)
+	for i := range s.NumFields() {
+		if len(index) > 1 && i != index[0] && describe(s, i, false).inJSON() {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,86 @@
+package model
+
+import (
+	"go/types"
+	"slices"
+	"strings"
+)
+
+const validForm = "the form is (ctx context.Context [, transaction] [, request]) ([result,] error)"
+
+// signature fills in the method's transaction, request and result, and reports
+// whether it has a form that can be wrapped.
+func (b *builder) signature(m *Method) bool {
+	before := b.diags.Len()
+	sig := m.Func.Signature()
+	if !b.resolved(m.Func) {
+		return false
+	}
+	params := slices.Collect(sig.Params().Variables())
+	switch {
+	case len(params) > 0 && isNamed(params[0].Type(), "net/http", "ResponseWriter"):
+		b.diags.Addf(m.Method.Pos(), "%s is a plain HTTP handler, which is not supported", m.Method).Hintf("move its work into a method; %s", validForm)
+		return false
+	case len(params) == 0 || !isContext(params[0].Type()):
+		b.diags.Addf(m.Method.Pos(), "%s must take a context.Context first", m.Method).Hintf(validForm)
+		return false
+	}
+	b.results(m)
+	params = params[1:]
+	if len(params) > 0 {
+		if m.Tx = TxOf(params[0]); m.Tx != nil {
+			params = params[1:]
+		}
+	}
+	for _, p := range params {
+		b.checkParam(m, p)
+	}
+	if b.diags.Len() == before {
+		m.Request = b.request(m, params)
+	}
+	return b.diags.Len() == before
+}
+
+// resolved reports whether the type checker made out every type in fn's signature.
+func (b *builder) resolved(fn *types.Func) bool {
+	sig := fn.Signature()
+	for _, v := range slices.Concat(slices.Collect(sig.Params().Variables()), slices.Collect(sig.Results().Variables())) {
+		if isInvalid(deref(v.Type())) || strings.Contains(v.Type().String(), "invalid type") {
+			what := "a result of " + fn.Name()
+			if v.Kind() == types.ParamVar {
+				what = "a parameter of " + fn.Name()
+			}
+			b.unresolved(v.Pos(), what, v.Pos())
+			return false
+		}
+	}
+	return true
+}
+
+func (b *builder) results(m *Method) {
+	results := m.Func.Signature().Results()
+	switch n := results.Len(); {
+	case n == 0 || !isError(results.At(n-1).Type()):
+		b.diags.Addf(m.Method.Pos(), "%s must return an error last", m.Method).Hintf(validForm)
+	case n > 2:
+		b.diags.Addf(m.Method.Pos(), "%s returns %d values beside its error", m.Method, n-1).Hintf("return them in one struct")
+	case n == 2:
+		m.Result = results.At(0).Type()
+	}
+}
+
+// checkParam refuses what would otherwise pass for a part of the request, and so
+// leave the method with a weaker guarantee than its author thinks.
+func (b *builder) checkParam(m *Method, p *types.Var) {
+	switch t := p.Type(); {
+	case isContext(t):
+		b.diags.Addf(p.Pos(), "%s takes a second context", m.Method).Hintf(validForm)
+	case TxOf(p) != nil:
+		b.diags.Addf(p.Pos(), "the one transaction of %s must come straight after its context", m.Method).Hintf(validForm)
+	case isDatabase(t):
+		b.diags.Addf(p.Pos(), "%s is not a transaction that the wrapper can supply", b.show(t)).
+			Hintf("take a pgx.Tx of pgx/v5, a *sql.Tx, or a sqlc *Queries or Querier whose package has New(DBTX)")
+	case isNamed(deref(t), "net/http", "Request"), isNamed(t, "net/http", "ResponseWriter"):
+		b.diags.Addf(p.Pos(), "a %s parameter is not supported", b.show(t)).Hintf(`take a struct, with fields tagged path:"id", query:"x" or header:"X"`)
+	}
+}

@@ -1,0 +1,90 @@
+package model
+
+import (
+	"go/types"
+	"slices"
+)
+
+// PgxPath is the one release line of pgx that the stores serve.
+const PgxPath = "github.com/jackc/pgx/v5"
+
+// A Driver is a kind of transaction, named by its Go type.
+type Driver string
+
+// The drivers.
+const (
+	Pgx Driver = "pgx.Tx"
+	SQL Driver = "*sql.Tx"
+)
+
+// A Tx is a method's transaction parameter.
+type Tx struct {
+	Param  *types.Var
+	Driver Driver
+	New    *types.Func // sqlc's constructor; nil if the parameter is the transaction itself
+}
+
+// TxOf returns nil unless the wrapper can supply a value for the variable.
+func TxOf(v *types.Var) *Tx {
+	t := v.Type()
+	switch {
+	case isNamed(t, PgxPath, "Tx"):
+		return &Tx{Param: v, Driver: Pgx}
+	case isPointer(t) && isNamed(deref(t), "database/sql", "Tx"):
+		return &Tx{Param: v, Driver: SQL}
+	}
+	constructor := sqlcNew(t)
+	if constructor == nil {
+		return nil
+	}
+	dbtx := constructor.Signature().Params().At(0).Type()
+	switch {
+	case returns(dbtx, "Query", PgxPath, "Rows"):
+		return &Tx{Param: v, Driver: Pgx, New: constructor}
+	case returns(dbtx, "QueryContext", "database/sql", "Rows"):
+		return &Tx{Param: v, Driver: SQL, New: constructor}
+	}
+	return nil
+}
+
+// sqlcNew returns the New(DBTX) that makes a t.
+func sqlcNew(t types.Type) *types.Func {
+	pkg := sqlcPackage(t)
+	if pkg == nil {
+		return nil
+	}
+	constructor, ok := pkg.Scope().Lookup("New").(*types.Func)
+	if !ok {
+		return nil
+	}
+	sig := constructor.Signature()
+	if sig.Params().Len() != 1 || !types.IsInterface(sig.Params().At(0).Type()) ||
+		sig.Results().Len() != 1 || !types.AssignableTo(sig.Results().At(0).Type(), t) {
+		return nil
+	}
+	return constructor
+}
+
+// sqlcPackage returns the package of t if t has one of sqlc's two names.
+func sqlcPackage(t types.Type) *types.Package {
+	named, ok := types.Unalias(deref(t)).(*types.Named)
+	if !ok || named.Obj().Name() != "Queries" && named.Obj().Name() != "Querier" {
+		return nil
+	}
+	return named.Obj().Pkg()
+}
+
+func returns(t types.Type, method, path, name string) bool {
+	fn := methodOf(t, method)
+	return fn != nil && fn.Signature().Results().Len() > 0 && isNamed(deref(fn.Signature().Results().At(0).Type()), path, name)
+}
+
+// isDatabase reports whether t looks like a way to run SQL.
+func isDatabase(t types.Type) bool {
+	if pkg := sqlcPackage(t); pkg != nil && pkg.Scope().Lookup("DBTX") != nil {
+		return true
+	}
+	return slices.ContainsFunc([]string{"QueryRow", "QueryRowContext", "ExecContext", "Rollback"}, func(name string) bool {
+		return methodOf(deref(t), name) != nil
+	})
+}

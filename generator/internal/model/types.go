@@ -1,0 +1,107 @@
+package model
+
+import (
+	"go/types"
+	"slices"
+)
+
+func isNamed(t types.Type, path, name string) bool {
+	named, ok := types.Unalias(t).(*types.Named)
+	return ok && named.Obj().Name() == name && named.Obj().Pkg() != nil && named.Obj().Pkg().Path() == path
+}
+
+func isContext(t types.Type) bool { return isNamed(t, "context", "Context") }
+
+func isError(t types.Type) bool { return types.Identical(t, types.Universe.Lookup("error").Type()) }
+
+func isInvalid(t types.Type) bool { return t.Underlying() == types.Typ[types.Invalid] }
+
+func isPointer(t types.Type) bool {
+	_, ok := t.Underlying().(*types.Pointer)
+	return ok
+}
+
+// deref returns what t points to, or t.
+func deref(t types.Type) types.Type {
+	if p, ok := t.Underlying().(*types.Pointer); ok {
+		return p.Elem()
+	}
+	return t
+}
+
+// structOf returns the struct that t is or points to, or nil.
+func structOf(t types.Type) *types.Struct {
+	s, _ := deref(t).Underlying().(*types.Struct)
+	return s
+}
+
+func isBasic(t types.Type, kinds types.BasicInfo) bool {
+	basic, ok := t.Underlying().(*types.Basic)
+	return ok && basic.Info()&kinds != 0
+}
+
+// methodOf returns the exported method of t or *t, or nil.
+func methodOf(t types.Type, name string) *types.Func {
+	obj, _, _ := types.LookupFieldOrMethod(t, true, nil, name)
+	fn, _ := obj.(*types.Func)
+	return fn
+}
+
+// The methods of the interfaces in encoding and encoding/json. Those packages
+// may not be loaded, so types are matched against them by name and shape.
+const (
+	marshalJSON   = "MarshalJSON"
+	marshalText   = "MarshalText"
+	unmarshalJSON = "UnmarshalJSON"
+	unmarshalText = "UnmarshalText"
+)
+
+// has reports whether t or *t has one of the marshalling methods named.
+func has(t types.Type, names ...string) bool {
+	return !isPointer(t) && !types.IsInterface(t) && slices.ContainsFunc(names, func(name string) bool {
+		data, err := types.NewSlice(types.Typ[types.Byte]), types.Universe.Lookup("error").Type()
+		want := signatureOf(nil, []types.Type{data, err}, false)
+		if name == unmarshalJSON || name == unmarshalText {
+			want = signatureOf([]types.Type{data}, []types.Type{err}, false)
+		}
+		fn := methodOf(t, name)
+		return fn != nil && types.Identical(fn.Type(), want)
+	})
+}
+
+func marshals(t types.Type) bool { return has(t, marshalJSON, marshalText) }
+
+func signatureOf(params, results []types.Type, variadic bool) *types.Signature {
+	tuple := func(all []types.Type) *types.Tuple {
+		vars := make([]*types.Var, len(all))
+		for i, t := range all {
+			vars[i] = types.NewParam(0, nil, "", t)
+		}
+		return types.NewTuple(vars...)
+	}
+	return types.NewSignatureType(nil, nil, nil, tuple(params), tuple(results), variadic)
+}
+
+// isProto reports whether t is a protobuf message, whose unexported fields hold
+// no data.
+func isProto(t types.Type) bool { return methodOf(t, "ProtoReflect") != nil }
+
+// isOpaque reports whether t is a struct whose whole content is out of reach.
+func isOpaque(t types.Type) bool {
+	s, ok := t.Underlying().(*types.Struct)
+	if !ok || isProto(t) || slices.ContainsFunc(flatten(s, false), Field.exported) {
+		return false
+	}
+	return slices.ContainsFunc(slices.Collect(s.Fields()), func(v *types.Var) bool { return !v.Exported() && !isEmpty(v.Type()) })
+}
+
+// isEmpty reports whether t has size zero, as markers such as noCopy do.
+func isEmpty(t types.Type) bool {
+	switch t := t.Underlying().(type) {
+	case *types.Array:
+		return t.Len() == 0 || isEmpty(t.Elem())
+	case *types.Struct:
+		return !slices.ContainsFunc(slices.Collect(t.Fields()), func(v *types.Var) bool { return !isEmpty(v.Type()) })
+	}
+	return false
+}

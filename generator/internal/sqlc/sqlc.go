@@ -1,0 +1,146 @@
+// Package sqlc adds idemgen's migration and per-operation queries to a service's
+// own sqlc project. It edits that project's files and never runs sqlc.
+package sqlc
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"text/template"
+	"time"
+
+	"github.com/idemgen/idemgen/generator/internal/change"
+	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/templates"
+)
+
+// A Project is a sqlc config and the user's choices about it.
+type Project struct {
+	Config string // the file's absolute path
+	Entry  string // picks one of several entries; "" to work it out
+	Engine string // of a config that has to be made; "" to work it out
+	Now    time.Time
+	Files  *change.Set
+}
+
+// A Package is what the SQL depends on of one Go package.
+type Package struct {
+	Dir        string
+	Path       string // within its module
+	Operations []Operation
+	Drivers    []model.Driver
+	QueryDirs  []string // the folders of the sqlc packages that its methods take
+}
+
+// An Operation is an annotated method.
+type Operation struct {
+	Type, Method string
+	Name         string // as stored in records
+}
+
+// Update brings the project up to date for pkgs, and removes the queries of
+// packages that have no annotations any more.
+func (p *Project) Update(pkgs []Package) error {
+	pkgs = slices.DeleteFunc(slices.Clone(pkgs), func(pkg Package) bool { return len(pkg.Operations) == 0 })
+	entries, err := p.entries(pkgs)
+	if err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if err := p.removeOrphans(e); err != nil {
+			return err
+		}
+	}
+	for _, pkg := range pkgs {
+		e, err := p.choose(entries, pkg)
+		if err != nil {
+			return err
+		}
+		if err := p.addMigrations(e); err != nil {
+			return err
+		}
+		if err := p.writeQueries(e, pkg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// choose returns the one entry that can hold the package's records.
+func (p *Project) choose(entries []entry, pkg Package) (entry, error) {
+	fit := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !e.serves(pkg) })
+	if p.Entry != "" {
+		fit = only(fit, func(e entry) bool { return slices.Contains(e.names, p.Entry) })
+	} else if own := only(fit, func(e entry) bool { return slices.Contains(pkg.QueryDirs, e.out) }); len(own) > 0 {
+		fit = own
+	}
+	switch {
+	case len(fit) == 1:
+		return fit[0], nil
+	case len(fit) > 1:
+		return entry{}, fmt.Errorf("cannot tell which entry is for the database that holds the records of %s\n\tchoose with -sqlc-entry and one of: %s", pkg.Path, describe(fit))
+	case p.Entry != "":
+		return entry{}, fmt.Errorf("-sqlc-entry %q names no entry that can hold the records of %s\n\tthe entries are: %s", p.Entry, pkg.Path, describe(entries))
+	}
+	return entry{}, fmt.Errorf("no entry can hold the records of %s: they need postgresql, or sqlite without pgx\n\tthe entries are: %s", pkg.Path, describe(entries))
+}
+
+func (e entry) serves(pkg Package) bool {
+	return e.Engine == postgresql || e.Engine == sqlite && !slices.Contains(pkg.Drivers, model.Pgx)
+}
+
+func describe(entries []entry) string {
+	var all []string
+	for _, e := range entries {
+		all = append(all, fmt.Sprintf("%s (%s)", strings.Join(e.names, " or "), e.Engine))
+	}
+	return strings.Join(all, ", ")
+}
+
+func only[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
+}
+
+// scaffold writes a config for a project that has none.
+func (p *Project) scaffold(pkgs []Package) error {
+	dir := filepath.Dir(p.Config)
+	for _, name := range []string{"sqlc.yaml", "sqlc.yml", "sqlc.json"} {
+		if text, err := p.Files.Read(filepath.Join(dir, name)); text != nil || err != nil {
+			return fmt.Errorf("there is no such file\n\tdid you mean %s?", name)
+		}
+	}
+	name := map[string]string{".yaml": "sqlc.yaml.tmpl", ".yml": "sqlc.yaml.tmpl", ".json": "sqlc.json.tmpl"}[filepath.Ext(p.Config)]
+	if name == "" {
+		return errors.New("there is no such file\n\tto start a project, name a file such as sqlc.yaml")
+	}
+	engine, driver := cmp.Or(p.Engine, postgresql), "pgx/v5"
+	if slices.ContainsFunc(pkgs, func(pkg Package) bool { return slices.Contains(pkg.Drivers, model.SQL) }) {
+		engine, driver = cmp.Or(p.Engine, sqlite), "database/sql"
+	}
+	if engine == sqlite {
+		driver = "database/sql"
+	}
+	text, err := render(name, struct {
+		SQLite bool
+		Driver string
+	}{engine == sqlite, driver})
+	if err != nil {
+		return err
+	}
+	return p.Files.Write(p.Config, []byte(text), "a new sqlc project for "+engine)
+}
+
+func render[Data any](name string, data Data) (string, error) {
+	t, err := template.ParseFS(templates.FS, name)
+	if err != nil {
+		return "", err
+	}
+	var text bytes.Buffer
+	err = t.Execute(&text, data)
+	// A Windows checkout of idemgen embeds CRLF.
+	return string(change.Plain(text.Bytes())), err
+}
