@@ -1,6 +1,7 @@
 package generator
 
 import (
+	"bytes"
 	"fmt"
 	"go/token"
 	"hash/crc32"
@@ -28,7 +29,6 @@ func (r *run) emit(u *unit) error {
 	orphans := slices.Clone(u.Outputs)
 	for _, constraint := range constraints {
 		path := filepath.Join(u.Dir, outputName(constraint, len(constraints) == 1))
-		orphans = slices.DeleteFunc(orphans, func(p string) bool { return p == path })
 		if services := u.servicesUnder(constraint); len(services) > 0 {
 			source, err := emitter.File(services, constraint)
 			if err != nil {
@@ -37,7 +37,10 @@ func (r *run) emit(u *unit) error {
 			if err := r.write(path, source, services); err != nil {
 				return err
 			}
+		} else if old, err := r.files.Read(path); err != nil || !bytes.Contains(old, []byte("\n//go:build "+constraint+"\n")) {
+			continue // it is not the output of that other build, so it may go
 		}
+		orphans = slices.DeleteFunc(orphans, func(p string) bool { return p == path })
 	}
 	for _, path := range orphans {
 		if err := r.files.Write(path, nil); err != nil {

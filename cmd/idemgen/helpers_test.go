@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,6 +15,9 @@ import (
 )
 
 const repoRoot = "../.."
+
+// vetFraming is the part of go vet's output that differs between releases.
+var vetFraming = regexp.MustCompile(`(?m)^# .*\n|^\./`)
 
 func must[T any](value T, err error) func(testing.TB) T {
 	return func(tb testing.TB) T {
@@ -47,7 +51,7 @@ func newModule(tb testing.TB, dir string) string {
 	const self = "github.com/idemgen/idemgen"
 	mod := strings.Replace(read(tb, repoRoot, "go.mod"), self, "example.com/shop", 1)
 	mod += fmt.Sprintf("\nrequire %s v0.0.0\n\nreplace %s => %q\n", self, self, must(filepath.Abs(repoRoot))(tb))
-	write(tb, filepath.Join(dir, "go.mod"), mod)
+	write(tb, filepath.Join(dir, "go.mod"), mod+"\ntool "+self+"/cmd/idemgen\n")
 	write(tb, filepath.Join(dir, "go.sum"), read(tb, repoRoot, "go.sum"))
 	return dir
 }
@@ -61,9 +65,14 @@ func extract(tb testing.TB, dir, archive string) string {
 	return dir
 }
 
-// idemgen runs the command in this process, and returns all that it printed.
+// idemgen runs the command and returns all that it printed. Only vet needs a
+// process of its own, for the go command to call back.
 func idemgen(tb testing.TB, dir string, args ...string) (output string, code int) {
 	tb.Helper()
+	if len(args) > 0 && args[0] == "vet" {
+		output, code = tryGo(tb, dir, append([]string{"tool", "idemgen"}, args...)...)
+		return vetFraming.ReplaceAllString(output, ""), code
+	}
 	var out bytes.Buffer
 	code = command{dir: dir, stdout: &out, stderr: &out}.run(tb.Context(), args)
 	return out.String(), code
@@ -76,13 +85,24 @@ func generate(tb testing.TB, dir string, args ...string) {
 	}
 }
 
-func goCommand(tb testing.TB, dir string, args ...string) {
+func tryGo(tb testing.TB, dir string, args ...string) (output string, code int) {
 	tb.Helper()
 	cmd := exec.CommandContext(tb.Context(), "go", args...)
 	cmd.Dir = dir
-	if out, err := cmd.CombinedOutput(); err != nil {
-		tb.Fatalf("go %s: %v\n%s", args[0], err, out)
+	out, err := cmd.CombinedOutput()
+	if cmd.ProcessState == nil {
+		tb.Fatal(err)
 	}
+	return string(out), cmd.ProcessState.ExitCode()
+}
+
+func goCommand(tb testing.TB, dir string, args ...string) string {
+	tb.Helper()
+	out, code := tryGo(tb, dir, args...)
+	if code != 0 {
+		tb.Fatalf("go %s: exit %d\n%s", args[0], code, out)
+	}
+	return strings.TrimSpace(out)
 }
 
 // snapshot returns the content and modification time of every file below dir.
@@ -90,7 +110,7 @@ func snapshot(tb testing.TB, dir string) map[string]string {
 	tb.Helper()
 	files := map[string]string{}
 	err := filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
-		if err == nil && !d.IsDir() {
+		if err == nil && d.Type().IsRegular() {
 			files[path] = must(d.Info())(tb).ModTime().String() + read(tb, path)
 		}
 		return err

@@ -62,8 +62,9 @@ func (c command) run(ctx context.Context, args []string) int {
 	flags.StringVar(&cfg.SQLC, "sqlc", "", "")
 	flags.StringVar(&cfg.SQLCEntry, "sqlc-entry", "", "")
 	flags.StringVar(&cfg.SQLCEngine, "sqlc-engine", "", "")
+	var reserved string
 	for _, name := range []string{"client", "openapi"} {
-		flags.BoolFunc(name, "", func(string) error { return errors.New("it is not supported") })
+		flags.BoolFunc(name, "", func(string) error { reserved = name; return nil })
 	}
 	err := flags.Parse(args)
 	cfg.Patterns = flags.Args()
@@ -71,6 +72,8 @@ func (c command) run(ctx context.Context, args []string) int {
 	case errors.Is(err, flag.ErrHelp):
 		show(c.stdout, strings.ReplaceAll(usage, "\r", ""))
 		return exitOK
+	case reserved != "":
+		return c.fail(fmt.Errorf("-%s is not supported", reserved))
 	case err != nil:
 		return c.fail(fmt.Errorf("%w\n\tidemgen -h lists the flags", err))
 	case slices.ContainsFunc(cfg.Patterns, func(p string) bool { return strings.HasPrefix(p, "-") }):

@@ -125,7 +125,7 @@ func (b *builder) noField(option string, owner types.Type, name directives.Token
 func suggestField(d *diag.Diagnostic, s *types.Struct, name directives.Token) {
 	var names []string
 	for _, f := range flatten(s, false) {
-		if !f.exported() {
+		if !f.exported() || slices.Contains(names, f.Var.Name()) {
 			continue
 		}
 		if f.jsonName() == name.Text {

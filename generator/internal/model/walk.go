@@ -2,19 +2,28 @@ package model
 
 import (
 	"go/types"
+	"regexp"
 
 	"golang.org/x/tools/go/types/typeutil"
 )
 
-// maxTypes ends the walk of a generic type that expands for ever. The compiler
+// These end the walk of a generic type that expands for ever. The compiler
 // rejects such a type, but the generator also runs on code that does not compile.
-const maxTypes = 5000
+const (
+	maxTypes   = 10_000
+	maxNesting = 20
+)
+
+var nesting = regexp.MustCompile(`[[*({]`)
 
 // A visited is the types that a walk has reached, so that recursive ones end.
 type visited struct{ types typeutil.Map }
 
 // first reports whether t is reached for the first time.
 func (v *visited) first(t types.Type) bool {
+	if named, ok := t.(*types.Named); ok && named.TypeArgs().Len() > 0 && len(nesting.FindAllString(t.String(), -1)) > maxNesting {
+		return false
+	}
 	return v.types.Len() < maxTypes && v.types.Set(t, true) == nil
 }
 

@@ -20,7 +20,7 @@ var (
 	recordsVersion = regexp.MustCompile(`(?i)\bINSERT\s+INTO\s+[\w".]*idempotency_migrations"?[^;]*?VALUES\s*\(\s*(\d+)`)
 	createsTable   = regexp.MustCompile("(?i)\\bCREATE\\s+TABLE\\s+(?:IF\\s+NOT\\s+EXISTS\\s+)?(?:[\\w\"]+\\.)?[\"`]?idempotency_records\\b[^;]*request_hash")
 	takesName      = regexp.MustCompile("(?i)\\bCREATE\\s+TABLE\\s+(?:IF\\s+NOT\\s+EXISTS\\s+)?(?:\"?public\"?\\.)?[\"`]?idempotency_records\\b")
-	numbered       = regexp.MustCompile(`^(V?)(\d+)[\d.]*?(__|[_.-])\D`)
+	numbered       = regexp.MustCompile(`^(V?)(\d+)(?:\.\d+)*(__|[_.-])`)
 )
 
 func withoutComments(sql string) string {
@@ -34,8 +34,7 @@ func withoutComments(sql string) string {
 
 // addMigrations adds the migrations that the entry's schema lacks.
 func (p *Project) addMigrations(e entry) error {
-	locations := e.Schema.locate()
-	files, err := p.read(locations...)
+	files, err := p.read(e.schema...)
 	if err != nil {
 		return err
 	}
@@ -49,7 +48,7 @@ func (p *Project) addMigrations(e entry) error {
 	}
 	for _, m := range only(engine.Migrations(), func(m queries.Migration) bool { return m.Version > have }) {
 		m.SQL = string(change.Plain([]byte(m.SQL)))
-		if err := p.addMigration(target(locations), m); err != nil {
+		if err := p.addMigration(target(e.schema), m); err != nil {
 			return err
 		}
 	}
@@ -133,23 +132,22 @@ func upMarker(files []sqlFile) string {
 // nextVersion returns the start of a file name that follows those in paths, in
 // their style. Files of any kind count, since goose numbers Go migrations too.
 func nextVersion(paths []string, now time.Time) string {
-	const stamp = "20060102150405"
-	prefix, digits, separator, last := "", "0000", "_", uint64(0)
+	prefix, digits, separator, last := "", "0000", "_", int64(0)
 	for _, path := range paths {
 		if m := numbered.FindStringSubmatch(filepath.Base(path)); m != nil {
-			if n, err := strconv.ParseUint(m[2], 10, 63); err == nil && n >= last {
-				prefix, digits, separator, last = m[1], m[2], m[3], n
+			if n, err := strconv.ParseInt(m[2], 10, 63); err == nil && n >= last {
+				prefix, digits, separator, last = m[1], m[2], strings.Replace(m[3], ".", "_", 1), n
 			}
 		}
 	}
-	next := last + 1
-	if latest, err := time.Parse(stamp, digits); err == nil {
-		if latest = latest.Add(time.Second); now.After(latest) {
-			latest = now.UTC()
+	for layout, step := range map[string]time.Duration{"20060102150405": time.Second, "200601021504": time.Minute, "20060102": 24 * time.Hour} {
+		if latest, err := time.Parse(layout, digits); err == nil && digits[0] == '2' {
+			return prefix + max(latest.Add(step).Format(layout), now.UTC().Format(layout)) + separator
 		}
-		return prefix + latest.Format(stamp) + separator
-	} else if len(digits) == len(strconv.FormatInt(now.Unix(), 10)) && digits[0] != '0' {
-		next = max(next, uint64(max(now.Unix(), 0)))
+	}
+	next := last + 1
+	if isUnixTime := len(digits) == 10 && digits[0] == '1'; isUnixTime {
+		next = max(next, now.Unix())
 	}
 	return fmt.Sprintf("%s%0*d%s", prefix, len(digits), next, separator)
 }

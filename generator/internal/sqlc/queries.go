@@ -23,8 +23,8 @@ func (p *Project) writeQueries(e entry, pkg Package) error {
 	if err != nil {
 		return err
 	}
-	s, locations := section{filepath.ToSlash(owner)}, e.Queries.locate()
-	files, err := p.read(locations...)
+	s := section{filepath.ToSlash(owner)}
+	files, err := p.read(e.queries...)
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (p *Project) writeQueries(e entry, pkg Package) error {
 	if i := slices.IndexFunc(files, s.in); i >= 0 {
 		return p.replace(files[i], s, sql, note)
 	}
-	l := target(locations)
+	l := target(e.queries)
 	if l.file {
 		return p.appendTo(filepath.Join(l.dir, l.pattern), sql, note)
 	}

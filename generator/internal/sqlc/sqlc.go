@@ -45,7 +45,7 @@ type Operation struct {
 // Update brings the project up to date for pkgs, and removes the queries of
 // packages that have no annotations any more.
 func (p *Project) Update(pkgs []Package) error {
-	pkgs = slices.DeleteFunc(slices.Clone(pkgs), func(pkg Package) bool { return len(pkg.Operations) == 0 })
+	pkgs = only(pkgs, func(pkg Package) bool { return len(pkg.Operations) > 0 })
 	entries, err := p.entries(pkgs)
 	if err != nil {
 		return err
@@ -60,6 +60,9 @@ func (p *Project) Update(pkgs []Package) error {
 		if err != nil {
 			return err
 		}
+		if len(e.schema) == 0 || len(e.queries) == 0 {
+			return fmt.Errorf("entry %s has no schema or no queries, or their patterns match no folder", e.names[0])
+		}
 		if err := p.addMigrations(e); err != nil {
 			return err
 		}
@@ -72,7 +75,7 @@ func (p *Project) Update(pkgs []Package) error {
 
 // choose returns the one entry that can hold the package's records.
 func (p *Project) choose(entries []entry, pkg Package) (entry, error) {
-	fit := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return !e.serves(pkg) })
+	fit := only(entries, func(e entry) bool { return e.serves(pkg) })
 	if p.Entry != "" {
 		fit = only(fit, func(e entry) bool { return slices.Contains(e.names, p.Entry) })
 	} else if own := only(fit, func(e entry) bool { return slices.Contains(pkg.QueryDirs, e.out) }); len(own) > 0 {
