@@ -67,14 +67,19 @@ func own(status int, code, detail string) *Problem {
 func (p *Problem) Error() string {
 	f := p.filled()
 	text := f.Code + ": " + cmp.Or(f.Detail, f.Title)
-	if p.cause != nil && p.cause.Error() != f.Detail {
-		text += " (" + p.cause.Error() + ")"
+	if f.cause != nil && f.cause.Error() != f.Detail {
+		text += " (" + f.cause.Error() + ")"
 	}
 	return text
 }
 
 // Unwrap returns the error behind the problem, if any.
-func (p *Problem) Unwrap() error { return p.cause }
+func (p *Problem) Unwrap() error {
+	if p == nil {
+		return nil
+	}
+	return p.cause
+}
 
 // Is matches a Problem with the same status and code, so that a replayed
 // error matches the variable that the method returned. A target with no code

@@ -17,11 +17,11 @@ import (
 )
 
 // leased returns a method that counts its runs in n.
-func (f fixture) leased(n *atomic.Int64, opts ...idempotent.Option) testmethod.Method {
+func (f fixture) leased(n *atomic.Int64) testmethod.Method {
 	return testmethod.Leased(f.t, f.Store, testmethod.Op{}, func(context.Context) (string, error) {
 		n.Add(1)
 		return "ok", nil
-	}, opts...)
+	})
 }
 
 func TestConnectionCutAroundTheCommit(t *testing.T) {

@@ -70,7 +70,7 @@ func concurrentStepsAreAllKept(e *env) {
 			wg.Go(func() { _, errs[i] = charge(ctx, strconv.Itoa(i), &charges) })
 		}
 		wg.Wait()
-		return errors.Join(append(errs, end(ctx))...)
+		return errors.Join(errors.Join(errs...), end(ctx))
 	})
 	e.wantError(e.call(m), idempotent.ErrUnavailable)
 	e.wantFresh(e.call(m), 2)
