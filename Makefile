@@ -1,0 +1,41 @@
+MODULES := . examples e2e
+BIN := $(CURDIR)/.bin
+# Set in each recipe: make's own export does not reach commands that it runs without a shell.
+TOOLS := PATH="$(BIN):$$PATH"
+SQLC_PROJECTS := . examples/quickstart examples/payments
+
+.PHONY: demo payments test bench lint generate check-generated
+
+demo: ## Serve the quickstart on SQLite and send it duplicates.
+	cd examples && go generate ./quickstart/... && go run ./quickstart -demo
+
+payments: ## Kill a payment service half-way, retry, and count the charges.
+	@scripts/install-servers initdb
+	cd examples && ../scripts/with-postgres go run ./payments/demo
+
+test: .bin/sqlc ## Run every module's tests on real servers, skipping nothing.
+	@scripts/install-servers initdb redis-server pgbouncer gcc
+	@for m in $(MODULES); do (cd $$m && $(TOOLS) IDEMGEN_TEST_ALL=1 go test -race -timeout 30m ./...) || exit 1; done
+
+bench: ## Time generated handlers beside an unprotected one and a baseline.
+	@scripts/install-servers initdb redis-server
+	cd e2e && IDEMGEN_TEST_ALL=1 go test ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m
+
+lint: .bin/golangci-lint
+	@for m in $(MODULES); do (cd $$m && go vet ./... && $(TOOLS) golangci-lint run ./... && go mod tidy -diff) || exit 1; done
+
+generate: .bin/sqlc
+	@for m in examples e2e; do (cd $$m && go generate ./...) || exit 1; done
+	@for p in $(SQLC_PROJECTS); do (cd $$p && $(TOOLS) sqlc generate) || exit 1; done
+
+check-generated: .bin/sqlc
+	@for p in $(SQLC_PROJECTS); do (cd $$p && $(TOOLS) sqlc diff) || exit 1; done
+	cd examples && go tool idemgen -check -sqlc quickstart/sqlc.yaml ./quickstart/...
+	cd examples && go tool idemgen -check -sqlc payments/sqlc.yaml ./payments/...
+	cd e2e && go tool idemgen -check ./...
+
+.bin/sqlc: PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
+.bin/golangci-lint: PACKAGE := github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+.bin/sqlc .bin/golangci-lint: internal/tools/go.mod
+	go -C internal/tools build -o "$(CURDIR)/$@" $(PACKAGE)
+	@touch $@

@@ -1,0 +1,28 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/idemgen/idemgen/internal/testserver"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
+
+func wantAll(t *testing.T, out string, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(out, want) {
+			t.Errorf("want %q in:\n%s", want, out)
+		}
+	}
+}
+
+func TestKilledPaymentIsChargedOnce(t *testing.T) {
+	var out strings.Builder
+	if err := run(&out, testserver.Postgres(t), (*demo).crash, (*demo).retry, (*demo).tally); err != nil {
+		t.Fatal(err)
+	}
+	wantAll(t, out.String(), "invoice INV-7: unknown", `201 Created (replayed) {"id":1,"charge_id":"ch_1"}`,
+		"provider: 1 (it was asked 2 times)", "record:      1", "Unresolved:              0")
+}
