@@ -1,0 +1,129 @@
+// Package bench_test times generated wrappers beside their alternatives. Run it
+// with make bench, on a quiet machine.
+package bench_test
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"text/tabwriter"
+	"time"
+
+	"github.com/idemgen/idemgen/e2e/shop"
+	"github.com/idemgen/idemgen/internal/testserver"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
+
+const (
+	rounds    = 9
+	roundTime = 500 * time.Millisecond
+)
+
+// A rival is one way to serve a request.
+type rival struct {
+	name string
+	do   func() error
+}
+
+// compare runs the rivals in turns, so that the machine's moods hit them alike.
+// It prints each one's median rate, and its median ratio to the first.
+func compare(b *testing.B, title string, callers int, rivals ...rival) {
+	rates := make([][]float64, len(rivals))
+	for round := -1; round < rounds; round++ { // the first only warms up
+		for turn := range rivals {
+			i := (turn + round + 1) % len(rivals)
+			if r := rate(b, callers, rivals[i].do); round >= 0 {
+				rates[i] = append(rates[i], r)
+			}
+		}
+	}
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(out, "\n%s, %d at once\tper second\tratio\trange\n", title, callers)
+	for i, r := range rivals {
+		ratios := make([]float64, rounds)
+		for round := range ratios {
+			ratios[round] = rates[i][round] / rates[0][round]
+		}
+		fmt.Fprintf(out, "  %s\t%.0f\t%.2f\t%.2f-%.2f\n", r.name, median(rates[i]), median(ratios), slices.Min(ratios), slices.Max(ratios))
+	}
+	check(b, out.Flush())
+}
+
+func rate(b *testing.B, callers int, do func() error) float64 {
+	var done atomic.Int64
+	var wg sync.WaitGroup
+	start := time.Now()
+	for range callers {
+		wg.Go(func() {
+			for time.Since(start) < roundTime {
+				if err := do(); err != nil {
+					b.Error(err)
+					return
+				}
+				done.Add(1)
+			}
+		})
+	}
+	wg.Wait()
+	if b.Failed() {
+		b.FailNow()
+	}
+	return float64(done.Load()) / time.Since(start).Seconds()
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+var signedIn = shop.WithTenant(context.Background(), "acme")
+
+const orderJSON = `{"product_id":"book","amount":1999}`
+
+// serve calls the handler directly, which leaves no HTTP cost to hide behind.
+func serve(h http.Handler, key, body string, wantReplay bool) error {
+	r := must(http.NewRequestWithContext(signedIn, http.MethodPost, "/orders", strings.NewReader(body)))
+	r.Header["Idempotency-Key"] = []string{key}
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, r)
+	if w.Code/100 != 2 || (w.Header().Get("Idempotent-Replayed") != "") != wantReplay {
+		return fmt.Errorf("got %d %v %.200s", w.Code, w.Header(), w.Body)
+	}
+	return nil
+}
+
+// first sends requests with new, random keys.
+func first(name string, h http.Handler) rival {
+	return rival{name, func() error { return serve(h, rand.Text(), orderJSON, false) }}
+}
+
+// replays sends requests whose keys h has already seen.
+func replays(b *testing.B, name string, h http.Handler) rival {
+	keys := make([]string, 1000)
+	for i := range keys {
+		keys[i] = rand.Text()
+		check(b, serve(h, keys[i], orderJSON, false))
+	}
+	var next atomic.Int64
+	return rival{name, func() error { return serve(h, keys[next.Add(1)%int64(len(keys))], orderJSON, true) }}
+}
