@@ -43,11 +43,22 @@ func (e Engine) Migrations() []Migration {
 	return all
 }
 
+// Check returns an error that names the fix, unless version is the latest.
+func (e Engine) Check(version int) error {
+	switch latest := len(e.Migrations()); {
+	case version > latest:
+		return fmt.Errorf("the schema is at version %d and this release knows only %d; upgrade idemgen", version, latest)
+	case version < latest:
+		return fmt.Errorf("the schema is at version %d and this release needs %d; run idemctl migrate", version, latest)
+	}
+	return nil
+}
+
 // Apply calls exec with the SQL of each migration after version, in order.
 func (e Engine) Apply(version int, exec func(sql string) error) error {
 	all := e.Migrations()
 	if version > len(all) {
-		return fmt.Errorf("the schema is at version %d and this release knows only %d; upgrade idemgen", version, len(all))
+		return e.Check(version)
 	}
 	for _, m := range all[version:] {
 		if err := exec(m.SQL); err != nil {

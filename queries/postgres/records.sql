@@ -54,6 +54,25 @@ INSERT INTO idempotency_records (
     sqlc.arg(scope), sqlc.arg(key), sqlc.arg(operation), sqlc.arg(state), sqlc.arg(label), sqlc.arg(request_hash), sqlc.arg(body), sqlc.arg(detail)
 );
 
+-- name: FinishClaim :execrows
+-- Finish for a transaction that has written its own claim. It is not an UPDATE,
+-- because finding the row would lock its neighbours under SERIALIZABLE.
+INSERT INTO idempotency_records AS r (
+    created_at, updated_at, expires_at, revision, owner, status,
+    scope, key, operation, state, label, request_hash, body, detail
+) VALUES (
+    CASE WHEN now() = sqlc.arg(began)::timestamptz THEN now() END,
+    clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision), sqlc.arg(owner), sqlc.arg(status),
+    sqlc.arg(scope), sqlc.arg(key), sqlc.arg(operation), sqlc.arg(state), sqlc.arg(label), sqlc.arg(request_hash), sqlc.arg(body), sqlc.arg(detail)
+)
+ON CONFLICT (scope, key) DO UPDATE SET
+    updated_at = excluded.updated_at, expires_at = excluded.expires_at, revision = excluded.revision, owner = excluded.owner,
+    status = excluded.status, state = excluded.state, body = excluded.body, detail = excluded.detail
+WHERE r.revision = sqlc.arg(claim);
+
+-- name: Began :one
+SELECT now()::timestamptz;
+
 -- name: DeleteRevision :exec
 -- Makes way for Finish. A rival's fresh record has another revision, and stays.
 DELETE FROM idempotency_records
@@ -106,6 +125,9 @@ SELECT pg_advisory_xact_lock(sqlc.arg(lock)::bigint);
 
 -- name: HasMigrations :one
 SELECT (to_regclass('idempotency_migrations') IS NOT NULL)::boolean;
+
+-- name: HasSchema :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = sqlc.arg(name)::text)::boolean;
 
 -- name: SchemaVersion :one
 SELECT coalesce(max(version), 0)::integer FROM idempotency_migrations;

@@ -3,6 +3,7 @@ package idempotent_test
 import (
 	"context"
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -81,7 +82,7 @@ func TestAuthorizerGuardsClaimReplayAndLookUp(t *testing.T) {
 	wantProblem(t, post(m.Handler(), "/", `{"amount":2}`, keyHeader, "k"), 403, "forbidden", "may not")
 	refusal = nil
 	wantBody(t, post(m.Handler(), "/", `{"amount":1}`, keyHeader, "k"), 200, `{"amount":1}`, false)
-	if want := (idempotent.Access{Operation: "create", ID: idempotent.ID{Scope: "acme", Key: "k"}, Request: order{Amount: 1}}); seen != want {
+	if want := (idempotent.Access{Operation: "create", ID: idempotent.ID{Scope: "acme", Key: "k"}, Scopes: []string{"acme"}, Request: order{Amount: 1}}); !reflect.DeepEqual(seen, want) {
 		t.Errorf("the authorizer saw %+v", seen)
 	}
 	refusal = &idempotent.Problem{Status: 404}

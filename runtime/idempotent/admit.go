@@ -11,18 +11,26 @@ import (
 const maxLabelLength = 255
 
 // admit does everything that can refuse a request without the store, and so
-// without using up its key. It fills in c's key, hash and label.
-func admit[R any](ctx context.Context, c *call, req *R) *Problem {
+// without using up its key. scopes is what identify returned. It fills in
+// c's ID, hash and label.
+func admit[R any](ctx context.Context, c *call, scopes []string, req *R) *Problem {
 	op := c.op
 	v := reflect.ValueOf(req).Elem()
 	if v = reflect.Indirect(v); !v.IsValid() {
 		return errRequestInvalid.saying(errors.New("the request is nil"))
 	}
+	fromRequest := func(s scopeSource) string {
+		text, _ := s.field(v) // a value that has no text counts as missing
+		return text
+	}
+	if p := c.setScope(scopes, fromRequest); p != nil {
+		return p
+	}
 	if p := c.takeKey(v); p != nil {
 		return p
 	}
 	if op.authorize != nil {
-		if p := op.permit(ctx, Access{Operation: op.name, ID: c.id, Request: *req}); p != nil {
+		if p := op.permit(ctx, Access{Operation: op.name, ID: c.id, Scopes: scopes, Request: *req}); p != nil {
 			return p
 		}
 	}
@@ -35,6 +43,7 @@ func admit[R any](ctx context.Context, c *call, req *R) *Problem {
 	if err := c.describe(v); err != nil {
 		return errRequestInvalid.saying(err)
 	}
+	c.admitted = true
 	return nil
 }
 
@@ -76,7 +85,8 @@ func (c *call) describe(request reflect.Value) (err error) {
 		c.label = printable(c.label[:min(len(c.label), maxLabelLength)])
 	}
 	if c.id.Key != "" {
-		c.hash, err = c.op.plan.Sum(request)
+		c.hash.secrets = c.op.hashSecrets
+		c.hash.plain, err = c.op.plan.Sum(request)
 	}
 	return err
 }

@@ -15,8 +15,11 @@ import (
 type call struct {
 	op    *operation
 	id    ID // the key is empty under nokey=run
-	hash  []byte
+	hash  requestHash
 	label string
+
+	admitted bool // nothing refused it before the claim
+	outrun   bool // its method ran, and another's record was stored
 
 	parent *call       // the call whose method made this one
 	held   *lease      // while a leased method runs
@@ -29,16 +32,15 @@ type call struct {
 type reply struct {
 	status   int
 	body     []byte
+	raw      bool // body is a Response's
 	isRef    bool // body is the ref= field, not yet the response
 	header   http.Header
 	problem  *Problem // if set, status and body are not
 	replayed bool
+	outcome  Outcome // if this is what the method itself answered
 }
 
-var (
-	errShuttingDown = errors.New("the wrapper is shut down")
-	errSelfBlock    = errors.New("a wrapped method was called inside a transaction on a store with one writer, and would wait for its own caller; call the unwrapped method with the same transaction")
-)
+var errShuttingDown = errors.New("the wrapper is shut down")
 
 func unavailable(cause error) reply { return reply{problem: errUnavailable.because(cause)} }
 
@@ -68,9 +70,10 @@ func (c *call) execute(ctx context.Context, attempt func(context.Context) reply)
 func (c *call) answer(v View) reply {
 	switch decide(v, c.hash, recovery{}) {
 	case actReplay:
-		r := c.op.replay(v.Record)
-		r.replayed = true
-		return r
+		return c.replay(v.Record)
+	case actUnreadable:
+		_, err := c.hash.matches(v.Record.Hash)
+		return unavailable(unreadable(err))
 	case actMismatch:
 		return reply{problem: errKeyReused}
 	case actHold:
@@ -80,21 +83,28 @@ func (c *call) answer(v View) reply {
 	}
 }
 
-// run calls the method. Once ctx is done, an error may be no more than a symptom
-// of that, so it is never final.
-func (c *call) run(ctx context.Context, method func(context.Context) product) (o outcome) {
-	if err := protect(func() { o = c.conclude(method(ctx)) }); err != nil {
-		return uncertain(err)
-	}
-	if ctx.Err() != nil && o.record.State == StateFailed {
-		return uncertain(fmt.Errorf("%w, and then the method failed: %s", context.Cause(ctx), o.cause.Error()))
-	}
-	return o
+// yield is the reply of a call whose method ran, but which lost the key to another.
+func (c *call) yield(v View) reply {
+	c.outrun = true
+	return c.answer(v)
 }
 
-// write returns the write that puts r over v, on this call's behalf.
-func (c *call) write(v View, r Record, ttl time.Duration) Write {
-	r.Operation, r.Hash, r.Label, r.Revision = c.op.name, c.hash, c.label, token()
+// run calls the method. Once ctx is done, an error may be no more than a symptom
+// of that, so it is never final.
+func (c *call) run(ctx context.Context, method func(context.Context) product) (e ending) {
+	if err := protect(func() { e = c.conclude(method(ctx)) }); err != nil {
+		return uncertain(err)
+	}
+	if ctx.Err() != nil && e.draft.state == StateFailed {
+		return uncertain(fmt.Errorf("%w, and then the method failed: %s", context.Cause(ctx), e.cause.Error()))
+	}
+	return e
+}
+
+// write returns the write that puts d over v, on this call's behalf.
+func (c *call) write(v View, d draft, ttl time.Duration) Write {
+	r := Record{Operation: c.op.name, Hash: c.hash.current(), Label: c.label, Revision: token()}
+	c.op.pack(c.id, &r, d)
 	if v.recorded() != StateAbsent {
 		r.CreatedAt = v.Record.CreatedAt
 	}

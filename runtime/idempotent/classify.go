@@ -3,6 +3,7 @@ package idempotent
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"runtime/debug"
 )
 
@@ -32,17 +33,26 @@ func (c *config) classify(err error) (*Problem, fate) {
 	if error(p) != err { //nolint:errorlint // only identity would repeat the text
 		answer.cause = err
 	}
-	switch {
-	case p.passing:
+	if p.passing {
 		return answer, fateUncertain
-	case finalStatus(answer.Status):
-		return answer, fateFinal
 	}
-	answer.passing = true
-	if refusalStatus(answer.Status) {
-		return answer, fateRetry
+	f := fateOf(answer.Status)
+	answer.passing = f != fateFinal
+	return answer, f
+}
+
+// fateOf says what an error status means.
+func fateOf(status int) fate {
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooEarly, http.StatusTooManyRequests:
+		return fateRetry
+	case http.StatusRequestTimeout:
+		return fateUncertain
 	}
-	return answer, fateUncertain
+	if status >= http.StatusInternalServerError {
+		return fateUncertain
+	}
+	return fateFinal
 }
 
 func (c *config) mapError(err error) *Problem {

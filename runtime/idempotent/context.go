@@ -6,43 +6,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 )
 
-type (
-	callKey struct{}
-	holdKey struct{}
-)
-
-// A hold marks the contexts that come from inside a transaction.
-type hold struct {
-	call   *call
-	parent *hold
-	ended  atomic.Bool
-}
-
-func holdFrom(ctx context.Context) *hold {
-	h, _ := ctx.Value(holdKey{}).(*hold)
-	return h
-}
-
-// inTransaction reports whether ctx comes from inside a transaction of c's own.
-func (c *call) inTransaction(ctx context.Context) bool {
-	h := holdFrom(ctx)
-	return h != nil && h.call == c
-}
-
-// wouldBlock reports whether a write under ctx would wait for a transaction
-// that is waiting for it.
-func (w *Wrapper) wouldBlock(ctx context.Context) bool {
-	store, ok := w.store.(singleWriter)
-	for h := holdFrom(ctx); ok && h != nil; h = h.parent {
-		if other, _ := h.call.op.store.(singleWriter); !h.ended.Load() && other != nil && other.SingleWriter() == store.SingleWriter() {
-			return true
-		}
-	}
-	return false
-}
+type callKey struct{}
 
 func callFrom(ctx context.Context) *call {
 	c, _ := ctx.Value(callKey{}).(*call)
@@ -88,11 +54,7 @@ func DownstreamKey(ctx context.Context, name string) string {
 		c.once.Do(func() { c.salt = rand.Text() })
 		key = c.salt
 	}
-	var framed []byte
-	for _, part := range []string{"idemgen downstream 1", c.id.Scope, key, c.op.name, string(c.hash), name} {
-		framed = fmt.Appendf(framed, "%d:%s", len(part), part)
-	}
-	u := sha256.Sum256(framed)
+	u := sha256.Sum256(frame("idemgen downstream 1", c.id.Scope, key, c.op.name, string(c.hash.plain), name))
 	u[6], u[8] = u[6]&0x0f|0x80, u[8]&0x3f|0x80 // version 8, RFC 9562 variant
 	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:16])
 }

@@ -1,7 +1,6 @@
 package idempotent
 
 import (
-	"bytes"
 	"time"
 )
 
@@ -52,6 +51,7 @@ const (
 	actInProgress
 	actMismatch
 	actHold
+	actUnreadable
 )
 
 // attempts reports whether the action starts by claiming the key.
@@ -64,9 +64,13 @@ type recovery struct {
 }
 
 // decide is the whole state machine.
-func decide(v View, hash []byte, policy recovery) action {
-	if v.recorded() != StateAbsent && !bytes.Equal(v.Record.Hash, hash) {
-		return actMismatch
+func decide(v View, hash requestHash, policy recovery) action {
+	if v.recorded() != StateAbsent {
+		if same, err := hash.matches(v.Record.Hash); err != nil {
+			return actUnreadable
+		} else if !same {
+			return actMismatch
+		}
 	}
 	switch v.State() {
 	case StateAbsent, StateRetryable:

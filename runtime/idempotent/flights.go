@@ -52,8 +52,8 @@ func (w *Wrapper) land(c *call) {
 	w.polls.wake(c.id)
 }
 
-// observe reads a key for a caller that does not mean to claim it.
-func (w *Wrapper) observe(ctx context.Context, id ID) (View, error) {
+// glance reads a key for a caller that does not mean to claim it.
+func (w *Wrapper) glance(ctx context.Context, id ID) (View, error) {
 	if w.flights.active(id) {
 		return View{Locked: true}, nil
 	}

@@ -1,14 +1,14 @@
 package idempotent
 
 import (
-	"encoding/json"
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 )
 
@@ -20,41 +20,58 @@ const (
 // Handler serves the method over HTTP, on any router that sets the request's
 // path values.
 func (m *Method[R, T]) Handler() http.Handler {
+	unservable := m.op.checkServable()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var req R
-		dst := reflect.ValueOf(&req)
-		if dst.Elem().Kind() == reflect.Pointer {
-			dst.Elem().Set(reflect.New(m.op.request))
-			dst = dst.Elem()
-		}
-		if id, p := m.op.read(w, r, dst); p != nil {
-			m.op.send(w, r, reply{problem: p})
-		} else {
-			m.op.send(w, r, m.serve(r.Context(), id, &req))
-		}
+		m.op.send(w, r, m.op.watch(r.Context(), func(ctx context.Context, c *call) reply {
+			if unservable != nil {
+				return reply{problem: errInternal.because(unservable)}
+			}
+			// The body comes last, so that a request refused for its scope or key is not read.
+			scopes, p := m.op.identify(ctx)
+			if p == nil && m.op.keyField == nil {
+				c.id.Key, p = headerKey(r.Header)
+			}
+			var req R
+			if p == nil {
+				p = m.read(w, r, &req)
+			}
+			if p != nil {
+				return reply{problem: p}
+			}
+			return m.serve(ctx, c, scopes, &req)
+		}))
 	})
 }
 
-// read identifies the caller and fills the struct that dst points to. The body
-// comes last, so that a request refused for its scope or key is not read.
-func (op *operation) read(w http.ResponseWriter, r *http.Request, dst reflect.Value) (id ID, p *Problem) {
-	if id.Scope, p = op.scope(r.Context()); p != nil {
-		(&call{op: op}).reportAnswer(r.Context(), p)
-		return id, p
-	}
-	if op.keyField == nil {
-		if id.Key, p = headerKey(r.Header); p != nil {
-			return id, p
+func (m *Method[R, T]) read(w http.ResponseWriter, r *http.Request, req *R) *Problem {
+	body, p := m.op.readBody(w, r)
+	switch {
+	case p != nil:
+		return p
+	case m.decode != nil:
+		again := *r
+		again.Body, body = io.NopCloser(bytes.NewReader(body)), nil
+		var err error
+		if *req, err = m.decode(&again); again.MultipartForm != nil {
+			_ = again.MultipartForm.RemoveAll() // the server cleans up only after r
 		}
+		if err != nil {
+			return m.op.refusal(err, errRequestInvalid.saying(err))
+		}
+	case len(body) > 0 && !isJSON(r.Header):
+		return errMediaType
 	}
-	body, p := op.readBody(w, r)
-	if p != nil {
-		return id, p
+	dst := reflect.ValueOf(req)
+	if v := dst.Elem(); v.Kind() == reflect.Pointer {
+		if v.IsNil() {
+			v.Set(reflect.New(m.op.request))
+		}
+		dst = v
 	}
-	if err := op.binder.Bind(dst, body, r); err != nil {
-		return id, errRequestInvalid.saying(err)
+	if err := m.op.binder.Bind(dst, body, r); err != nil {
+		return errRequestInvalid.saying(err)
 	}
-	return id, nil
+	return nil
 }
 
 func (op *operation) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *Problem) {
@@ -73,8 +90,9 @@ func (op *operation) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *
 		p.Detail = "The body could not be read to its end."
 		return nil, p
 	}
-	if len(body) > 0 && !isJSON(r.Header) {
-		return nil, errMediaType
+	if len(body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0 || r.MultipartForm != nil) {
+		// Going on would make every such request look like the same empty one.
+		return nil, errInternal.because(errors.New("outer middleware has read the request body and not put it back"))
 	}
 	return body, nil
 }
@@ -94,51 +112,4 @@ func isJSON(h http.Header) bool {
 	}
 	media, _, _ := mime.ParseMediaType(stated)
 	return media == jsonType || strings.HasSuffix(media, "+json")
-}
-
-func (op *operation) send(w http.ResponseWriter, r *http.Request, rep reply) {
-	h := w.Header()
-	if len(rep.body) > 0 {
-		h["Content-Type"] = []string{jsonType}
-	}
-	for name, values := range rep.header {
-		if name == "Set-Cookie" || name == "Vary" { // outer middleware has its own to keep
-			h[name] = append(h[name], values...)
-		} else {
-			h[name] = slices.Clone(values)
-		}
-	}
-	if rep.replayed {
-		h[replayedHeader] = []string{"true"}
-	}
-	if rep.problem != nil {
-		op.sendProblem(w, r, rep.problem)
-		return
-	}
-	w.WriteHeader(rep.status)
-	if len(rep.body) > 0 {
-		_, _ = w.Write(rep.body) // a client that has gone will retry
-	}
-}
-
-func (op *operation) sendProblem(w http.ResponseWriter, r *http.Request, p *Problem) {
-	inProgress := p.passing && p.Code == errInProgress.Code
-	if (inProgress || p.Status == http.StatusServiceUnavailable) && w.Header().Get("Retry-After") == "" {
-		w.Header().Set("Retry-After", "1")
-	}
-	sent := p.filled()
-	sent.cause = nil // so that a writer that prints the error gives nothing away
-	if inProgress {
-		sent.Status, sent.Title = op.progressStatus, ""
-	} else if p == errKeyReused {
-		sent.Status, sent.Title = op.mismatchStatus, ""
-	}
-	op.writeProblem(w, r, sent.filled())
-}
-
-func writeProblem(w http.ResponseWriter, _ *http.Request, p *Problem) {
-	body, _ := json.Marshal(p) // strings and an int
-	w.Header().Set("Content-Type", "application/problem+json")
-	w.WriteHeader(p.Status)
-	_, _ = w.Write(body)
 }

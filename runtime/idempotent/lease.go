@@ -3,7 +3,6 @@ package idempotent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 )
@@ -63,7 +62,7 @@ func (l *lease) renew(ctx context.Context, lose context.CancelCauseFunc) {
 }
 
 // end makes the attempt's last write. After it, steps can write nothing.
-func (l *lease) end(ctx context.Context, record func() Record, ttl time.Duration) (View, error) {
+func (l *lease) end(ctx context.Context, record func() draft, ttl time.Duration) (View, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.ended = true
@@ -73,7 +72,7 @@ func (l *lease) end(ctx context.Context, record func() Record, ttl time.Duration
 // replace writes record for as long as the stored one is this attempt's. The
 // record is a function because a refusal can reveal more finished steps.
 // l.mu must be held.
-func (l *lease) replace(ctx context.Context, record func() Record, ttl time.Duration) (View, error) {
+func (l *lease) replace(ctx context.Context, record func() draft, ttl time.Duration) (View, error) {
 	for range maxRaces {
 		current, ok, err := l.op.swap(ctx, l.next(record(), ttl))
 		if err == nil {
@@ -87,9 +86,9 @@ func (l *lease) replace(ctx context.Context, record func() Record, ttl time.Dura
 	return View{}, errors.New("the record keeps changing")
 }
 
-// next returns the write that puts r over the attempt's own record.
-func (l *lease) next(r Record, ttl time.Duration) Write {
-	w := l.write(View{}, r, ttl)
+// next returns the write that puts d over the attempt's own record.
+func (l *lease) next(d draft, ttl time.Duration) Write {
+	w := l.write(View{}, d, ttl)
 	w.Expect, w.Record.Owner, w.Record.CreatedAt = l.stored.Revision, l.owner, l.stored.CreatedAt
 	return w
 }
@@ -108,9 +107,9 @@ func (l *lease) follow(current View) error {
 
 // learn adds r's finished steps to the attempt's.
 func (l *lease) learn(r *Record) error {
-	d, err := decodeJSON[detail](r.Detail)
+	d, err := l.op.unpack(l.id, r)
 	if err != nil {
-		return fmt.Errorf("the stored steps are damaged: %w", err)
+		return err
 	}
 	for name, s := range d.Steps {
 		l.remember(name, s)

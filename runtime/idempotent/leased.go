@@ -44,12 +44,12 @@ func (c *call) leased(ctx context.Context, method leasedMethod, reconcile reconc
 
 // unfinished returns a record with no answer yet. It carries the status and
 // retention that Settle will need.
-func (c *call) unfinished(state State, owner int64, steps map[string]step) Record {
-	d := detail{Steps: steps}
+func (c *call) unfinished(state State, owner int64, steps map[string]step) draft {
+	d := detail{private: private{Steps: steps}}
 	if c.op.ttl != defaultTTL {
 		d.TTL = c.op.ttl
 	}
-	return Record{State: state, Owner: owner, Status: c.op.status, Detail: d.encode()}
+	return draft{state: state, owner: owner, status: c.op.status, detail: d}
 }
 
 // claim takes the key over from view. If that is no longer current, it returns
@@ -88,64 +88,64 @@ func (l *lease) attempt(ctx context.Context, method leasedMethod, reconcile reco
 	methodCtx, stop := l.keep(ctx)
 	defer stop()
 
-	var o outcome
+	var e ending
 	if reconcile != nil {
-		o = l.reconcile(methodCtx, reconcile)
+		e = l.reconcile(methodCtx, reconcile)
 	}
 	if reconcile == nil || !l.inDoubt {
-		o = l.run(methodCtx, method)
-		if o.fate == fateUncertain && l.op.policy == (recovery{}) {
-			o.reply = reply{problem: errOutcomeUnknown.because(o.cause)}
+		e = l.run(methodCtx, method)
+		if e.fate == fateUncertain && l.op.policy == (recovery{}) {
+			e.reply = reply{problem: errOutcomeUnknown.because(e.cause)}
 		}
 	}
-	return l.finish(ctx, o)
+	return l.finish(ctx, e)
 }
 
 // reconcile asks what became of the last attempt. It clears inDoubt if the
-// method should run, and otherwise returns the outcome.
-func (l *lease) reconcile(ctx context.Context, reconcile reconciler) outcome {
+// method should run, and otherwise returns the ending.
+func (l *lease) reconcile(ctx context.Context, reconcile reconciler) ending {
 	var verdict Verdict
-	o := l.run(ctx, func(ctx context.Context) (p product) {
+	e := l.run(ctx, func(ctx context.Context) (p product) {
 		if p, verdict = reconcile(ctx); verdict != Done {
 			return product{err: p.err}
 		}
 		return p
 	})
 	switch {
-	case verdict == Done && o.fate == fateFinal:
-		return o
-	case o.cause != nil:
-		return outcome{reply: unavailable(fmt.Errorf("reconciling: %w", o.cause))}
+	case verdict == Done && e.fate == fateFinal:
+		return e
+	case e.cause != nil:
+		return ending{reply: unavailable(fmt.Errorf("reconciling: %w", e.cause))}
 	case verdict != NotDone:
-		return outcome{reply: reply{problem: errOutcomeUnknown.because(errors.New("reconciling could not tell"))}}
+		return ending{reply: reply{problem: errOutcomeUnknown.because(errors.New("reconciling could not tell"))}}
 	case ctx.Err() != nil:
-		return outcome{reply: unavailable(fmt.Errorf("reconciling: %w", context.Cause(ctx)))}
+		return ending{reply: unavailable(fmt.Errorf("reconciling: %w", context.Cause(ctx)))}
 	}
 	l.inDoubt, l.header = false, nil
-	return outcome{}
+	return ending{}
 }
 
-// finish stores o, and returns what the caller may be told.
-func (l *lease) finish(ctx context.Context, o outcome) reply {
+// finish stores e, and returns what the caller may be told.
+func (l *lease) finish(ctx context.Context, e ending) reply {
 	save := func(ctx context.Context) (View, error) {
-		if o.fate == fateFinal {
-			return l.end(ctx, func() Record { return o.record }, l.op.ttl)
+		if e.fate == fateFinal {
+			return l.end(ctx, func() draft { return e.draft }, l.op.ttl)
 		}
-		return l.release(ctx, o.fate == fateUncertain, l.op.ttl)
+		return l.release(ctx, e.fate == fateUncertain, l.op.ttl)
 	}
 	current, err := save(ctx)
 	switch {
 	case errors.Is(err, errLeaseLost):
-		l.report(ctx, slog.LevelError, "idempotent: the method returned after its record was taken over or settled, so its outcome was dropped", o.cause)
+		l.report(ctx, slog.LevelError, "idempotent: the method returned after its record was taken over or settled, so its outcome was dropped", e.cause)
 		if current.Vacant() {
 			return reply{problem: errOutcomeUnknown}
 		}
-		return l.answer(current)
+		return l.yield(current)
 	case err != nil:
 		l.report(ctx, slog.LevelError, "idempotent: the outcome could not be stored yet; the key stays held", err)
 		l.persistLater(ctx, func(ctx context.Context) error { return unlessLost(save(ctx)) })
 	}
-	return o.reply
+	return e.reply
 }
 
 // release ends the lease with no answer. A clean stop does not clear up the
@@ -155,7 +155,7 @@ func (l *lease) release(ctx context.Context, inDoubt bool, ttl time.Duration) (V
 	if inDoubt || l.inDoubt {
 		state, ttl = StateUnknown, 0
 	}
-	return l.end(ctx, func() Record { return l.unfinished(state, l.owner, l.steps) }, ttl)
+	return l.end(ctx, func() draft { return l.unfinished(state, l.owner, l.steps) }, ttl)
 }
 
 // withdraw undoes a claim under which nothing ran.

@@ -9,7 +9,7 @@ import (
 )
 
 const settleAdvice = "idempotent: the outcome is unknown, and retries are refused until it is settled: " +
-	"find the record with the generated ListUnresolved query, check whether its effect happened, and call idempotent.Settle"
+	"find the record with 'idemctl list', check whether its effect happened, and run 'idemctl settle' or call idempotent.Settle"
 
 func (c *config) log() *slog.Logger {
 	if c.logger != nil {
@@ -18,16 +18,18 @@ func (c *config) log() *slog.Logger {
 	return slog.Default()
 }
 
-// report logs a fault in the call. Keys can be secrets, so the line carries
-// only a digest.
+// KeyDigest returns what log lines and spans show in place of a key, which can
+// be a secret: the first 12 hexadecimal digits of its SHA-256.
+func KeyDigest(key string) string {
+	digest := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(digest[:6])
+}
+
+// report logs a fault in the call.
 func (c *call) report(ctx context.Context, level slog.Level, message string, err error) {
 	attrs := []slog.Attr{slog.String("operation", c.op.name)}
 	if c.id.Key != "" {
-		digest := sha256.Sum256([]byte(c.id.Key))
-		attrs = append(attrs, slog.String("key_digest", hex.EncodeToString(digest[:6])))
-	}
-	if c.label != "" {
-		attrs = append(attrs, slog.String("label", c.label))
+		attrs = append(attrs, slog.String("key_digest", KeyDigest(c.id.Key)))
 	}
 	if err != nil {
 		attrs = append(attrs, slog.String("error", err.Error()))

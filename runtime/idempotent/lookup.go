@@ -10,7 +10,8 @@ type Status[T any] struct {
 	// State is [StateRetryable] only if some steps are finished. A key whose
 	// attempt had no effect at all is [StateAbsent].
 	State State
-	// Value is the result, if State is [StateCompleted] and Err is nil.
+	// Value is the result, if State is [StateCompleted] and Err is nil. A failed
+	// [Response] is here too.
 	Value T
 	// Err is what a retry would return if State is [StateFailed], or
 	// [ErrResponseNotStored] for a completed call whose result was not kept.
@@ -24,9 +25,15 @@ type Status[T any] struct {
 
 // Lookup reads a key's status under the caller's scope and the authorizer. It
 // neither claims the key nor disturbs a running call. A key that another
-// operation has used gives [ErrKeyReused].
-func (m *Method[R, T]) Lookup(ctx context.Context, key string) (Status[T], error) {
-	status, r, p := m.lookup(ctx, key)
+// operation has used gives [ErrKeyReused]. fieldScopes are the values of the
+// scopes that a call reads from its request, in order.
+func (m *Method[R, T]) Lookup(ctx context.Context, key string, fieldScopes ...string) (Status[T], error) {
+	status, r, p := m.lookup(ctx, key, func(scopeSource) (value string) {
+		if len(fieldScopes) > 0 {
+			value, fieldScopes = fieldScopes[0], fieldScopes[1:]
+		}
+		return value
+	})
 	if p != nil {
 		return status, p.filled()
 	}
@@ -34,14 +41,14 @@ func (m *Method[R, T]) Lookup(ctx context.Context, key string) (Status[T], error
 		status.Err = r.problem.filled()
 		return status, nil
 	}
-	status.Value, status.Err = m.decode(r.body)
+	status.Value, status.Err = decode[T](r)
 	return status, nil
 }
 
-func (m *Method[R, T]) lookup(ctx context.Context, key string) (s Status[T], stored reply, p *Problem) {
+func (m *Method[R, T]) lookup(ctx context.Context, key string, given func(scopeSource) string) (s Status[T], stored reply, p *Problem) {
 	c := &call{op: m.op, id: ID{Key: key}}
 	defer func() { c.reportAnswer(ctx, p) }()
-	view, p := c.inspect(ctx)
+	view, p := c.inspect(ctx, given)
 	if p != nil {
 		return s, stored, p
 	}
@@ -51,12 +58,12 @@ func (m *Method[R, T]) lookup(ctx context.Context, key string) (s Status[T], sto
 	}
 	switch s.State {
 	case StateRetryable:
-		if d, err := decodeJSON[detail](view.Record.Detail); err == nil && len(d.Steps) == 0 {
+		if d, err := m.op.unpack(c.id, view.Record); err == nil && len(d.Steps) == 0 {
 			return Status[T]{State: StateAbsent}, stored, nil
 		}
 		s.ExpiresAt = view.Record.ExpiresAt
 	case StateCompleted, StateFailed:
-		if stored = m.expand(ctx, m.op.replay(view.Record)); stored.problem != nil && stored.problem.passing {
+		if stored = m.expand(ctx, c.replay(view.Record)); stored.problem != nil && stored.problem.passing {
 			return Status[T]{}, reply{}, stored.problem
 		}
 		s.ExpiresAt = view.Record.ExpiresAt
@@ -66,19 +73,23 @@ func (m *Method[R, T]) lookup(ctx context.Context, key string) (s Status[T], sto
 }
 
 // inspect returns the view of c's key, if the caller may see it.
-func (c *call) inspect(ctx context.Context) (view View, p *Problem) {
-	if c.id.Scope, p = c.op.scope(ctx); p != nil {
+func (c *call) inspect(ctx context.Context, given func(scopeSource) string) (view View, p *Problem) {
+	scopes, p := c.op.identify(ctx)
+	if p != nil {
+		return view, p
+	}
+	if p = c.setScope(scopes, given); p != nil {
 		return view, p
 	}
 	if p = c.op.needKey(c.id.Key); p != nil {
 		return view, p
 	}
 	if c.op.authorize != nil {
-		if p = c.op.permit(ctx, Access{Operation: c.op.name, ID: c.id}); p != nil {
+		if p = c.op.permit(ctx, Access{Operation: c.op.name, ID: c.id, Scopes: scopes}); p != nil {
 			return view, p
 		}
 	}
-	view, err := c.op.observe(ctx, c.id)
+	view, err := c.op.glance(ctx, c.id)
 	if err != nil {
 		return view, errUnavailable.because(err)
 	}

@@ -18,6 +18,7 @@ import (
 // A Method is one protected method. Generated code calls it.
 type Method[R, T any] struct {
 	op      *operation
+	decode  func(*http.Request) (R, error)
 	rebuild *Rebuilder[T]
 	attempt func(context.Context, *call, R) reply
 }
@@ -26,7 +27,7 @@ type Method[R, T any] struct {
 type operation struct {
 	*Wrapper
 	name, keyspace     string
-	scopes             []Scope
+	scopes             []scopeSource
 	status             int
 	ttl, timeout, wait time.Duration
 	leaseFor           time.Duration
@@ -70,7 +71,6 @@ func newMethod[R, T any](w *Wrapper, d Operation[R, T]) *Method[R, T] {
 		Wrapper:  w,
 		name:     d.Name,
 		keyspace: d.Keyspace,
-		scopes:   d.Scopes,
 		status:   cmp.Or(d.Status, defaultStatus[T]()),
 		ttl:      cmp.Or(d.TTL, defaultTTL),
 		timeout:  cmp.Or(d.Timeout, defaultTimeout),
@@ -87,26 +87,35 @@ func newMethod[R, T any](w *Wrapper, d Operation[R, T]) *Method[R, T] {
 		op.leaseFor += op.timeout
 	}
 	spec := reqhash.Spec{Names: []string{d.Name}, Fields: d.Hash, None: d.HashNone}
-	faults := []error{op.inspect(spec, d.KeyField, d.Label)}
+	faults := []error{op.inspect(spec, d.Scopes, d.KeyField, d.Label)}
+	if d.Routed {
+		faults = append(faults, op.checkServable())
+	}
 	if d.Rebuild != nil {
 		faults = append(faults, d.Rebuild.fault)
 	}
 	if err := errors.Join(faults...); err != nil {
 		w.faults = append(w.faults, fmt.Errorf("%s: %w", d.Name, err))
 	}
-	return &Method[R, T]{op: op, rebuild: d.Rebuild}
+	return &Method[R, T]{op: op, decode: d.Decode, rebuild: d.Rebuild}
 }
 
 // inspect works out, once, everything that depends on the request's type.
-func (op *operation) inspect(spec reqhash.Spec, keyField, label string) (err error) {
-	for _, s := range op.scopes {
-		if s.Value == nil {
-			return fmt.Errorf("the function for scope %q is nil", s.Name)
-		}
-		spec.Names = append(spec.Names, s.Name)
-	}
+func (op *operation) inspect(spec reqhash.Spec, scopes []Scope, keyField, label string) (err error) {
 	if op.request.Kind() != reflect.Struct {
 		return fmt.Errorf("the request is a %s, not a struct", op.request)
+	}
+	for _, s := range scopes {
+		source := scopeSource{Scope: s}
+		if s.Field != "" {
+			source.field, err = fields.TextOf(op.request, s.Field)
+		} else if s.Value == nil {
+			err = fmt.Errorf("the function for scope %q is nil", s.Name)
+		}
+		if err != nil {
+			return err
+		}
+		op.scopes, spec.Names = append(op.scopes, source), append(spec.Names, s.Name)
 	}
 	if op.plan, err = reqhash.New(op.request, spec); err != nil {
 		return err
@@ -129,58 +138,8 @@ func (op *operation) inspect(spec reqhash.Spec, keyField, label string) (err err
 }
 
 func defaultStatus[T any]() int {
-	if hasResult[T]() {
-		return http.StatusOK
+	if reflect.TypeFor[T]() == reflect.TypeFor[NoResult]() {
+		return http.StatusNoContent
 	}
-	return http.StatusNoContent
-}
-
-func hasResult[T any]() bool { return reflect.TypeFor[T]() != reflect.TypeFor[NoResult]() }
-
-// A Result is the answer to a direct call.
-type Result[T any] struct {
-	// Value is decoded from the stored JSON even the first time, so that every
-	// caller sees the same.
-	Value T
-	// Replayed reports that the answer, be it a value or a final error, was
-	// stored by an earlier call.
-	Replayed bool
-}
-
-// Call runs the method, or replays its outcome, without HTTP. With keyfield=,
-// key is ignored. Once the method has started, cancelling ctx does not stop it.
-// Any error is a [*Problem].
-func (m *Method[R, T]) Call(ctx context.Context, key string, req R) (Result[T], error) {
-	scope, p := m.op.scope(ctx)
-	if p != nil {
-		return Result[T]{}, p.filled()
-	}
-	r := m.serve(ctx, ID{scope, key}, &req)
-	result := Result[T]{Replayed: r.replayed}
-	if r.problem != nil {
-		return result, r.problem.filled()
-	}
-	var err error
-	result.Value, err = m.decode(r.body)
-	return result, err
-}
-
-func (m *Method[R, T]) decode(body []byte) (T, error) {
-	value, err := decodeJSON[T](body)
-	if err != nil {
-		return value, errResponseNotStored.because(fmt.Errorf("the stored result does not decode: %w", err))
-	}
-	return value, nil
-}
-
-// serve is where HTTP and direct calls meet.
-func (m *Method[R, T]) serve(ctx context.Context, id ID, req *R) reply {
-	c := &call{op: m.op, id: id}
-	if p := admit(ctx, c, req); p != nil {
-		c.reportAnswer(ctx, p)
-		return reply{problem: p}
-	}
-	r := m.expand(ctx, c.execute(ctx, func(ctx context.Context) reply { return m.attempt(ctx, c, *req) }))
-	c.reportAnswer(ctx, r.problem)
-	return r
+	return http.StatusOK
 }

@@ -3,6 +3,7 @@ package idempotent
 import (
 	"context"
 	"database/sql"
+	"net/http"
 	"time"
 )
 
@@ -34,15 +35,19 @@ type Operation[R, T any] struct {
 	NoKeyRun  bool               // nokey=run
 	Rerun     bool               // unknown=rerun
 
+	Routed bool // route= is given
+
+	Decode    func(*http.Request) (R, error)               // decode=
 	Reconcile func(context.Context, R) (T, Verdict, error) // reconcile=
 	Rebuild   *Rebuilder[T]                                // rebuild= and ref=
 }
 
-// A Scope is one name of a scope= option, with the function that finds its
-// value for a caller.
+// A Scope is one name of a scope= option, with either the function that finds
+// its value for a caller or the request field that holds it.
 type Scope struct {
 	Name  string
 	Value func(context.Context) (string, error)
+	Field string
 }
 
 // NoRequest is the request type of a method that takes none.

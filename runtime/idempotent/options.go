@@ -7,12 +7,19 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/seal"
 )
 
 // An Option configures a generated wrapper. A bad value fails its constructor.
 type Option func(*config) error
 
 type config struct {
+	store          Store
+	observer       Observer
+	txContext      any // a txContextFunc of the store's type
+	sealKeys       seal.Keys
+	hashSecrets    []hashSecret
 	authorize      func(context.Context, Access) error
 	validateKey    func(string) error
 	sentinels      []*Problem
@@ -31,8 +38,9 @@ type config struct {
 
 const defaultLease = 15 * time.Second
 
-func defaults() config {
+func defaults(store Store) config {
 	return config{
+		store:          store,
 		writeProblem:   writeProblem,
 		mismatchStatus: errKeyReused.Status,
 		progressStatus: errInProgress.Status,
@@ -47,6 +55,7 @@ func defaults() config {
 type Access struct {
 	Operation string // the op= name
 	ID        ID
+	Scopes    []string // the values that make up ID.Scope, in the annotation's order
 	// Request is the method's request value, or nil for a look-up.
 	Request any
 }

@@ -59,7 +59,7 @@ var (
 
 func own(status int, code, detail string) *Problem {
 	p := (&Problem{Status: status, Code: code, Detail: detail}).filled()
-	p.passing = !finalStatus(status) || status == http.StatusConflict
+	p.passing = fateOf(status) != fateFinal || status == http.StatusConflict
 	return p
 }
 
@@ -124,27 +124,13 @@ func (p *Problem) saying(cause error) *Problem {
 	return c
 }
 
-func finalStatus(status int) bool {
-	return status < 500 && status != http.StatusRequestTimeout && !refusalStatus(status)
-}
-
-// refusalStatus reports whether status means that the request was not acted on
-// and may succeed later as it is.
-func refusalStatus(status int) bool {
-	switch status {
-	case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooEarly, http.StatusTooManyRequests:
-		return true
-	}
-	return false
-}
-
 // IsFinal reports whether the same request would get the same error again, so
 // that a consumer should stop redelivering it. [ErrOutcomeUnknown] is not
 // final: it changes once the record is settled.
 func IsFinal(err error) bool {
 	c, _ := errors.AsType[classified](err)
 	p, ok := c.(*Problem)
-	return ok && p != nil && !p.passing && finalStatus(p.filled().Status)
+	return ok && p != nil && !p.passing && fateOf(p.filled().Status) == fateFinal
 }
 
 // Retryable marks err as having happened before the method had any effect,

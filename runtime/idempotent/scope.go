@@ -2,9 +2,13 @@ package idempotent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
 // maxScopeLength keeps scope and key within what an index entry can hold.
@@ -35,22 +39,55 @@ func EncodeScope(keyspace string, values ...string) string {
 	return scope
 }
 
-// scope returns the caller's encoded scope.
-func (op *operation) scope(ctx context.Context) (string, *Problem) {
-	values := make([]string, 0, 4)
-	for _, s := range op.scopes {
-		v, err := s.Value(ctx)
-		if err != nil {
-			return "", op.refusal(err, errScopeMissing.because(err))
+// A scopeSource is a [Scope] that is ready to use.
+type scopeSource struct {
+	Scope
+	field fields.Text // if it is read from the request
+}
+
+// identify returns the values of the scopes that come from the context. Those
+// that come from the request are left empty.
+func (op *operation) identify(ctx context.Context) ([]string, *Problem) {
+	values := make([]string, len(op.scopes))
+	for i, s := range op.scopes {
+		if s.field != nil {
+			continue
 		}
-		if v == "" {
-			return "", errScopeMissing.because(fmt.Errorf("scope %s is empty", s.Name))
+		var err error
+		if values[i], err = s.Value(ctx); err != nil {
+			return nil, op.refusal(err, errScopeMissing.because(err))
 		}
-		values = append(values, v)
+		if values[i] == "" {
+			return nil, errScopeMissing.because(fmt.Errorf("scope %s is empty", s.Name))
+		}
 	}
-	scope := EncodeScope(op.keyspace, values...)
-	if len(scope) > maxScopeLength {
-		return "", errScopeMissing.saying(fmt.Errorf("the caller's scope has %d bytes, and the limit is %d", len(scope), maxScopeLength))
+	return values, nil
+}
+
+// setScope completes values with given, for the scopes that the caller names
+// itself, and encodes them.
+func (c *call) setScope(values []string, given func(scopeSource) string) *Problem {
+	for i, s := range c.op.scopes {
+		if s.field == nil {
+			continue
+		}
+		if values[i] = given(s); values[i] == "" {
+			// Unlike a missing sign-in, no retry of this request will mend it.
+			return errRequestInvalid.saying(fmt.Errorf("the request gives no value for scope %s", s.Name))
+		}
 	}
-	return scope, nil
+	if c.id.Scope = EncodeScope(c.op.keyspace, values...); len(c.id.Scope) > maxScopeLength {
+		return errScopeMissing.saying(fmt.Errorf("the caller's scope has %d bytes, and the limit is %d", len(c.id.Scope), maxScopeLength))
+	}
+	return nil
+}
+
+var errOpenScope = errors.New("a scope is read from the request, so any HTTP client could name another's; pass WithAuthorizer to check it")
+
+// checkServable refuses to serve over HTTP what would trust the client's word.
+func (op *operation) checkServable() error {
+	if op.authorize == nil && slices.ContainsFunc(op.scopes, func(s scopeSource) bool { return s.field != nil }) {
+		return errOpenScope
+	}
+	return nil
 }

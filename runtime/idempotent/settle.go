@@ -3,7 +3,6 @@ package idempotent
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -14,7 +13,7 @@ import (
 var ErrNotUnknown = errors.New("only a record whose outcome is unknown can be settled")
 
 // A Settlement is what really became of a call whose outcome was unknown. T is
-// the method's result type, [NoResult], or [json.RawMessage].
+// the method's result type, [NoResult], or encoding/json's RawMessage.
 type Settlement[T any] struct {
 	// State is [StateCompleted] to replay Value, [StateFailed] to replay Problem,
 	// or [StateRetryable] to let the same request run again. That keeps finished
@@ -22,58 +21,78 @@ type Settlement[T any] struct {
 	State   State
 	Value   T
 	Problem *Problem // with a final 4xx status
-	Reason  string   // required; kept in the record
+	Reason  string   // required; kept in the record, in clear
+	// DryRun makes every check, and changes nothing.
+	DryRun bool
 }
 
-// Settle ends the doubt about a record, given by the scope and key that the
-// generated ListUnresolved query returns. It is for operators: it asks no
-// authorizer. Once it has returned, the first attempt can store nothing.
-func Settle[T any](ctx context.Context, store Store, id ID, s Settlement[T]) error {
-	view, err := store.Get(ctx, id)
+// Settle ends the doubt about a record. It is for operators: it asks no
+// authorizer. Once it has returned, the first attempt can store nothing. To store
+// an answer in a sealed record, pass the wrapper's [WithSealing].
+func Settle[T any](ctx context.Context, store Store, id ID, s Settlement[T], opts ...Option) error {
+	w := NewWrapper(store, opts...)
+	defer w.close()
+	err := errors.Join(w.faults...)
+	if err == nil {
+		err = s.apply(ctx, w, id)
+	}
 	if err != nil {
 		return fmt.Errorf("idempotent: settle: %w", err)
 	}
-	for range maxRaces {
-		if state := view.State(); state != StateUnknown {
-			return fmt.Errorf("idempotent: settle: the key is %s: %w", state, ErrNotUnknown)
-		}
-		w, err := s.write(id, view.Record)
-		if err != nil {
-			return fmt.Errorf("idempotent: settle: %w", err)
-		}
-		var ok bool
-		if view, ok, err = store.Swap(ctx, w); err != nil {
-			return fmt.Errorf("idempotent: settle: %w", err)
-		}
-		if ok || view.revision() == w.Record.Revision {
-			return nil
-		}
-	}
-	return errors.New("idempotent: settle: the record keeps changing")
+	return nil
 }
 
-func (s Settlement[T]) write(id ID, old *Record) (Write, error) {
-	was, err := decodeJSON[detail](old.Detail)
+func (s Settlement[T]) apply(ctx context.Context, w *Wrapper, id ID) error {
+	view, err := w.store.Get(ctx, id)
 	if err != nil {
-		return Write{}, fmt.Errorf("the stored record is damaged: %w", err)
+		return err
 	}
-	r, d := *old, detail{Reason: s.Reason}
-	r.State, r.Revision, r.Owner = s.State, token(), token()
+	for range maxRaces {
+		if state := view.State(); state != StateUnknown {
+			return fmt.Errorf("the key is %s: %w", state, ErrNotUnknown)
+		}
+		write, err := s.write(&w.config, id, view.Record)
+		if err != nil || s.DryRun {
+			return err
+		}
+		var ok bool
+		if view, ok, err = w.swap(ctx, write); ok || err != nil {
+			return err
+		}
+	}
+	return errors.New("the record keeps changing")
+}
+
+func (s Settlement[T]) write(c *config, id ID, old *Record) (Write, error) {
+	d, err := peek(old)
+	ttl := cmp.Or(d.TTL, defaultTTL)
+	if err == nil && s.State != StateRetryable {
+		// Opening shows that the keys are the ones that the service will open with.
+		if _, err = c.unpack(id, old); err == nil {
+			d, err = s.answer(old.Status)
+		}
+	}
+	if s.Reason == "" {
+		err = errors.Join(err, errors.New("a reason is required"))
+	}
+	d.state, d.owner, d.Reason = s.State, token(), s.Reason
+	r := *old
+	r.Revision = token()
+	c.pack(id, &r, d)
+	return Write{ID: id, Expect: old.Revision, Record: r, TTL: ttl}, err
+}
+
+func (s Settlement[T]) answer(status int) (draft, error) {
 	switch {
-	case s.Reason == "":
-		err = errors.New("a reason is required")
-	case s.State == StateRetryable:
-		d.Steps = was.Steps
 	case s.State == StateFailed && !IsFinal(s.Problem):
-		err = errors.New("a failure needs a Problem with a final 4xx status")
+		return draft{}, errors.New("a failure needs a Problem with a final 4xx status")
 	case s.State == StateFailed:
-		failed := failedRecord(s.Problem, d)
-		r.Status, r.Body = failed.Status, failed.Body
+		return failed(s.Problem), nil
 	case s.State != StateCompleted:
-		err = fmt.Errorf("the state must be completed, failed or retryable, not %q", s.State)
-	case hasResult[T]() && r.Status != http.StatusNoContent:
-		r.Body, err = json.Marshal(&s.Value)
+		return draft{}, fmt.Errorf("the state must be completed, failed or retryable, not %q", s.State)
+	case status == http.StatusNoContent:
+		return draft{status: status}, nil
 	}
-	r.Detail = d.encode()
-	return Write{ID: id, Expect: old.Revision, Record: r, TTL: cmp.Or(was.TTL, defaultTTL)}, err
+	p := encode(&s.Value)
+	return draft{status: cmp.Or(p.rawStatus, status), body: p.body, detail: detail{Raw: p.rawStatus != 0}}, p.encodeErr
 }

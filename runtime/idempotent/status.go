@@ -3,7 +3,6 @@ package idempotent
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"time"
 )
@@ -21,7 +20,8 @@ type statusBody struct {
 
 // StatusHandler serves [Method.Lookup] over HTTP, for clients that poll. It takes
 // the key from the path value "key", the query parameter "key" or the
-// Idempotency-Key header, and answers 200 whatever the key's state.
+// Idempotency-Key header, and answers 200 whatever the key's state. A scope that
+// calls read from the request is likewise a path value or query parameter.
 func (m *Method[R, T]) StatusHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
@@ -34,7 +34,12 @@ func (m *Method[R, T]) status(r *http.Request) reply {
 	if p != nil {
 		return reply{problem: p}
 	}
-	s, stored, p := m.lookup(r.Context(), cmp.Or(r.PathValue("key"), r.URL.Query().Get("key"), key))
+	if err := m.op.checkServable(); err != nil {
+		(&call{op: m.op}).reportAnswer(r.Context(), errInternal.because(err))
+		return reply{problem: errInternal}
+	}
+	param := func(name string) string { return cmp.Or(r.PathValue(name), r.URL.Query().Get(name)) }
+	s, stored, p := m.lookup(r.Context(), cmp.Or(param("key"), key), func(s scopeSource) string { return param(s.Name) })
 	if p != nil {
 		return reply{problem: p}
 	}
@@ -42,10 +47,10 @@ func (m *Method[R, T]) status(r *http.Request) reply {
 	if b.Problem != nil {
 		b.Status = b.Problem.Status
 	}
-	body, err := json.Marshal(b)
-	if err != nil {
-		return reply{problem: errInternal.because(fmt.Errorf("the stored record is damaged: %w", err))}
+	if !json.Valid(b.Response) { // a plain handler's need not be
+		b.Response = nil
 	}
+	body, _ := json.Marshal(b)
 	rep := reply{status: http.StatusOK, body: body}
 	if s.State == StateProcessing {
 		rep.header = http.Header{"Retry-After": {"1"}}

@@ -30,9 +30,9 @@ const (
 type Record struct {
 	State     State
 	Operation string
-	Hash      []byte
-	Revision  int64 // random and never zero; new with each write
-	Owner     int64 // random; new with each attempt
+	Hash      []byte // its first byte is the version of the record's format
+	Revision  int64  // random and never zero; new with each write
+	Owner     int64  // random; new with each attempt
 	Label     string
 	Status    int
 	Body      []byte
@@ -95,8 +95,8 @@ type TxStore[TX any] interface {
 	// that cannot stop a method from committing writes claim in the transaction.
 	Claim(ctx context.Context, claim Write, o TxOptions) (Tx[TX], View, error)
 
-	// Begin returns a transaction that holds no key.
-	Begin(ctx context.Context, o TxOptions) (Tx[TX], error)
+	// Begin returns a transaction that holds no key, for a call in scope.
+	Begin(ctx context.Context, scope string, o TxOptions) (Tx[TX], error)
 }
 
 // A Tx is a store's open transaction. Exactly one call of Commit or Rollback

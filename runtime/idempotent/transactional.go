@@ -24,24 +24,46 @@ func transact[TX any](ctx context.Context, c *call, store TxStore[TX], o TxOptio
 		return c.answer(view)
 	}
 	t := &transaction[TX]{call: c, tx: tx}
-	defer t.abandon(ctx)
+	defer t.close(ctx)
 	if decide(view, c.hash, recovery{}) != actRun || !c.op.flights.start(c, claim.TTL) {
 		return c.answer(view)
 	}
 	defer c.op.land(c)
+	return t.finish(ctx, t.run(ctx, method), view, claim.Record.Owner)
+}
 
-	result := t.run(ctx, method)
-	final := c.write(view, result.record, c.op.ttl)
-	err = t.end(ctx, &result, &final)
-	switch {
-	case errors.Is(err, ErrTxEnded):
-		return c.holdEnded(ctx, claim.Record.Owner, err)
-	case err != nil:
-		return c.afterFault(ctx, result, final, err)
-	case result.record.State == StateFailed:
-		return c.storeFailure(ctx, result, view)
+// finish ends the transaction as e says, over the view that the claim found.
+func (t *transaction[TX]) finish(ctx context.Context, e ending, view View, owner int64) reply {
+	var final Write
+	var err error
+	if e.commits() {
+		final = t.write(view, e.draft, t.op.ttl)
+		err = t.commit(ctx, &final)
+	} else {
+		err = t.rollback(ctx)
 	}
-	return result.reply
+	switch {
+	case err == nil && e.fate == fateFinal && !e.commits():
+		return t.storeFailure(ctx, e, view)
+	case err == nil:
+		return e.reply
+	case errors.Is(err, ErrTxEnded):
+		return t.holdEnded(ctx, owner, err)
+	case errors.Is(err, ErrTxAborted):
+		return reply{problem: errInternal.because(err)}
+	case errors.Is(e.cause, context.DeadlineExceeded) && e.fate != fateFinal:
+		return e.reply // the timeout broke the connection, not the other way round
+	}
+	// Only the store knows whether the commit happened, or a rival's did.
+	current, getErr := t.op.get(ctx, t.id)
+	switch {
+	case getErr != nil || current.Vacant():
+		return unavailable(errors.Join(err, getErr, e.cause))
+	case current.revision() == final.Record.Revision:
+		t.hold.committed = true
+		return e.reply
+	}
+	return t.yield(current)
 }
 
 func transactUnkeyed[TX any](ctx context.Context, c *call, store TxStore[TX], o TxOptions, method func(context.Context, TX) product) reply {
@@ -49,54 +71,39 @@ func transactUnkeyed[TX any](ctx context.Context, c *call, store TxStore[TX], o 
 	if err != nil {
 		return unavailable(err)
 	}
-	defer t.abandon(ctx)
-	result := t.run(ctx, method)
-	err = t.end(ctx, &result, nil)
+	defer t.close(ctx)
+	e := t.run(ctx, method)
+	if e.commits() {
+		err = t.commit(ctx, nil)
+	} else {
+		err = t.rollback(ctx)
+	}
 	switch {
-	case errors.Is(err, ErrTxEnded), err != nil && result.record.State == StateCompleted:
+	case errors.Is(err, ErrTxEnded), err != nil && e.commits():
 		// With no key, inviting a retry would invite a second effect.
 		return reply{problem: errInternal.because(err)}
-	case err != nil && result.fate == fateFinal:
+	case err != nil && e.fate == fateFinal:
 		return unavailable(err)
 	}
-	return result.reply
-}
-
-// afterFault answers when the transaction did not end cleanly. Only the store
-// knows whether the commit happened, or a rival's did.
-func (c *call) afterFault(ctx context.Context, o outcome, final Write, fault error) reply {
-	if errors.Is(fault, ErrTxAborted) {
-		return reply{problem: errInternal.because(fault)}
-	}
-	if errors.Is(o.cause, context.DeadlineExceeded) && o.fate != fateFinal {
-		return o.reply // the timeout broke the connection, not the other way round
-	}
-	view, err := c.op.get(ctx, c.id)
-	switch {
-	case err != nil || view.Vacant():
-		return unavailable(errors.Join(fault, err, o.cause))
-	case view.revision() == final.Record.Revision:
-		return o.reply
-	}
-	return c.answer(view)
+	return e.reply
 }
 
 // storeFailure records a final error, whose writes are rolled back. The key is
 // free meanwhile, so a duplicate may get there first.
-func (c *call) storeFailure(ctx context.Context, o outcome, view View) reply {
+func (c *call) storeFailure(ctx context.Context, e ending, view View) reply {
 	for range maxRaces {
-		current, ok, err := c.op.swap(ctx, c.write(view, o.record, c.op.ttl))
+		current, ok, err := c.op.swap(ctx, c.write(view, e.draft, c.op.ttl))
 		if err != nil {
 			return unavailable(err)
 		}
 		if ok {
-			return o.reply
+			return e.reply
 		}
 		if view = current; decide(view, c.hash, recovery{}) != actRun {
 			break
 		}
 	}
-	return c.answer(view)
+	return c.yield(view)
 }
 
 // holdEnded marks the key unknown, because the method may have committed its

@@ -39,7 +39,7 @@ func (w *Wrapper) nextPoll(ctx context.Context, id ID, pause time.Duration) *pol
 	p := &poll{done: make(chan struct{})}
 	w.polls.byID[id] = p
 	p.timer = time.AfterFunc(pause, func() {
-		p.view, p.err = w.observe(ctx, id)
+		p.view, p.err = w.glance(ctx, id)
 		w.polls.mu.Lock()
 		defer w.polls.mu.Unlock()
 		delete(w.polls.byID, id)

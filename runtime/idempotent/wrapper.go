@@ -20,7 +20,6 @@ type Router interface {
 // and calls [Wrapper.Start].
 type Wrapper struct {
 	config
-	store  Store
 	faults []error
 
 	closing context.Context // done once Shutdown is called
@@ -36,7 +35,7 @@ type Wrapper struct {
 
 // NewWrapper returns a wrapper with no methods.
 func NewWrapper(store Store, opts ...Option) *Wrapper {
-	w := &Wrapper{config: defaults(), store: store, saving: make(chan struct{}, maxBackgroundSaves)}
+	w := &Wrapper{config: defaults(store), saving: make(chan struct{}, maxBackgroundSaves)}
 	w.closing, w.close = context.WithCancel(context.Background())
 	if v := reflect.ValueOf(store); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		w.faults = append(w.faults, errors.New("the store is nil"))

@@ -35,8 +35,8 @@ func (l *ledger) Claim(ctx context.Context, w idempotent.Write, o idempotent.TxO
 	return &journal{Tx: tx, ledger: l}, view, err
 }
 
-func (l *ledger) Begin(ctx context.Context, o idempotent.TxOptions) (idempotent.Tx[*journal], error) {
-	tx, err := l.TxStore.Begin(ctx, o)
+func (l *ledger) Begin(ctx context.Context, scope string, o idempotent.TxOptions) (idempotent.Tx[*journal], error) {
+	tx, err := l.TxStore.Begin(ctx, scope, o)
 	return &journal{Tx: tx, ledger: l}, err
 }
 

@@ -33,7 +33,7 @@ func (s *TxStore[TX]) Claim(_ context.Context, claim idempotent.Write, _ idempot
 }
 
 // Begin implements [idempotent.TxStore].
-func (s *TxStore[TX]) Begin(context.Context, idempotent.TxOptions) (idempotent.Tx[TX], error) {
+func (s *TxStore[TX]) Begin(context.Context, string, idempotent.TxOptions) (idempotent.Tx[TX], error) {
 	return &tx[TX]{store: s}, nil
 }
 

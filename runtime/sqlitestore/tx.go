@@ -87,7 +87,7 @@ func (s *Store) write(ctx context.Context, fn func(*tx) error) error {
 
 // Begin implements [idempotent.TxStore]. SQLite's transactions are serializable
 // whatever o asks for.
-func (s *Store) Begin(ctx context.Context, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], error) {
+func (s *Store) Begin(ctx context.Context, _ string, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], error) {
 	t, err := s.begin(ctx)
 	if err != nil {
 		return nil, explain(err)

@@ -175,8 +175,8 @@ func (d deaf[TX]) Claim(ctx context.Context, w idempotent.Write, o idempotent.Tx
 	return tx, view, err
 }
 
-func (d deaf[TX]) Begin(ctx context.Context, o idempotent.TxOptions) (idempotent.Tx[TX], error) {
-	tx, err := d.TxStore.Begin(ctx, o)
+func (d deaf[TX]) Begin(ctx context.Context, scope string, o idempotent.TxOptions) (idempotent.Tx[TX], error) {
+	tx, err := d.TxStore.Begin(ctx, scope, o)
 	return deafTx[TX]{tx}, err
 }
 

@@ -10,6 +10,17 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
+const began = `-- name: Began :one
+SELECT now()::timestamptz
+`
+
+func (q *Queries) Began(ctx context.Context) (time.Time, error) {
+	row := q.db.QueryRow(ctx, began)
+	var column_1 time.Time
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const deleteRevision = `-- name: DeleteRevision :exec
 DELETE FROM idempotency_records
 WHERE scope = $1 AND key = $2 AND revision = $3
@@ -118,6 +129,63 @@ func (q *Queries) Finish(ctx context.Context, arg FinishParams) error {
 	return err
 }
 
+const finishClaim = `-- name: FinishClaim :execrows
+INSERT INTO idempotency_records AS r (
+    created_at, updated_at, expires_at, revision, owner, status,
+    scope, key, operation, state, label, request_hash, body, detail
+) VALUES (
+    CASE WHEN now() = $1::timestamptz THEN now() END,
+    clock_timestamp(), clock_timestamp() + $2::bigint * interval '1 microsecond', $3, $4, $5,
+    $6, $7, $8, $9, $10, $11, $12, $13
+)
+ON CONFLICT (scope, key) DO UPDATE SET
+    updated_at = excluded.updated_at, expires_at = excluded.expires_at, revision = excluded.revision, owner = excluded.owner,
+    status = excluded.status, state = excluded.state, body = excluded.body, detail = excluded.detail
+WHERE r.revision = $14
+`
+
+type FinishClaimParams struct {
+	Began       time.Time
+	Ttl         int64
+	Revision    int64
+	Owner       int64
+	Status      int32
+	Scope       string
+	Key         string
+	Operation   string
+	State       string
+	Label       string
+	RequestHash []byte
+	Body        []byte
+	Detail      []byte
+	Claim       int64
+}
+
+// Finish for a transaction that has written its own claim. It is not an UPDATE,
+// because finding the row would lock its neighbours under SERIALIZABLE.
+func (q *Queries) FinishClaim(ctx context.Context, arg FinishClaimParams) (int64, error) {
+	result, err := q.db.Exec(ctx, finishClaim,
+		arg.Began,
+		arg.Ttl,
+		arg.Revision,
+		arg.Owner,
+		arg.Status,
+		arg.Scope,
+		arg.Key,
+		arg.Operation,
+		arg.State,
+		arg.Label,
+		arg.RequestHash,
+		arg.Body,
+		arg.Detail,
+		arg.Claim,
+	)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const get = `-- name: Get :one
 
 SELECT r.created_at, r.updated_at, r.expires_at, r.revision, r.owner, r.status, r.scope, r.key, r.operation, r.state, r.label, r.request_hash, r.body, r.detail, clock_timestamp()::timestamptz AS now
@@ -167,6 +235,17 @@ SELECT (to_regclass('idempotency_migrations') IS NOT NULL)::boolean
 
 func (q *Queries) HasMigrations(ctx context.Context) (bool, error) {
 	row := q.db.QueryRow(ctx, hasMigrations)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const hasSchema = `-- name: HasSchema :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_namespace WHERE nspname = $1::text)::boolean
+`
+
+func (q *Queries) HasSchema(ctx context.Context, name string) (bool, error) {
+	row := q.db.QueryRow(ctx, hasSchema, name)
 	var column_1 bool
 	err := row.Scan(&column_1)
 	return column_1, err

@@ -13,10 +13,10 @@ import (
 // A batch is a DBTX that sends sqlc's queries in one round trip. sqlc's methods
 // expect their result at once, so a script of them is played twice: first to
 // queue the statements, when every result is empty, and again to read the
-// results. A script must therefore not choose statements by results, and can
-// ignore errors: send returns the first.
+// results.
 type batch struct {
 	queued  pgx.Batch
+	names   *names
 	results pgx.BatchResults // nil while queueing
 	err     error
 }
@@ -24,8 +24,8 @@ type batch struct {
 var errQueued = errors.New("pgstore: the statement is only queued")
 
 // send plays script, and returns the transaction that it began, if any.
-func send(ctx context.Context, conn *pgx.Conn, script func(*batch, *db.Queries)) (pgx.Tx, error) {
-	b := new(batch)
+func (s *pgxSession) send(ctx context.Context, script func(*batch, *db.Queries)) (pgx.Tx, error) {
+	conn, b := s.conn.Conn(), &batch{names: s.names}
 	q := db.New(b)
 	script(b, q)
 	b.results = conn.SendBatch(ctx, &b.queued)
@@ -36,19 +36,7 @@ func send(ctx context.Context, conn *pgx.Conn, script func(*batch, *db.Queries))
 		// If this fails too, the pool destroys the connection.
 		_, _ = conn.Exec(ctx, "rollback")
 	}
-	return b.results.Tx(), explain(b.err)
-}
-
-// exchange plays script in a transaction of its own. That is read committed
-// whatever the database's default, so each statement sees the latest commits
-// and none fails to serialize.
-func exchange(ctx context.Context, conn *pgx.Conn, script func(*db.Queries)) error {
-	_, err := send(ctx, conn, func(b *batch, q *db.Queries) {
-		b.command(ctx, beginReadCommitted)
-		script(q)
-		b.command(ctx, "commit")
-	})
-	return err
+	return b.results.Tx(), b.err
 }
 
 const beginReadCommitted = "begin isolation level read committed"
@@ -72,7 +60,7 @@ func (b *batch) note(err error) {
 
 func (b *batch) Exec(_ context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
 	if b.results == nil {
-		b.queued.Queue(sql, args...)
+		b.queued.Queue(b.names.qualify(sql), args...)
 		return pgconn.CommandTag{}, errQueued
 	}
 	tag, err := b.results.Exec()
@@ -87,7 +75,7 @@ func (b *batch) Query(context.Context, string, ...any) (pgx.Rows, error) {
 
 func (b *batch) QueryRow(_ context.Context, sql string, args ...any) pgx.Row {
 	if b.results == nil {
-		b.queued.Queue(sql, args...)
+		b.queued.Queue(b.names.qualify(sql), args...)
 	}
 	return b
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
@@ -27,7 +27,7 @@ const (
 const limitGrace = time.Second
 
 type tx struct {
-	conn    *pgxpool.Conn
+	*pgxSession
 	began   time.Time
 	claimed bool
 	guard   guard
@@ -36,23 +36,23 @@ type tx struct {
 
 // Claim implements [idempotent.TxStore].
 func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.TxOptions) (idempotent.Tx[pgx.Tx], idempotent.View, error) {
-	conn, err := s.pool.Acquire(ctx)
+	d, session, err := s.acquire(ctx, claim.ID.Scope)
 	if err != nil {
 		return nil, idempotent.View{}, explain(err)
 	}
-	t := &tx{conn: conn, claimed: true}
+	t := &tx{pgxSession: session, claimed: true}
 	byDefault := o.Isolation == sql.LevelDefault
-	expected := o.Isolation == sql.LevelSerializable || byDefault && s.serializable.Load()
+	expected := o.Isolation == sql.LevelSerializable || byDefault && d.serializable.Load()
 	view, serializable, err := t.claim(ctx, claim.ID, o, expected)
 	if err == nil && byDefault && serializable != expected {
-		s.serializable.Store(serializable)
+		d.serializable.Store(serializable)
 		if err = t.root.inner.Rollback(ctx); err == nil {
 			view, _, err = t.claim(ctx, claim.ID, o, serializable)
 		}
 	}
 	if err != nil {
-		conn.Release()
-		return nil, view, err
+		t.release()
+		return nil, view, explain(err)
 	}
 	if view.Locked || !view.Vacant() {
 		_ = t.Rollback(ctx) // the view stands either way
@@ -74,7 +74,7 @@ func (t *tx) claim(ctx context.Context, id idempotent.ID, o idempotent.TxOptions
 	}
 	var entered db.EnterRow
 	limit, lock := timeLimit(o), lockID(id)
-	inner, err := send(ctx, t.conn.Conn(), func(b *batch, q *db.Queries) {
+	inner, err := t.send(ctx, func(b *batch, q *db.Queries) {
 		if readFirst {
 			b.begin(ctx, beginReadCommitted)
 			view = read(ctx, q, id)
@@ -95,24 +95,24 @@ func (t *tx) claim(ctx context.Context, id idempotent.ID, o idempotent.TxOptions
 }
 
 // Begin implements [idempotent.TxStore].
-func (s *Store) Begin(ctx context.Context, o idempotent.TxOptions) (idempotent.Tx[pgx.Tx], error) {
+func (s *Store) Begin(ctx context.Context, scope string, o idempotent.TxOptions) (idempotent.Tx[pgx.Tx], error) {
 	begin, err := beginSQL(o.Isolation)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := s.pool.Acquire(ctx)
+	_, session, err := s.acquire(ctx, scope)
 	if err != nil {
 		return nil, explain(err)
 	}
-	inner, err := send(ctx, conn.Conn(), func(b *batch, q *db.Queries) {
+	inner, err := session.send(ctx, func(b *batch, q *db.Queries) {
 		b.begin(ctx, begin)
 		_, _ = q.Enter(ctx, timeLimit(o))
 	})
 	if err != nil {
-		conn.Release()
-		return nil, err
+		session.release()
+		return nil, explain(err)
 	}
-	t := &tx{conn: conn}
+	t := &tx{pgxSession: session}
 	t.root = handle{guard: &t.guard, inner: inner, root: true}
 	return t, nil
 }
@@ -138,7 +138,7 @@ func timeLimit(o idempotent.TxOptions) string {
 func (t *tx) Handle() pgx.Tx { return &t.root }
 
 func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
-	defer t.conn.Release()
+	defer t.release()
 	conn := t.conn.Conn()
 	if t.guard.close(conn); t.guard.ended {
 		return t.rollback(ctx)
@@ -160,45 +160,40 @@ func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
 
 // finish stores the record and commits in one round trip.
 func (t *tx) finish(ctx context.Context, w *idempotent.Write) error {
-	r := &w.Record
-	_, err := send(ctx, t.conn.Conn(), func(b *batch, q *db.Queries) {
+	_, err := t.send(ctx, func(b *batch, q *db.Queries) {
 		if w.Expect != 0 {
 			_ = q.DeleteRevision(ctx, db.DeleteRevisionParams{Scope: w.ID.Scope, Key: w.ID.Key, Revision: w.Expect})
 		}
-		_ = q.Finish(ctx, db.FinishParams{
-			Scope: w.ID.Scope, Key: w.ID.Key, Began: t.began, Ttl: w.TTL.Microseconds(),
-			Revision: r.Revision, Owner: r.Owner, Status: int32(r.Status), Operation: r.Operation, State: string(r.State),
-			Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
-		})
+		_ = q.Finish(ctx, finishParams(w, t.began))
 		b.command(ctx, "commit")
 	})
 	if t.guard.lentInner {
 		// pgx did not see the commit, and would keep the large objects usable.
 		_ = t.root.inner.Rollback(ctx)
 	}
-	if changedTransaction(err) {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == notNullViolation && e.TableName == "idempotency_records" {
 		return idempotent.ErrTxEnded
 	}
-	return err
+	return explain(err)
 }
 
 // checkpoint commits separately, because an UPDATE that matches no row would
 // not stop a COMMIT queued behind it.
 func (t *tx) checkpoint(ctx context.Context, w *idempotent.Write) error {
 	var times db.UpdateRow
-	_, err := send(ctx, t.conn.Conn(), func(_ *batch, q *db.Queries) { times = update(ctx, q, *w) })
+	_, err := t.send(ctx, func(_ *batch, q *db.Queries) { times = updateDurably(ctx, q, *w) })
 	if err == nil && times.UpdatedAt.IsZero() {
-		err = errors.New("pgstore: the record changed during the transaction")
+		err = errChanged
 	}
 	if err != nil {
 		_ = t.root.inner.Rollback(ctx) // err says more
-		return err
+		return explain(err)
 	}
 	return explain(t.root.inner.Commit(ctx))
 }
 
 func (t *tx) Rollback(ctx context.Context) error {
-	defer t.conn.Release()
+	defer t.release()
 	t.guard.close(t.conn.Conn())
 	return t.rollback(ctx)
 }

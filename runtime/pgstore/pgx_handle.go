@@ -32,7 +32,7 @@ func (g *guard) close(conn *pgx.Conn) {
 // see remembers an error that makes the method's answer unfit to store, even if
 // the method turns it into one of its own. g.mu must be held.
 func (g *guard) see(err error) {
-	if state := sqlState(err); state == "40001" || state == "40P01" {
+	if isConflict(err) {
 		g.conflict = err
 	}
 }
@@ -46,14 +46,6 @@ func (g *guard) pass(err error) error {
 		}
 	}
 	return err
-}
-
-// changedTransaction reports whether the Finish query found itself in another
-// transaction than the method began in.
-func changedTransaction(err error) bool {
-	const notNullViolation = "23502"
-	e, ok := errors.AsType[*pgconn.PgError](err)
-	return ok && e.Code == notNullViolation && e.TableName == "idempotency_records"
 }
 
 // A handle is the pgx.Tx that a method gets, or a savepoint within it.

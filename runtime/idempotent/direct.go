@@ -1,0 +1,42 @@
+package idempotent
+
+import "context"
+
+// A Result is the answer to a direct call.
+type Result[T any] struct {
+	// Value is decoded from the stored JSON even the first time, so that every
+	// caller sees the same.
+	Value T
+	// Replayed reports that the answer, be it a value or a final error, was
+	// stored by an earlier call.
+	Replayed bool
+}
+
+// Call runs the method, or replays its outcome, without HTTP. With keyfield=,
+// key is ignored. Once the method has started, cancelling ctx does not stop it.
+// Any error is a [*Problem].
+func (m *Method[R, T]) Call(ctx context.Context, key string, req R) (Result[T], error) {
+	r := m.op.watch(ctx, func(ctx context.Context, c *call) reply {
+		scopes, p := m.op.identify(ctx)
+		if p != nil {
+			return reply{problem: p}
+		}
+		c.id.Key = key
+		return m.serve(ctx, c, scopes, &req)
+	})
+	result := Result[T]{Replayed: r.replayed}
+	if r.problem != nil {
+		return result, r.problem.filled()
+	}
+	var err error
+	result.Value, err = decode[T](r)
+	return result, err
+}
+
+// serve is where HTTP and direct calls meet.
+func (m *Method[R, T]) serve(ctx context.Context, c *call, scopes []string, req *R) reply {
+	if p := admit(ctx, c, scopes, req); p != nil {
+		return reply{problem: p}
+	}
+	return m.expand(ctx, c.execute(ctx, func(ctx context.Context) reply { return m.attempt(ctx, c, *req) }))
+}

@@ -1,0 +1,65 @@
+package middleware
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+var errHeldBack = fmt.Errorf("middleware: the response is held back until it is stored, so it cannot be streamed or hijacked: %w", http.ErrNotSupported)
+
+// Run calls handler, and returns what it wrote. Generated code calls it.
+func Run(ctx context.Context, req Request, handler http.HandlerFunc) (idempotent.Response, error) {
+	r := req.HTTP.WithContext(ctx)
+	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(req.body)), int64(len(req.body))
+	if _, asks := r.Header["Accept-Encoding"]; asks {
+		// The stored response must suit every later client.
+		r.Header = maps.Clone(r.Header)
+		delete(r.Header, "Accept-Encoding")
+	}
+	defer func() {
+		if r.MultipartForm != nil {
+			_ = r.MultipartForm.RemoveAll() // the server cleans up only after its own request
+		}
+	}()
+	w := &capture{header: http.Header{}, sent: idempotent.ResponseHeader(ctx)}
+	handler(w, r)
+	w.WriteHeader(http.StatusOK)
+	return w.Response, nil
+}
+
+// A capture is not an [http.Flusher], so that a handler which must stream can tell.
+type capture struct {
+	idempotent.Response
+	header, sent http.Header
+}
+
+func (c *capture) Header() http.Header { return c.header }
+
+func (c *capture) WriteHeader(status int) {
+	if status < 100 || status > 999 {
+		panic(fmt.Sprintf("invalid WriteHeader code %d", status)) // as the server would, but before it is stored
+	}
+	if c.Status == 0 && status >= http.StatusOK {
+		c.Status = status
+		maps.Copy(c.sent, c.header.Clone()) // later changes are too late, as they are on a connection
+	}
+}
+
+func (c *capture) Write(p []byte) (int, error) {
+	c.WriteHeader(http.StatusOK)
+	c.Body = append(c.Body, p...)
+	return len(p), nil
+}
+
+// FlushError is what [http.ResponseController] calls.
+func (c *capture) FlushError() error { return errHeldBack }
+
+func (c *capture) Hijack() (net.Conn, *bufio.ReadWriter, error) { return nil, nil, errHeldBack }

@@ -1,0 +1,117 @@
+// Package middleware protects plain HTTP handlers with idempotency keys, either
+// as a func(http.Handler) http.Handler or through generated code.
+//
+// Two requests are the same if they have the same method, path, query and body.
+// JSON, form and multipart bodies are compared by content. The handler's response
+// is held back until it is stored, so it cannot stream. The status that it writes
+// decides the outcome: below 400 and final 4xx statuses are replayed, 401, 403,
+// 425 and 429 let the retry run, and 408 and 5xx count as an error.
+package middleware
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+// A Config holds what an annotation would. Only Scope, or Global, is required.
+type Config struct {
+	// Scope returns who owns the caller's keys, such as a tenant. The
+	// authentication that it relies on must run before this middleware.
+	Scope func(context.Context) (string, error)
+	// Global lets all callers share keys, and so each other's responses.
+	Global bool
+
+	Name      string             // op=; the default is "http"
+	Keyspace  string             // keyspace=
+	TTL       time.Duration      // ttl=
+	Timeout   time.Duration      // timeout=
+	Wait      time.Duration      // wait=
+	NoKeyRun  bool               // nokey=run
+	Rerun     bool               // unknown=rerun, for [New]
+	Isolation sql.IsolationLevel // isolation=, for [NewTransactional]
+}
+
+// A Middleware protects the handlers that it wraps.
+type Middleware struct {
+	wrapper *idempotent.Wrapper
+	method  *idempotent.Method[Request, idempotent.Response]
+}
+
+type operation = idempotent.Operation[Request, idempotent.Response]
+
+// New returns middleware under which a handler runs at most once for a key.
+func New(store idempotent.Store, c Config, opts ...idempotent.Option) (*Middleware, error) {
+	if c.Isolation != sql.LevelDefault {
+		return nil, errors.New("middleware: Isolation needs NewTransactional")
+	}
+	w := idempotent.NewWrapper(store, opts...)
+	return start(w, c, idempotent.Leased(w, c.operation(), runNext))
+}
+
+// NewTransactional returns middleware under which a handler's writes commit
+// exactly once. The handler gets its transaction from [idempotent.TxFrom].
+func NewTransactional[TX any](store idempotent.TxStore[TX], c Config, opts ...idempotent.Option) (*Middleware, error) {
+	if c.Rerun {
+		return nil, errors.New("middleware: Rerun is not for transactional handlers, whose outcome is always known")
+	}
+	w := idempotent.NewWrapper(store, opts...)
+	return start(w, c, idempotent.Transactional(w, store, c.operation(), func(ctx context.Context, _ TX, req Request) (idempotent.Response, error) {
+		return runNext(ctx, req)
+	}))
+}
+
+func (c Config) operation() operation {
+	op := operation{
+		Name: cmp.Or(c.Name, "http"), Keyspace: c.Keyspace, TTL: c.TTL, Timeout: c.Timeout, Wait: c.Wait,
+		NoKeyRun: c.NoKeyRun, Rerun: c.Rerun, Isolation: c.Isolation, Decode: Decode,
+	}
+	if !c.Global {
+		op.Scopes = []idempotent.Scope{{Name: "scope", Value: c.Scope}}
+	}
+	return op
+}
+
+func start(w *idempotent.Wrapper, c Config, m *idempotent.Method[Request, idempotent.Response]) (*Middleware, error) {
+	if c.Global == (c.Scope != nil) {
+		return nil, errors.New("middleware: set either Config.Scope or Config.Global")
+	}
+	if min(c.TTL, c.Timeout, c.Wait) < 0 {
+		return nil, errors.New("middleware: a duration is negative")
+	}
+	if err := w.Start(); err != nil {
+		return nil, err
+	}
+	return &Middleware{w, m}, nil
+}
+
+type nextKey struct{}
+
+func runNext(ctx context.Context, req Request) (idempotent.Response, error) {
+	next, _ := ctx.Value(nextKey{}).(http.Handler)
+	return Run(ctx, req, next.ServeHTTP)
+}
+
+// Wrap protects next. GET, HEAD, OPTIONS and TRACE requests go straight to it.
+func (m *Middleware) Wrap(next http.Handler) http.Handler {
+	protected := m.method.Handler()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch r.Method {
+		case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+			next.ServeHTTP(w, r)
+		default:
+			protected.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), nextKey{}, next)))
+		}
+	})
+}
+
+// StatusHandler tells a client where its key stands.
+func (m *Middleware) StatusHandler() http.Handler { return m.method.StatusHandler() }
+
+// Shutdown refuses new requests, and waits for running handlers or for ctx.
+func (m *Middleware) Shutdown(ctx context.Context) error { return m.wrapper.Shutdown(ctx) }

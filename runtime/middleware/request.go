@@ -1,0 +1,102 @@
+package middleware
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"net/url"
+	"strings"
+	"unicode/utf8"
+)
+
+// A Request is an HTTP request in the form that is hashed. It is what an
+// authorizer finds in Access.Request. At most one of the body's forms is set.
+type Request struct {
+	HTTP *http.Request `idempotent:"-"` // its body has been read
+
+	Method string            `json:"method"`
+	Path   string            `json:"path"`
+	Query  url.Values        `json:"query"`
+	JSON   json.RawMessage   `json:"json"`
+	Form   url.Values        `json:"form"`
+	Parts  map[string][]Part `json:"parts"`
+	Other  []byte            `json:"other"`
+	Type   string            `json:"type"` // of Other
+
+	body []byte
+}
+
+// A Part is one value of a multipart body.
+type Part struct {
+	FileName string `json:"file_name"`
+	Type     string `json:"type"`
+	SHA256   []byte `json:"sha256"`
+}
+
+// Decode reads r. Generated code calls it. It refuses a body that is not what its
+// Content-Type says, so that such a request does not use up its key.
+func Decode(r *http.Request) (Request, error) {
+	req := Request{HTTP: r, Method: r.Method, Path: r.URL.EscapedPath()}
+	var err error
+	if req.Query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
+		return req, fmt.Errorf("the query string is malformed: %w", err)
+	}
+	if req.body, err = io.ReadAll(r.Body); err != nil || len(req.body) == 0 {
+		return req, err
+	}
+	err = req.canonicalise(r.Header)
+	return req, err
+}
+
+func (req *Request) canonicalise(h http.Header) (err error) {
+	media, params, _ := mime.ParseMediaType(h.Get("Content-Type"))
+	text := bytes.TrimPrefix(req.body, []byte("\uFEFF"))
+	saysJSON := media == "application/json" || strings.HasSuffix(media, "+json")
+	saysForm := media == "application/x-www-form-urlencoded"
+	switch {
+	case h.Get("Content-Encoding") != "":
+		req.Other, req.Type = req.body, media+" "+h.Get("Content-Encoding")
+	// curl -d calls JSON a form, and many handlers read it as JSON all the same.
+	case (saysJSON || saysForm || media == "") && utf8.Valid(text) && json.Valid(text):
+		req.JSON, req.body = text, text
+	case saysJSON && !utf8.Valid(text):
+		return errors.New("the body is not valid UTF-8")
+	case saysJSON:
+		return fmt.Errorf("the body is not valid JSON: %w", json.Unmarshal(text, new(json.RawMessage)))
+	case saysForm:
+		req.Form, err = url.ParseQuery(string(req.body))
+	case media == "multipart/form-data":
+		req.Parts, err = parts(multipart.NewReader(bytes.NewReader(req.body), params["boundary"]))
+	default:
+		req.Other, req.Type = req.body, media
+	}
+	if err != nil {
+		return fmt.Errorf("the body is not valid %s: %w", media, err)
+	}
+	return nil
+}
+
+func parts(r *multipart.Reader) (map[string][]Part, error) {
+	all := map[string][]Part{}
+	for {
+		p, err := r.NextPart()
+		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a body that ends too soon
+			return all, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		content, err := io.ReadAll(p)
+		if err != nil {
+			return nil, err
+		}
+		sum := sha256.Sum256(content)
+		all[p.FormName()] = append(all[p.FormName()], Part{p.FileName(), p.Header.Get("Content-Type"), sum[:]})
+	}
+}

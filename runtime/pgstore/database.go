@@ -1,0 +1,116 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+)
+
+// A session is one connection, taken from a pool.
+//
+// A script is a function that calls queries and ignores their errors; the session
+// returns the first. It may be played twice, so it must not choose its statements
+// by their results.
+type session interface {
+	// exchange plays script in a transaction of its own. That is read committed
+	// whatever the database's default, so each statement sees the latest commits
+	// and none fails to serialize.
+	exchange(ctx context.Context, script func(*db.Queries)) error
+	// alone plays a script of one statement, with no transaction around it.
+	alone(ctx context.Context, script func(*db.Queries)) error
+	// transact calls fn once, in a read committed transaction.
+	transact(ctx context.Context, fn func(db.DBTX) error) error
+	release()
+}
+
+// A driver is a pool of sessions.
+type driver[S session] interface {
+	acquire(ctx context.Context) (S, error)
+	// spare returns a session that slow business queries cannot have taken.
+	spare(ctx context.Context) (S, error)
+	// expectLease says that spare may be needed for the next d. Nothing but
+	// release may be done with s afterwards.
+	expectLease(s S, d time.Duration)
+}
+
+// A database is a driver and what has been learnt through it.
+type database[S session] struct {
+	driver[S]
+	checked atomic.Bool // its schema version
+	// serializable is whether the last transaction that asked for no isolation
+	// level got that one.
+	serializable atomic.Bool
+}
+
+// records is the part of a store that does not depend on its driver.
+type records[S session] struct {
+	names     *names
+	pick      func(ctx context.Context, scope string) (*database[S], error)
+	only      *database[S] // unless the store is ByScope
+	databases *sync.Map    // those picked so far, as values
+}
+
+func single[S session](n *names, drv driver[S]) records[S] {
+	d := &database[S]{driver: drv}
+	r := records[S]{names: n, only: d, databases: new(sync.Map)}
+	r.pick = func(context.Context, string) (*database[S], error) { return d, nil }
+	r.databases.Store(d, d)
+	return r
+}
+
+func (r *records[S]) acquire(ctx context.Context, scope string) (d *database[S], s S, err error) {
+	if d, err = r.pick(ctx, scope); err != nil {
+		return nil, s, err
+	}
+	if s, err = d.acquire(ctx); err != nil || d.checked.Load() {
+		return d, s, err
+	}
+	if err = checkVersion(ctx, s); err != nil {
+		s.release()
+		return nil, s, err
+	}
+	d.checked.Store(true)
+	return d, s, nil
+}
+
+// How long a running lease's write waits for the service's pool before it takes a
+// spare connection. Completions wait longer, so that under plain load they do not
+// crowd renewals out.
+const (
+	renewPatience  = 20 * time.Millisecond
+	finishPatience = 500 * time.Millisecond
+)
+
+func (r *records[S]) acquireForLease(ctx context.Context, scope string, patience time.Duration) (d *database[S], s S, err error) {
+	if d, err = r.pick(ctx, scope); err != nil {
+		return nil, s, err
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/4)
+	}
+	brief, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if s, err = d.acquire(brief); err != nil && brief.Err() != nil && ctx.Err() == nil {
+		s, err = d.spare(ctx)
+	}
+	return d, s, err
+}
+
+var errByScope = errors.New("a ByScope store has many databases; do this on each pool, through New")
+
+// transact runs fn on the store's only database.
+func (r *records[S]) transact(ctx context.Context, fn func(db.DBTX) error) error {
+	if r.only == nil {
+		return explain(errByScope)
+	}
+	s, err := r.only.acquire(ctx)
+	if err != nil {
+		return explain(err)
+	}
+	defer s.release()
+	return explain(s.transact(ctx, fn))
+}

@@ -1,0 +1,46 @@
+package pgstore
+
+import (
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// names puts the schema in front of the tables that a statement mentions. A
+// search path would be session state, which a pooler does not keep.
+type names struct {
+	schema    string
+	qualified sync.Map // by statement
+}
+
+func newNames(opts []Option) *names {
+	n := new(names)
+	for _, opt := range opts {
+		opt(n)
+	}
+	return n
+}
+
+// tableName also matches the string literals that are cast to regclass.
+var tableName = regexp.MustCompile(`'?\bidempotency_(records|migrations)\b`)
+
+func (n *names) qualify(sql string) string {
+	if n.schema == "" {
+		return sql
+	}
+	known, _ := n.qualified.Load(sql)
+	if text, ok := known.(string); ok {
+		return text
+	}
+	prefix := pgx.Identifier{n.schema}.Sanitize() + "."
+	text := tableName.ReplaceAllStringFunc(sql, func(match string) string {
+		if table, inLiteral := strings.CutPrefix(match, "'"); inLiteral {
+			return "'" + strings.ReplaceAll(prefix, "'", "''") + table
+		}
+		return prefix + match
+	})
+	n.qualified.Store(sql, text)
+	return text
+}

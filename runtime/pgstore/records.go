@@ -1,0 +1,139 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/puddle/v2"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+)
+
+// Get implements [idempotent.Store].
+func (r *records[S]) Get(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
+	d, s, err := r.acquire(ctx, id.Scope)
+	if err != nil {
+		return idempotent.View{}, explain(err)
+	}
+	defer s.release()
+	view, err := d.get(ctx, s, id)
+	return view, explain(err)
+}
+
+func (d *database[S]) get(ctx context.Context, s S, id idempotent.ID) (idempotent.View, error) {
+	view, err := d.read(ctx, s, id)
+	if err != nil || !view.Vacant() {
+		return view, err
+	}
+	// pg_locks is costly, so it is asked only now. The record is read again after
+	// it, or a transaction that commits in between would be missed by both.
+	err = s.exchange(ctx, func(q *db.Queries) {
+		locked, _ := q.Locked(ctx, lockID(id))
+		view = read(ctx, q, id)
+		view.Locked = locked
+	})
+	return view, err
+}
+
+// read is a lone SELECT, unless that would be serializable and lock the gap
+// where the record belongs.
+func (d *database[S]) read(ctx context.Context, s S, id idempotent.ID) (view idempotent.View, err error) {
+	script := func(q *db.Queries) { view = read(ctx, q, id) }
+	if d.serializable.Load() {
+		err = s.exchange(ctx, script)
+	} else {
+		err = s.alone(ctx, script)
+	}
+	return view, err
+}
+
+// Swap implements [idempotent.Store].
+func (r *records[S]) Swap(ctx context.Context, w idempotent.Write) (view idempotent.View, ok bool, err error) {
+	var d *database[S]
+	var s S
+	if w.Expect == 0 {
+		d, s, err = r.acquire(ctx, w.ID.Scope)
+	} else {
+		d, s, err = r.acquireForLease(ctx, w.ID.Scope, finishPatience)
+	}
+	if err != nil {
+		return view, false, explain(err)
+	}
+	defer s.release()
+	if view, ok, err = d.swap(ctx, s, w); err != nil {
+		return idempotent.View{}, false, explain(err)
+	}
+	if ok && w.Record.State == idempotent.StateProcessing {
+		d.expectLease(s, w.TTL)
+	}
+	return view, ok, nil
+}
+
+func (d *database[S]) swap(ctx context.Context, s S, w idempotent.Write) (view idempotent.View, ok bool, err error) {
+	if w.Expect == 0 {
+		// The read is in the same exchange, so that a replay needs no second one.
+		err = s.exchange(ctx, func(q *db.Queries) {
+			_ = q.Durable(ctx)
+			ok, view = insert(ctx, q, w), read(ctx, q, w.ID)
+		})
+		// With no record in the way, only the lock can have refused the insert.
+		view.Locked = !ok && view.Record == nil && w.Record.State == idempotent.StateProcessing
+		return view, ok, err
+	}
+	var times db.UpdateRow
+	err = s.exchange(ctx, func(q *db.Queries) { times = updateDurably(ctx, q, w) })
+	if err == nil && times.UpdatedAt.IsZero() {
+		view, err = d.get(ctx, s, w.ID)
+		return view, false, err
+	}
+	w.Record.CreatedAt, w.Record.UpdatedAt, w.Record.ExpiresAt = times.CreatedAt, times.UpdatedAt, times.ExpiresAt
+	return idempotent.View{Record: &w.Record, Now: times.UpdatedAt}, true, err
+}
+
+// Renew implements [idempotent.Store].
+func (r *records[S]) Renew(ctx context.Context, id idempotent.ID, owner int64, lease time.Duration) (bool, error) {
+	d, s, err := r.acquireForLease(ctx, id.Scope, renewPatience)
+	if err != nil {
+		return false, explain(err)
+	}
+	defer s.release()
+	var n int64
+	err = s.exchange(ctx, func(q *db.Queries) {
+		_ = q.Durable(ctx)
+		n, _ = q.Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, Lease: lease.Microseconds()})
+	})
+	if err != nil || n == 0 {
+		return false, explain(err)
+	}
+	d.expectLease(s, lease)
+	return true, nil
+}
+
+// Sweep implements [idempotent.Store].
+func (r *records[S]) Sweep(ctx context.Context, limit int) (swept int, faults error) {
+	for key, value := range r.databases.Range {
+		d, _ := value.(*database[S])
+		n, err := d.sweep(ctx, limit-swept)
+		if r.only == nil && errors.Is(err, puddle.ErrClosedPool) {
+			r.databases.Delete(key)
+			continue
+		}
+		if swept, faults = swept+n, errors.Join(faults, err); swept == limit {
+			break
+		}
+	}
+	return swept, explain(faults)
+}
+
+func (d *database[S]) sweep(ctx context.Context, limit int) (int, error) {
+	s, err := d.acquire(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer s.release()
+	var n int64
+	err = s.exchange(ctx, func(q *db.Queries) { n, _ = q.Sweep(ctx, int32(limit)) })
+	return int(n), err
+}

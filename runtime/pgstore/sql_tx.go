@@ -1,0 +1,185 @@
+package pgstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+)
+
+// A sqlTx cannot stop its method from committing, so it writes the claim before
+// the method runs: an early commit then leaves a record that never runs again.
+type sqlTx struct {
+	*sqlSession
+	database *database[*sqlSession]
+	inner    *sql.Tx
+	cancel   context.CancelFunc
+	began    time.Time
+	claim    *idempotent.Write
+}
+
+// Begin implements [idempotent.TxStore].
+func (s *SQLStore) Begin(ctx context.Context, scope string, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], error) {
+	d, session, err := s.acquire(ctx, scope)
+	if err != nil {
+		return nil, explain(err)
+	}
+	t := &sqlTx{sqlSession: session, database: d}
+	if err := t.begin(ctx, o); err != nil {
+		t.close()
+		return nil, explain(err)
+	}
+	return t, nil
+}
+
+// Claim implements [idempotent.TxStore].
+func (s *SQLStore) Claim(ctx context.Context, claim idempotent.Write, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], idempotent.View, error) {
+	d, session, err := s.acquire(ctx, claim.ID.Scope)
+	if err != nil {
+		return nil, idempotent.View{}, explain(err)
+	}
+	t := &sqlTx{sqlSession: session, database: d, claim: &claim}
+	view, claimed, err := t.take(ctx, o)
+	if err != nil || !claimed {
+		t.close()
+		return nil, view, explain(err)
+	}
+	return t, view, nil
+}
+
+// take reads before it begins, so that a replay is one statement.
+func (t *sqlTx) take(ctx context.Context, o idempotent.TxOptions) (view idempotent.View, claimed bool, err error) {
+	if view, err = t.database.read(ctx, t.sqlSession, t.claim.ID); err != nil || !view.Vacant() {
+		return view, false, err
+	}
+	if err = t.begin(ctx, o); err != nil {
+		return view, false, err
+	}
+	err = t.play(t.inner, func(q *db.Queries) {
+		if view.Record == nil {
+			claimed = insert(ctx, q, *t.claim)
+			return
+		}
+		t.claim.Expect = view.Record.Revision
+		claimed = !update(ctx, q, *t.claim).UpdatedAt.IsZero()
+	})
+	if claimed || err != nil && !isConflict(err) {
+		return view, claimed, err
+	}
+	if err = t.inner.Rollback(); err == nil {
+		view, err = t.database.read(ctx, t.sqlSession, t.claim.ID)
+	}
+	view.Locked = true // if it is still vacant, a rival has it
+	return view, false, err
+}
+
+func (t *sqlTx) begin(ctx context.Context, o idempotent.TxOptions) (err error) {
+	// database/sql rolls back when the context of BeginTx ends.
+	var life context.Context
+	life, t.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, t.cancel)()
+	if t.inner, err = t.conn.BeginTx(life, &sql.TxOptions{Isolation: o.Isolation}); err != nil {
+		return err
+	}
+	var entered db.EnterRow
+	err = t.play(t.inner, func(q *db.Queries) { entered, _ = q.Enter(ctx, timeLimit(o)) })
+	if t.began = entered.Began; err == nil && o.Isolation == sql.LevelDefault {
+		t.database.serializable.Store(entered.Serializable)
+	}
+	return err
+}
+
+func (t *sqlTx) Handle() *sql.Tx { return t.inner }
+
+func (t *sqlTx) Commit(ctx context.Context, w *idempotent.Write) error {
+	defer t.close()
+	defer context.AfterFunc(ctx, t.cancel)()
+	err := t.write(ctx, w)
+	if err == nil {
+		return explain(t.inner.Commit())
+	}
+	switch {
+	case errors.Is(err, sql.ErrTxDone):
+		return t.endedEarly(ctx, idempotent.ErrTxAborted)
+	case errors.Is(err, idempotent.ErrTxEnded), sqlState(err) == notNullViolation:
+		return idempotent.ErrTxEnded
+	case sqlState(err) == inFailedTransaction:
+		return idempotent.ErrTxAborted
+	}
+	return explain(err)
+}
+
+func (t *sqlTx) write(ctx context.Context, w *idempotent.Write) error {
+	if t.claim == nil {
+		if err := t.checkSame(ctx); err != nil || w == nil {
+			return err
+		}
+	}
+	var written bool
+	err := t.play(t.inner, func(q *db.Queries) {
+		if t.claim == nil {
+			written = !updateDurably(ctx, q, *w).UpdatedAt.IsZero()
+			return
+		}
+		p := finishParams(w, t.began)
+		n, _ := q.FinishClaim(ctx, db.FinishClaimParams{
+			Claim: t.claim.Record.Revision, Scope: p.Scope, Key: p.Key, Began: p.Began, Ttl: p.Ttl, Revision: p.Revision, Owner: p.Owner,
+			Status: p.Status, Operation: p.Operation, State: p.State, Label: p.Label, RequestHash: p.RequestHash, Body: p.Body, Detail: p.Detail,
+		})
+		written = n == 1
+	})
+	if err == nil && !written {
+		return errChanged
+	}
+	return err
+}
+
+// checkSame notices a COMMIT or ROLLBACK that the method sent as SQL.
+func (t *sqlTx) checkSame(ctx context.Context) error {
+	var began time.Time
+	err := t.play(t.inner, func(q *db.Queries) { began, _ = q.Began(ctx) })
+	if err == nil && !began.Equal(t.began) {
+		return idempotent.ErrTxEnded
+	}
+	return err
+}
+
+func (t *sqlTx) Rollback(ctx context.Context) error {
+	defer t.close()
+	switch err := t.checkSame(ctx); {
+	case errors.Is(err, sql.ErrTxDone):
+		return t.endedEarly(ctx, nil)
+	case errors.Is(err, idempotent.ErrTxEnded):
+		return err
+	}
+	return explain(t.inner.Rollback())
+}
+
+// endedEarly finds out whether the method called Commit or Rollback, by whether
+// the claim stands. It returns ifRolledBack for the second.
+func (t *sqlTx) endedEarly(ctx context.Context, ifRolledBack error) error {
+	if t.claim == nil {
+		return idempotent.ErrTxEnded
+	}
+	view, err := t.database.read(ctx, t.sqlSession, t.claim.ID)
+	switch {
+	case err != nil:
+		return explain(err)
+	case view.Record != nil && view.Record.Revision == t.claim.Record.Revision:
+		return idempotent.ErrTxEnded
+	}
+	return ifRolledBack
+}
+
+func (t *sqlTx) close() {
+	if t.inner != nil {
+		_ = t.inner.Rollback() // fails if the transaction is already over
+	}
+	if t.cancel != nil {
+		t.cancel()
+	}
+	t.release()
+}
