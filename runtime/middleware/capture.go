@@ -4,19 +4,28 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
-var errHeldBack = fmt.Errorf("middleware: the response is held back until it is stored, so it cannot be streamed or hijacked: %w", http.ErrNotSupported)
+var (
+	errHeldBack = fmt.Errorf("middleware: the response is held back until it is stored, so it cannot be streamed or hijacked: %w", http.ErrNotSupported)
+	errSilent   = errors.New("middleware: the handler wrote nothing; have your framework write its errors inside this middleware, or set Config.ImplicitOK if silence means 200")
+)
 
 // Run calls handler, and returns what it wrote. Generated code calls it.
 func Run(ctx context.Context, req Request, handler http.HandlerFunc) (idempotent.Response, error) {
+	return run(ctx, req, handler, true)
+}
+
+func run(ctx context.Context, req Request, handler http.HandlerFunc, implicitOK bool) (idempotent.Response, error) {
 	r := req.HTTP.WithContext(ctx)
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(req.body)), int64(len(req.body))
 	if _, asks := r.Header["Accept-Encoding"]; asks {
@@ -31,6 +40,12 @@ func Run(ctx context.Context, req Request, handler http.HandlerFunc) (idempotent
 	}()
 	w := &capture{header: http.Header{}, sent: idempotent.ResponseHeader(ctx)}
 	handler(w, r)
+	if w.gaveUp() {
+		return idempotent.Response{}, errHeldBack
+	}
+	if w.Status == 0 && !implicitOK {
+		return idempotent.Response{}, errSilent
+	}
 	w.WriteHeader(http.StatusOK)
 	return w.Response, nil
 }
@@ -38,7 +53,16 @@ func Run(ctx context.Context, req Request, handler http.HandlerFunc) (idempotent
 // A capture is not an [http.Flusher], so that a handler which must stream can tell.
 type capture struct {
 	idempotent.Response
-	header, sent http.Header
+	header, sent      http.Header
+	flushed, hijacked bool // each was tried, and refused
+}
+
+// gaveUp reports whether a refusal left the handler with no real answer, which
+// must not be stored as a success. A flush alone does not show that: reverse
+// proxies and templates flush, and carry on whatever comes of it.
+func (c *capture) gaveUp() bool {
+	events := strings.HasPrefix(c.header.Get("Content-Type"), "text/event-stream")
+	return c.hijacked && c.Status == 0 || c.flushed && events && c.Status < http.StatusBadRequest
 }
 
 func (c *capture) Header() http.Header { return c.header }
@@ -60,6 +84,12 @@ func (c *capture) Write(p []byte) (int, error) {
 }
 
 // FlushError is what [http.ResponseController] calls.
-func (c *capture) FlushError() error { return errHeldBack }
+func (c *capture) FlushError() error {
+	c.flushed = true
+	return errHeldBack
+}
 
-func (c *capture) Hijack() (net.Conn, *bufio.ReadWriter, error) { return nil, nil, errHeldBack }
+func (c *capture) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	c.hijacked = true
+	return nil, nil, errHeldBack
+}

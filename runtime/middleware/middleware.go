@@ -26,6 +26,10 @@ type Config struct {
 	Scope func(context.Context) (string, error)
 	// Global lets all callers share keys, and so each other's responses.
 	Global bool
+	// ImplicitOK takes a handler that writes nothing to have answered 200. By
+	// default that is an error, because it is also how a failure looks in a
+	// framework that writes errors further out, as echo does.
+	ImplicitOK bool
 
 	Name      string             // op=; the default is "http"
 	Keyspace  string             // keyspace=
@@ -51,7 +55,7 @@ func New(store idempotent.Store, c Config, opts ...idempotent.Option) (*Middlewa
 		return nil, errors.New("middleware: Isolation needs NewTransactional")
 	}
 	w := idempotent.NewWrapper(store, opts...)
-	return start(w, c, idempotent.Leased(w, c.operation(), runNext))
+	return start(w, c, idempotent.Leased(w, c.operation(), c.runNext))
 }
 
 // NewTransactional returns middleware under which a handler's writes commit
@@ -62,7 +66,7 @@ func NewTransactional[TX any](store idempotent.TxStore[TX], c Config, opts ...id
 	}
 	w := idempotent.NewWrapper(store, opts...)
 	return start(w, c, idempotent.Transactional(w, store, c.operation(), func(ctx context.Context, _ TX, req Request) (idempotent.Response, error) {
-		return runNext(ctx, req)
+		return c.runNext(ctx, req)
 	}))
 }
 
@@ -92,9 +96,9 @@ func start(w *idempotent.Wrapper, c Config, m *idempotent.Method[Request, idempo
 
 type nextKey struct{}
 
-func runNext(ctx context.Context, req Request) (idempotent.Response, error) {
+func (c Config) runNext(ctx context.Context, req Request) (idempotent.Response, error) {
 	next, _ := ctx.Value(nextKey{}).(http.Handler)
-	return Run(ctx, req, next.ServeHTTP)
+	return run(ctx, req, next.ServeHTTP, c.ImplicitOK)
 }
 
 // Wrap protects next. GET, HEAD, OPTIONS and TRACE requests go straight to it.

@@ -10,6 +10,7 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"net/textproto"
 	"net/url"
 	"strings"
 	"unicode/utf8"
@@ -20,38 +21,59 @@ import (
 type Request struct {
 	HTTP *http.Request `idempotent:"-"` // its body has been read
 
-	Method string            `json:"method"`
-	Path   string            `json:"path"`
-	Query  url.Values        `json:"query"`
-	JSON   json.RawMessage   `json:"json"`
-	Form   url.Values        `json:"form"`
-	Parts  map[string][]Part `json:"parts"`
-	Other  []byte            `json:"other"`
-	Type   string            `json:"type"` // of Other
+	Method string `json:"method"`
+	Path   string `json:"path"`
+	// SentPath is the path that the client sent, if something outside, such as
+	// [http.StripPrefix], has changed it.
+	SentPath string     `json:"sent_path"`
+	Query    url.Values `json:"query"`
+
+	Type  string            `json:"type"` // of the body, without parameters
+	JSON  json.RawMessage   `json:"json"`
+	Form  url.Values        `json:"form"`
+	Parts map[string][]Part `json:"parts"` // by form name
+	Other []byte            `json:"other"`
 
 	body []byte
 }
 
 // A Part is one value of a multipart body.
 type Part struct {
-	FileName string `json:"file_name"`
-	Type     string `json:"type"`
-	SHA256   []byte `json:"sha256"`
+	Header textproto.MIMEHeader `json:"header"`
+	SHA256 []byte               `json:"sha256"`
 }
 
 // Decode reads r. Generated code calls it. It refuses a body that is not what its
 // Content-Type says, so that such a request does not use up its key.
 func Decode(r *http.Request) (Request, error) {
 	req := Request{HTTP: r, Method: r.Method, Path: r.URL.EscapedPath()}
+	if sent, err := url.ParseRequestURI(r.RequestURI); err == nil && sent.EscapedPath() != req.Path {
+		req.SentPath = sent.EscapedPath()
+	}
 	var err error
 	if req.Query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
 		return req, fmt.Errorf("the query string is malformed: %w", err)
 	}
-	if req.body, err = io.ReadAll(r.Body); err != nil || len(req.body) == 0 {
+	if req.body, err = io.ReadAll(r.Body); err != nil {
 		return req, err
 	}
-	err = req.canonicalise(r.Header)
+	if drained(r, req.body) {
+		return req, errDrained
+	}
+	if len(req.body) > 0 {
+		err = req.canonicalise(r.Header)
+	}
 	return req, err
+}
+
+var errDrained = errors.New("the body is empty, though the headers announce one: send Content-Length: 0, or find the server's middleware that reads the body and does not put it back")
+
+// drained reports whether rest may be what outer middleware left of the body,
+// which would make all requests hash alike. A JSON decoder leaves trailing
+// space, and a body of unknown length leaves no trace but its type.
+func drained(r *http.Request, rest []byte) bool {
+	announced := r.ContentLength > int64(len(rest)) || r.ContentLength < 0 && r.Header.Get("Content-Type") != ""
+	return announced && len(bytes.TrimSpace(rest)) == 0
 }
 
 func (req *Request) canonicalise(h http.Header) (err error) {
@@ -59,22 +81,25 @@ func (req *Request) canonicalise(h http.Header) (err error) {
 	text := bytes.TrimPrefix(req.body, []byte("\uFEFF"))
 	saysJSON := media == "application/json" || strings.HasSuffix(media, "+json")
 	saysForm := media == "application/x-www-form-urlencoded"
-	switch {
-	case h.Get("Content-Encoding") != "":
-		req.Other, req.Type = req.body, media+" "+h.Get("Content-Encoding")
+	req.Type = media
+	switch coding := strings.ToLower(h.Get("Content-Encoding")); {
+	case coding != "" && coding != "identity":
+		req.Other, req.Type = req.body, media+" "+coding
 	// curl -d calls JSON a form, and many handlers read it as JSON all the same.
 	case (saysJSON || saysForm || media == "") && utf8.Valid(text) && json.Valid(text):
-		req.JSON, req.body = text, text
+		if req.JSON, req.body = text, text; repeatsMember(json.NewDecoder(bytes.NewReader(text))) {
+			req.JSON, req.Other = nil, text
+		}
 	case saysJSON && !utf8.Valid(text):
 		return errors.New("the body is not valid UTF-8")
 	case saysJSON:
 		return fmt.Errorf("the body is not valid JSON: %w", json.Unmarshal(text, new(json.RawMessage)))
 	case saysForm:
 		req.Form, err = url.ParseQuery(string(req.body))
-	case media == "multipart/form-data":
+	case strings.HasPrefix(media, "multipart/"):
 		req.Parts, err = parts(multipart.NewReader(bytes.NewReader(req.body), params["boundary"]))
 	default:
-		req.Other, req.Type = req.body, media
+		req.Other = req.body
 	}
 	if err != nil {
 		return fmt.Errorf("the body is not valid %s: %w", media, err)
@@ -97,6 +122,33 @@ func parts(r *multipart.Reader) (map[string][]Part, error) {
 			return nil, err
 		}
 		sum := sha256.Sum256(content)
-		all[p.FormName()] = append(all[p.FormName()], Part{p.FileName(), p.Header.Get("Content-Type"), sum[:]})
+		all[p.FormName()] = append(all[p.FormName()], Part{p.Header, sum[:]})
 	}
+}
+
+// repeatsMember reports whether the next value, which is valid JSON, names a
+// member twice. Parsers differ on which one counts, so only the bytes say what
+// such a body means.
+func repeatsMember(d *json.Decoder) bool {
+	d.UseNumber()
+	open, _ := d.Token()
+	if open != json.Delim('{') && open != json.Delim('[') {
+		return false
+	}
+	seen := map[string]bool{}
+	for d.More() {
+		if open == json.Delim('{') {
+			token, _ := d.Token()
+			name, _ := token.(string)
+			if seen[name] {
+				return true
+			}
+			seen[name] = true
+		}
+		if repeatsMember(d) {
+			return true
+		}
+	}
+	_, _ = d.Token() // the closing bracket
+	return false
 }
