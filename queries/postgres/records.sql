@@ -7,10 +7,6 @@ SELECT sqlc.embed(r), clock_timestamp()::timestamptz AS now
 FROM idempotency_records r
 WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key);
 
--- name: TryLock :one
--- Tries the key's lock, which only makes duplicates answer quickly.
-SELECT pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint)::boolean;
-
 -- name: Locked :one
 -- Looks at the lock without trying it, which would turn a first request away.
 SELECT EXISTS (
@@ -20,26 +16,21 @@ SELECT EXISTS (
       AND ((classid::bigint << 32) | objid::bigint) = (sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint)
 )::boolean;
 
--- name: Enter :one
--- Makes the server end the transaction of a process that has frozen or died,
--- without loosening a limit that the service has set.
+-- name: Settings :one
+-- What the service has set. The limits are in milliseconds, and zero for none.
 SELECT
-    now()::timestamptz AS began,
-    (current_setting('transaction_isolation') = 'serializable')::boolean AS serializable,
-    num_nulls(
-        CASE WHEN current_setting('idle_in_transaction_session_timeout')::interval NOT BETWEEN '1 ms' AND sqlc.arg(time_limit)::text::interval
-            THEN set_config('idle_in_transaction_session_timeout', sqlc.arg(time_limit)::text, true) END,
-        CASE WHEN current_setting('statement_timeout')::interval NOT BETWEEN '1 ms' AND sqlc.arg(time_limit)::text::interval
-            THEN set_config('statement_timeout', sqlc.arg(time_limit)::text, true) END,
-        -- The setting is missing before PostgreSQL 14, and refused on some systems.
-        CASE WHEN current_setting('client_connection_check_interval', true) = '0' AND strpos(version(), 'linux') > 0
-            THEN set_config('client_connection_check_interval', '500', true) END
-    )::integer AS limits_kept;
+    current_setting('default_transaction_isolation')::text AS isolation,
+    (extract(epoch FROM current_setting('idle_in_transaction_session_timeout')::interval) * 1000)::bigint AS idle_limit,
+    (extract(epoch FROM current_setting('statement_timeout')::interval) * 1000)::bigint AS statement_limit;
 
--- name: Durable :exec
--- A claim that a crash can take back would let the method run twice.
-SELECT set_config('synchronous_commit', 'on', true)
-WHERE current_setting('synchronous_commit') = 'off';
+-- name: Enter :one
+-- Tries the key's lock, if there is one, which only makes duplicates answer
+-- quickly. The limits make the server end the transaction of a frozen process.
+SELECT
+    (pg_try_advisory_xact_lock(sqlc.narg(lock_id)::bigint # 'idempotency_records'::regclass::bigint) IS FALSE)::boolean AS refused,
+    now()::timestamptz AS began
+WHERE set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_limit)::text, true) IS NOT NULL
+  AND set_config('statement_timeout', sqlc.arg(statement_limit)::text, true) IS NOT NULL;
 
 -- name: Finish :exec
 -- A plain INSERT: if another request finished first, the unique violation must
@@ -80,6 +71,8 @@ WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(re
   AND (state = 'retryable' OR state IN ('completed', 'failed') AND expires_at <= clock_timestamp());
 
 -- name: Insert :one
+-- This, Update and Renew turn synchronous_commit on: a claim that a crash can
+-- take back would let the method run twice.
 INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
@@ -89,6 +82,7 @@ SELECT
     clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision)::bigint, sqlc.arg(owner)::bigint, sqlc.arg(status)::integer,
     sqlc.arg(scope)::text, sqlc.arg(key)::text, sqlc.arg(operation)::text, sqlc.arg(state)::text, sqlc.arg(label)::text, sqlc.arg(request_hash)::bytea, sqlc.arg(body)::bytea, sqlc.arg(detail)::bytea
 WHERE CASE WHEN sqlc.arg(state)::text = 'processing' THEN pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
+  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
 ON CONFLICT DO NOTHING
 RETURNING created_at, updated_at, expires_at;
 
@@ -101,11 +95,13 @@ UPDATE idempotency_records SET
     label = sqlc.arg(label), request_hash = sqlc.arg(request_hash), body = sqlc.arg(body), detail = sqlc.arg(detail)
 WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(expect)
   AND CASE WHEN sqlc.arg(state) = 'processing' AND owner <> sqlc.arg(owner) THEN pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
+  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
 RETURNING created_at, updated_at, expires_at;
 
 -- name: Renew :execrows
 UPDATE idempotency_records SET expires_at = clock_timestamp() + sqlc.arg(lease)::bigint * interval '1 microsecond'
-WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND owner = sqlc.arg(owner) AND state = 'processing';
+WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND owner = sqlc.arg(owner) AND state = 'processing'
+  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END;
 
 -- name: Sweep :execrows
 -- The outer condition is the one that is checked again if a row has just been

@@ -40,23 +40,21 @@ type driver[S session] interface {
 // A database is a driver and what has been learnt through it.
 type database[S session] struct {
 	driver[S]
-	checked atomic.Bool // its schema version
-	// serializable is whether the last transaction that asked for no isolation
-	// level got that one.
-	serializable atomic.Bool
+	settings atomic.Pointer[settings] // nil until the schema has been checked
 }
 
 // records is the part of a store that does not depend on its driver.
 type records[S session] struct {
 	names     *names
+	recent    *recent
 	pick      func(ctx context.Context, scope string) (*database[S], error)
 	only      *database[S] // unless the store is ByScope
 	databases *sync.Map    // those picked so far, as values
 }
 
-func single[S session](n *names, drv driver[S]) records[S] {
+func onOne[S session](n *names, drv driver[S]) records[S] {
 	d := &database[S]{driver: drv}
-	r := records[S]{names: n, only: d, databases: new(sync.Map)}
+	r := records[S]{names: n, recent: new(recent), only: d, databases: new(sync.Map)}
 	r.pick = func(context.Context, string) (*database[S], error) { return d, nil }
 	r.databases.Store(d, d)
 	return r
@@ -66,15 +64,10 @@ func (r *records[S]) acquire(ctx context.Context, scope string) (d *database[S],
 	if d, err = r.pick(ctx, scope); err != nil {
 		return nil, s, err
 	}
-	if s, err = d.acquire(ctx); err != nil || d.checked.Load() {
-		return d, s, err
+	if s, err = d.acquire(ctx); err == nil {
+		err = d.meet(ctx, s)
 	}
-	if err = checkVersion(ctx, s); err != nil {
-		s.release()
-		return nil, s, err
-	}
-	d.checked.Store(true)
-	return d, s, nil
+	return d, s, err
 }
 
 // How long a running lease's write waits for the service's pool before it takes a
@@ -97,7 +90,35 @@ func (r *records[S]) acquireForLease(ctx context.Context, scope string, patience
 	if s, err = d.acquire(brief); err != nil && brief.Err() != nil && ctx.Err() == nil {
 		s, err = d.spare(ctx)
 	}
+	if err == nil {
+		err = d.meet(ctx, s)
+	}
 	return d, s, err
+}
+
+// meet checks the schema and reads the settings, the first time that d is used.
+// It releases s if that fails.
+func (d *database[S]) meet(ctx context.Context, s S) error {
+	if d.settings.Load() != nil {
+		return nil
+	}
+	err := checkVersion(ctx, s)
+	if err == nil {
+		err = s.alone(ctx, func(q *db.Queries) { d.learn(ctx, q) })
+	}
+	if err != nil {
+		s.release()
+	}
+	return err
+}
+
+// single plays a script of one statement as if in [session.exchange], but
+// spares the BEGIN and COMMIT where they would change nothing.
+func (d *database[S]) single(ctx context.Context, s S, script func(*db.Queries)) error {
+	if d.settings.Load().Isolation == "read committed" {
+		return s.alone(ctx, script)
+	}
+	return s.exchange(ctx, script)
 }
 
 var errByScope = errors.New("a ByScope store has many databases; do this on each pool, through New")

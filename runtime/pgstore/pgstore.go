@@ -38,7 +38,7 @@ func New(pool *pgxpool.Pool, opts ...Option) *Store {
 		return nil // which the generated constructor reports
 	}
 	n := newNames(opts)
-	return &Store{single[*pgxSession](n, &pgxDriver{pool: pool, names: n})}
+	return &Store{onOne[*pgxSession](n, &pgxDriver{pool: pool, names: n})}
 }
 
 // NewSQL returns a store on db, which stays the caller's to close. The driver may
@@ -49,7 +49,7 @@ func NewSQL(db *sql.DB, opts ...Option) *SQLStore {
 		return nil
 	}
 	n := newNames(opts)
-	return &SQLStore{single[*sqlSession](n, &sqlDriver{db: db, names: n, turn: make(chan struct{}, 1)})}
+	return &SQLStore{onOne[*sqlSession](n, &sqlDriver{db: db, names: n, turn: make(chan struct{}, 1)})}
 }
 
 // ByScope returns a store for a service whose tenants live in separate databases.
@@ -60,7 +60,7 @@ func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error)
 	if pick == nil {
 		return nil
 	}
-	s := &Store{records[*pgxSession]{names: newNames(opts), databases: new(sync.Map)}}
+	s := &Store{records[*pgxSession]{names: newNames(opts), recent: new(recent), databases: new(sync.Map)}}
 	s.pick = func(ctx context.Context, scope string) (*database[*pgxSession], error) {
 		pool, err := pick(ctx, scope)
 		if err != nil || pool == nil {

@@ -5,12 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
@@ -21,10 +20,6 @@ const (
 	txIdle   = 'I'
 	txFailed = 'E'
 )
-
-// limitGrace puts the server's limits after the method's own timeout, so that
-// they only ever end the transaction of a process that has stopped.
-const limitGrace = time.Second
 
 type tx struct {
 	*pgxSession
@@ -41,24 +36,22 @@ func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.
 		return nil, idempotent.View{}, explain(err)
 	}
 	t := &tx{pgxSession: session, claimed: true}
-	byDefault := o.Isolation == sql.LevelDefault
-	expected := o.Isolation == sql.LevelSerializable || byDefault && d.serializable.Load()
-	view, serializable, err := t.claim(ctx, claim.ID, o, expected)
-	if err == nil && byDefault && serializable != expected {
-		d.serializable.Store(serializable)
-		if err = t.root.inner.Rollback(ctx); err == nil {
-			view, _, err = t.claim(ctx, claim.ID, o, serializable)
+	lock := lockID(claim.ID)
+	var view idempotent.View
+	if s.recent.add(lock) {
+		view, err = d.read(ctx, session, claim.ID)
+	}
+	if err == nil && view.Vacant() {
+		view, err = t.claim(ctx, d, claim.ID, lock, o)
+		if err == nil && !view.Locked && view.Vacant() {
+			return t, view, nil
+		}
+		if err == nil {
+			_ = t.root.inner.Rollback(ctx) // the view stands either way
 		}
 	}
-	if err != nil {
-		t.release()
-		return nil, view, explain(err)
-	}
-	if view.Locked || !view.Vacant() {
-		_ = t.Rollback(ctx) // the view stands either way
-		return nil, view, nil
-	}
-	return t, view, nil
+	t.release()
+	return nil, view, explain(err)
 }
 
 // claim begins, tries the lock and reads, in one round trip. The read is a
@@ -67,13 +60,13 @@ func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.
 // A serializable transaction must not read the record at all: that would lock
 // the gap where it belongs, and fail the inserts of neighbouring keys. It is
 // read just before, and the unique key covers what that misses.
-func (t *tx) claim(ctx context.Context, id idempotent.ID, o idempotent.TxOptions, readFirst bool) (view idempotent.View, serializable bool, err error) {
+func (t *tx) claim(ctx context.Context, d *database[*pgxSession], id idempotent.ID, lock int64, o idempotent.TxOptions) (view idempotent.View, err error) {
 	begin, err := beginSQL(o.Isolation)
 	if err != nil {
-		return view, false, err
+		return view, err
 	}
-	var entered db.EnterRow
-	limit, lock := timeLimit(o), lockID(id)
+	readFirst := o.Isolation == sql.LevelSerializable || o.Isolation == sql.LevelDefault && d.settings.Load().Isolation == "serializable"
+	entry := d.entry(o, pgtype.Int8{Int64: lock, Valid: true})
 	inner, err := t.send(ctx, func(b *batch, q *db.Queries) {
 		if readFirst {
 			b.begin(ctx, beginReadCommitted)
@@ -83,15 +76,14 @@ func (t *tx) claim(ctx context.Context, id idempotent.ID, o idempotent.TxOptions
 		} else {
 			b.begin(ctx, begin)
 		}
-		got, _ := q.TryLock(ctx, lock)
-		entered, _ = q.Enter(ctx, limit)
+		entered := d.enter(ctx, q, entry)
 		if !readFirst {
 			view = read(ctx, q, id)
 		}
-		view.Locked = !got
+		t.began, view.Locked = entered.Began, entered.Refused
 	})
-	t.began, t.root = entered.Began, handle{guard: &t.guard, inner: inner, root: true}
-	return view, entered.Serializable, err
+	t.root = handle{guard: &t.guard, inner: inner, root: true}
+	return view, err
 }
 
 // Begin implements [idempotent.TxStore].
@@ -100,13 +92,14 @@ func (s *Store) Begin(ctx context.Context, scope string, o idempotent.TxOptions)
 	if err != nil {
 		return nil, err
 	}
-	_, session, err := s.acquire(ctx, scope)
+	d, session, err := s.acquire(ctx, scope)
 	if err != nil {
 		return nil, explain(err)
 	}
+	entry := d.entry(o, pgtype.Int8{})
 	inner, err := session.send(ctx, func(b *batch, q *db.Queries) {
 		b.begin(ctx, begin)
-		_, _ = q.Enter(ctx, timeLimit(o))
+		d.enter(ctx, q, entry)
 	})
 	if err != nil {
 		session.release()
@@ -129,10 +122,6 @@ func beginSQL(level sql.IsolationLevel) (string, error) {
 		return "begin isolation level serializable", nil
 	}
 	return "", fmt.Errorf("pgstore: PostgreSQL has no isolation level %q", level)
-}
-
-func timeLimit(o idempotent.TxOptions) string {
-	return strconv.FormatInt(min((o.Timeout+limitGrace).Milliseconds(), math.MaxInt32), 10) + "ms"
 }
 
 func (t *tx) Handle() pgx.Tx { return &t.root }
@@ -180,9 +169,9 @@ func (t *tx) finish(ctx context.Context, w *idempotent.Write) error {
 // checkpoint commits separately, because an UPDATE that matches no row would
 // not stop a COMMIT queued behind it.
 func (t *tx) checkpoint(ctx context.Context, w *idempotent.Write) error {
-	var times db.UpdateRow
-	_, err := t.send(ctx, func(_ *batch, q *db.Queries) { times = updateDurably(ctx, q, *w) })
-	if err == nil && times.UpdatedAt.IsZero() {
+	var written idempotent.View
+	_, err := t.send(ctx, func(_ *batch, q *db.Queries) { written = put(ctx, q, *w) })
+	if err == nil && written.Record == nil {
 		err = errChanged
 	}
 	if err != nil {

@@ -37,15 +37,8 @@ func (d *database[S]) get(ctx context.Context, s S, id idempotent.ID) (idempoten
 	return view, err
 }
 
-// read is a lone SELECT, unless that would be serializable and lock the gap
-// where the record belongs.
 func (d *database[S]) read(ctx context.Context, s S, id idempotent.ID) (view idempotent.View, err error) {
-	script := func(q *db.Queries) { view = read(ctx, q, id) }
-	if d.serializable.Load() {
-		err = s.exchange(ctx, script)
-	} else {
-		err = s.alone(ctx, script)
-	}
+	err = d.single(ctx, s, func(q *db.Queries) { view = read(ctx, q, id) })
 	return view, err
 }
 
@@ -62,7 +55,7 @@ func (r *records[S]) Swap(ctx context.Context, w idempotent.Write) (view idempot
 		return view, false, explain(err)
 	}
 	defer s.release()
-	if view, ok, err = d.swap(ctx, s, w); err != nil {
+	if view, ok, err = r.swap(ctx, d, s, w); err != nil {
 		return idempotent.View{}, false, explain(err)
 	}
 	if ok && w.Record.State == idempotent.StateProcessing {
@@ -71,25 +64,17 @@ func (r *records[S]) Swap(ctx context.Context, w idempotent.Write) (view idempot
 	return view, ok, nil
 }
 
-func (d *database[S]) swap(ctx context.Context, s S, w idempotent.Write) (view idempotent.View, ok bool, err error) {
-	if w.Expect == 0 {
-		// The read is in the same exchange, so that a replay needs no second one.
-		err = s.exchange(ctx, func(q *db.Queries) {
-			_ = q.Durable(ctx)
-			ok, view = insert(ctx, q, w), read(ctx, q, w.ID)
-		})
-		// With no record in the way, only the lock can have refused the insert.
-		view.Locked = !ok && view.Record == nil && w.Record.State == idempotent.StateProcessing
-		return view, ok, err
+func (r *records[S]) swap(ctx context.Context, d *database[S], s S, w idempotent.Write) (view idempotent.View, ok bool, err error) {
+	if w.Expect == 0 && r.recent.add(lockID(w.ID)) {
+		if view, err = d.read(ctx, s, w.ID); err != nil || view.Record != nil {
+			return view, false, err
+		}
 	}
-	var times db.UpdateRow
-	err = s.exchange(ctx, func(q *db.Queries) { times = updateDurably(ctx, q, w) })
-	if err == nil && times.UpdatedAt.IsZero() {
-		view, err = d.get(ctx, s, w.ID)
-		return view, false, err
+	if err = d.single(ctx, s, func(q *db.Queries) { view = put(ctx, q, w) }); err != nil || view.Record != nil {
+		return view, true, err
 	}
-	w.Record.CreatedAt, w.Record.UpdatedAt, w.Record.ExpiresAt = times.CreatedAt, times.UpdatedAt, times.ExpiresAt
-	return idempotent.View{Record: &w.Record, Now: times.UpdatedAt}, true, err
+	view, err = d.get(ctx, s, w.ID)
+	return view, false, err
 }
 
 // Renew implements [idempotent.Store].
@@ -100,8 +85,7 @@ func (r *records[S]) Renew(ctx context.Context, id idempotent.ID, owner int64, l
 	}
 	defer s.release()
 	var n int64
-	err = s.exchange(ctx, func(q *db.Queries) {
-		_ = q.Durable(ctx)
+	err = d.single(ctx, s, func(q *db.Queries) {
 		n, _ = q.Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, Lease: lease.Microseconds()})
 	})
 	if err != nil || n == 0 {

@@ -13,31 +13,30 @@ import (
 
 // The functions here are parts of scripts, whose runner reports their errors.
 
-// insert reports whether it wrote the record.
-func insert(ctx context.Context, q *db.Queries, w idempotent.Write) bool {
-	r := &w.Record
-	times, _ := q.Insert(ctx, db.InsertParams{
-		Scope: w.ID.Scope, Key: w.ID.Key, Lock: lockID(w.ID), CreatedAt: optional(r.CreatedAt), Ttl: w.TTL.Microseconds(),
-		Revision: r.Revision, Owner: r.Owner, Status: int32(r.Status), Operation: r.Operation, State: string(r.State),
-		Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
-	})
-	return !times.UpdatedAt.IsZero()
-}
-
-// update returns zero times if no row matched.
-func update(ctx context.Context, q *db.Queries, w idempotent.Write) db.UpdateRow {
-	r := &w.Record
-	times, _ := q.Update(ctx, db.UpdateParams{
-		Scope: w.ID.Scope, Key: w.ID.Key, Lock: lockID(w.ID), Expect: w.Expect, CreatedAt: optional(r.CreatedAt), Ttl: w.TTL.Microseconds(),
-		Revision: r.Revision, Owner: r.Owner, Status: int32(r.Status), Operation: r.Operation, State: string(r.State),
-		Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
-	})
-	return times
-}
-
-func updateDurably(ctx context.Context, q *db.Queries, w idempotent.Write) db.UpdateRow {
-	_ = q.Durable(ctx)
-	return update(ctx, q, w)
+// put applies w, and returns the view of the record as written, or an empty one.
+func put(ctx context.Context, q *db.Queries, w idempotent.Write) idempotent.View {
+	r := w.Record
+	var times db.UpdateRow
+	if w.Expect == 0 {
+		inserted, _ := q.Insert(ctx, db.InsertParams{
+			Scope: w.ID.Scope, Key: w.ID.Key, Lock: lockID(w.ID), CreatedAt: optional(r.CreatedAt), Ttl: w.TTL.Microseconds(),
+			Revision: r.Revision, Owner: r.Owner, Status: int32(r.Status), Operation: r.Operation, State: string(r.State),
+			Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
+		})
+		times = db.UpdateRow(inserted)
+	} else {
+		times, _ = q.Update(ctx, db.UpdateParams{
+			Scope: w.ID.Scope, Key: w.ID.Key, Lock: lockID(w.ID), Expect: w.Expect, CreatedAt: optional(r.CreatedAt), Ttl: w.TTL.Microseconds(),
+			Revision: r.Revision, Owner: r.Owner, Status: int32(r.Status), Operation: r.Operation, State: string(r.State),
+			Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
+		})
+	}
+	if times.UpdatedAt.IsZero() {
+		return idempotent.View{}
+	}
+	written := r
+	written.CreatedAt, written.UpdatedAt, written.ExpiresAt = times.CreatedAt, times.UpdatedAt, times.ExpiresAt
+	return idempotent.View{Record: &written, Now: times.UpdatedAt}
 }
 
 func read(ctx context.Context, q *db.Queries, id idempotent.ID) idempotent.View {
@@ -57,12 +56,16 @@ func optional(t time.Time) pgtype.Timestamptz {
 	return pgtype.Timestamptz{Time: t, Valid: !t.IsZero()}
 }
 
+// lockTag starts every lock ID, so that an operator can tell them from the
+// service's own in pg_locks.
+const lockTag = 0x1de4
+
 // lockID must agree between the releases that share a table. A collision costs
 // one needless in-progress answer.
 func lockID(id idempotent.ID) int64 {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(id.Scope + "\x00" + id.Key))
-	return int64(h.Sum64())
+	return lockTag<<48 | int64(h.Sum64()>>16)
 }
 
 func finishParams(w *idempotent.Write, began time.Time) db.FinishParams {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
@@ -58,14 +60,10 @@ func (t *sqlTx) take(ctx context.Context, o idempotent.TxOptions) (view idempote
 	if err = t.begin(ctx, o); err != nil {
 		return view, false, err
 	}
-	err = t.play(t.inner, func(q *db.Queries) {
-		if view.Record == nil {
-			claimed = insert(ctx, q, *t.claim)
-			return
-		}
+	if view.Record != nil {
 		t.claim.Expect = view.Record.Revision
-		claimed = !update(ctx, q, *t.claim).UpdatedAt.IsZero()
-	})
+	}
+	err = t.play(t.inner, func(q *db.Queries) { claimed = put(ctx, q, *t.claim).Record != nil })
 	if claimed || err != nil && !isConflict(err) {
 		return view, claimed, err
 	}
@@ -84,12 +82,8 @@ func (t *sqlTx) begin(ctx context.Context, o idempotent.TxOptions) (err error) {
 	if t.inner, err = t.conn.BeginTx(life, &sql.TxOptions{Isolation: o.Isolation}); err != nil {
 		return err
 	}
-	var entered db.EnterRow
-	err = t.play(t.inner, func(q *db.Queries) { entered, _ = q.Enter(ctx, timeLimit(o)) })
-	if t.began = entered.Began; err == nil && o.Isolation == sql.LevelDefault {
-		t.database.serializable.Store(entered.Serializable)
-	}
-	return err
+	entry := t.database.entry(o, pgtype.Int8{})
+	return t.play(t.inner, func(q *db.Queries) { t.began = t.database.enter(ctx, q, entry).Began })
 }
 
 func (t *sqlTx) Handle() *sql.Tx { return t.inner }
@@ -121,7 +115,7 @@ func (t *sqlTx) write(ctx context.Context, w *idempotent.Write) error {
 	var written bool
 	err := t.play(t.inner, func(q *db.Queries) {
 		if t.claim == nil {
-			written = !updateDurably(ctx, q, *w).UpdatedAt.IsZero()
+			written = put(ctx, q, *w).Record != nil
 			return
 		}
 		p := finishParams(w, t.began)

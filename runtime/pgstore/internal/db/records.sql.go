@@ -39,44 +39,31 @@ func (q *Queries) DeleteRevision(ctx context.Context, arg DeleteRevisionParams) 
 	return err
 }
 
-const durable = `-- name: Durable :exec
-SELECT set_config('synchronous_commit', 'on', true)
-WHERE current_setting('synchronous_commit') = 'off'
-`
-
-// A claim that a crash can take back would let the method run twice.
-func (q *Queries) Durable(ctx context.Context) error {
-	_, err := q.db.Exec(ctx, durable)
-	return err
-}
-
 const enter = `-- name: Enter :one
 SELECT
-    now()::timestamptz AS began,
-    (current_setting('transaction_isolation') = 'serializable')::boolean AS serializable,
-    num_nulls(
-        CASE WHEN current_setting('idle_in_transaction_session_timeout')::interval NOT BETWEEN '1 ms' AND $1::text::interval
-            THEN set_config('idle_in_transaction_session_timeout', $1::text, true) END,
-        CASE WHEN current_setting('statement_timeout')::interval NOT BETWEEN '1 ms' AND $1::text::interval
-            THEN set_config('statement_timeout', $1::text, true) END,
-        -- The setting is missing before PostgreSQL 14, and refused on some systems.
-        CASE WHEN current_setting('client_connection_check_interval', true) = '0' AND strpos(version(), 'linux') > 0
-            THEN set_config('client_connection_check_interval', '500', true) END
-    )::integer AS limits_kept
+    (pg_try_advisory_xact_lock($1::bigint # 'idempotency_records'::regclass::bigint) IS FALSE)::boolean AS refused,
+    now()::timestamptz AS began
+WHERE set_config('idle_in_transaction_session_timeout', $2::text, true) IS NOT NULL
+  AND set_config('statement_timeout', $3::text, true) IS NOT NULL
 `
 
-type EnterRow struct {
-	Began        time.Time
-	Serializable bool
-	LimitsKept   int32
+type EnterParams struct {
+	LockID         pgtype.Int8
+	IdleLimit      string
+	StatementLimit string
 }
 
-// Makes the server end the transaction of a process that has frozen or died,
-// without loosening a limit that the service has set.
-func (q *Queries) Enter(ctx context.Context, timeLimit string) (EnterRow, error) {
-	row := q.db.QueryRow(ctx, enter, timeLimit)
+type EnterRow struct {
+	Refused bool
+	Began   time.Time
+}
+
+// Tries the key's lock, if there is one, which only makes duplicates answer
+// quickly. The limits make the server end the transaction of a frozen process.
+func (q *Queries) Enter(ctx context.Context, arg EnterParams) (EnterRow, error) {
+	row := q.db.QueryRow(ctx, enter, arg.LockID, arg.IdleLimit, arg.StatementLimit)
 	var i EnterRow
-	err := row.Scan(&i.Began, &i.Serializable, &i.LimitsKept)
+	err := row.Scan(&i.Refused, &i.Began)
 	return i, err
 }
 
@@ -261,6 +248,7 @@ SELECT
     clock_timestamp(), clock_timestamp() + $2::bigint * interval '1 microsecond', $3::bigint, $4::bigint, $5::integer,
     $6::text, $7::text, $8::text, $9::text, $10::text, $11::bytea, $12::bytea, $13::bytea
 WHERE CASE WHEN $9::text = 'processing' THEN pg_try_advisory_xact_lock($14::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
+  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
 ON CONFLICT DO NOTHING
 RETURNING created_at, updated_at, expires_at
 `
@@ -288,6 +276,8 @@ type InsertRow struct {
 	ExpiresAt time.Time
 }
 
+// This, Update and Renew turn synchronous_commit on: a claim that a crash can
+// take back would let the method run twice.
 func (q *Queries) Insert(ctx context.Context, arg InsertParams) (InsertRow, error) {
 	row := q.db.QueryRow(ctx, insert,
 		arg.CreatedAt,
@@ -330,6 +320,7 @@ func (q *Queries) Locked(ctx context.Context, lock int64) (bool, error) {
 const renew = `-- name: Renew :execrows
 UPDATE idempotency_records SET expires_at = clock_timestamp() + $1::bigint * interval '1 microsecond'
 WHERE scope = $2 AND key = $3 AND owner = $4 AND state = 'processing'
+  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
 `
 
 type RenewParams struct {
@@ -363,6 +354,27 @@ func (q *Queries) SchemaVersion(ctx context.Context) (int32, error) {
 	return column_1, err
 }
 
+const settings = `-- name: Settings :one
+SELECT
+    current_setting('default_transaction_isolation')::text AS isolation,
+    (extract(epoch FROM current_setting('idle_in_transaction_session_timeout')::interval) * 1000)::bigint AS idle_limit,
+    (extract(epoch FROM current_setting('statement_timeout')::interval) * 1000)::bigint AS statement_limit
+`
+
+type SettingsRow struct {
+	Isolation      string
+	IdleLimit      int64
+	StatementLimit int64
+}
+
+// What the service has set. The limits are in milliseconds, and zero for none.
+func (q *Queries) Settings(ctx context.Context) (SettingsRow, error) {
+	row := q.db.QueryRow(ctx, settings)
+	var i SettingsRow
+	err := row.Scan(&i.Isolation, &i.IdleLimit, &i.StatementLimit)
+	return i, err
+}
+
 const sweep = `-- name: Sweep :execrows
 DELETE FROM idempotency_records
 WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
@@ -385,18 +397,6 @@ func (q *Queries) Sweep(ctx context.Context, batch int32) (int64, error) {
 	return result.RowsAffected(), nil
 }
 
-const tryLock = `-- name: TryLock :one
-SELECT pg_try_advisory_xact_lock($1::bigint # 'idempotency_records'::regclass::bigint)::boolean
-`
-
-// Tries the key's lock, which only makes duplicates answer quickly.
-func (q *Queries) TryLock(ctx context.Context, lock int64) (bool, error) {
-	row := q.db.QueryRow(ctx, tryLock, lock)
-	var column_1 bool
-	err := row.Scan(&column_1)
-	return column_1, err
-}
-
 const update = `-- name: Update :one
 UPDATE idempotency_records SET
     created_at = coalesce($1::timestamptz, clock_timestamp()),
@@ -406,6 +406,7 @@ UPDATE idempotency_records SET
     label = $8, request_hash = $9, body = $10, detail = $11
 WHERE scope = $12 AND key = $13 AND revision = $14
   AND CASE WHEN $7 = 'processing' AND owner <> $4 THEN pg_try_advisory_xact_lock($15::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
+  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
 RETURNING created_at, updated_at, expires_at
 `
 
