@@ -11,9 +11,8 @@ import (
 const maxLabelLength = 255
 
 // admit does everything that can refuse a request without the store, and so
-// without using up its key. scopes is what identify returned. It fills in
-// c's ID, hash and label.
-func admit[R any](ctx context.Context, c *call, scopes []string, req *R) *Problem {
+// without using up its key. It fills in c's ID, hash and label.
+func admit[R any](ctx context.Context, c *call, req *R) *Problem {
 	op := c.op
 	v := reflect.ValueOf(req).Elem()
 	if v = reflect.Indirect(v); !v.IsValid() {
@@ -23,14 +22,14 @@ func admit[R any](ctx context.Context, c *call, scopes []string, req *R) *Proble
 		text, _ := s.field(v) // a value that has no text counts as missing
 		return text
 	}
-	if p := c.setScope(scopes, fromRequest); p != nil {
+	if p := c.setScope(fromRequest); p != nil {
 		return p
 	}
 	if p := c.takeKey(v); p != nil {
 		return p
 	}
 	if op.authorize != nil {
-		if p := op.permit(ctx, Access{Operation: op.name, ID: c.id, Scopes: scopes, Request: *req}); p != nil {
+		if p := op.permit(ctx, Access{Operation: op.name, ID: c.id, Scopes: c.scopes, Request: *req}); p != nil {
 			return p
 		}
 	}

@@ -13,19 +13,22 @@ import (
 
 // A call is one request to one operation.
 type call struct {
-	op    *operation
-	id    ID // the key is empty under nokey=run
-	hash  requestHash
-	label string
+	op     *operation
+	id     ID // the key is empty under nokey=run
+	hash   requestHash
+	label  string
+	scopes []string  // the values that make up the scope
+	room   [2]string // for scopes
 
 	admitted bool // nothing refused it before the claim
 	outrun   bool // its method ran, and another's record was stored
 
-	parent *call       // the call whose method made this one
-	held   *lease      // while a leased method runs
-	header http.Header // what the method set
-	salt   string      // stands in for the key when there is none
-	once   sync.Once   // makes salt
+	detached callContext
+	parent   *call       // the call whose method made this one
+	held     *lease      // while a leased method runs
+	header   http.Header // what the method set
+	salt     string      // stands in for the key when there is none
+	once     sync.Once   // makes salt
 }
 
 // A reply is what a caller is told.
@@ -57,11 +60,10 @@ func (c *call) execute(ctx context.Context, attempt func(context.Context) reply)
 	}
 	defer c.op.running.Done()
 
-	c.parent = callFrom(ctx)
-	detached := context.WithValue(context.WithoutCancel(ctx), callKey{}, c)
-	r := attempt(detached)
+	c.parent, c.detached = callFrom(ctx), callContext{ctx, c}
+	r := attempt(&c.detached)
 	if r.problem == errInProgress && c.op.wait > 0 {
-		return c.await(ctx, func() reply { return attempt(detached) })
+		return c.await(ctx, func() reply { return attempt(&c.detached) })
 	}
 	return r
 }

@@ -79,8 +79,11 @@ func (c *config) refusal(err error, fallback *Problem) *Problem {
 // isTransient reports whether err is a serialization failure or a deadlock,
 // which say nothing about the request.
 func isTransient(err error) bool {
-	var e interface{ SQLState() string }
-	return errors.As(err, &e) && (e.SQLState() == "40001" || e.SQLState() == "40P01")
+	e, ok := errors.AsType[interface {
+		error
+		SQLState() string
+	}](err)
+	return ok && (e.SQLState() == "40001" || e.SQLState() == "40P01")
 }
 
 // A panicError keeps the stack out of its text, which direct callers may print.

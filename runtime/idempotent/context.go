@@ -6,9 +6,28 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"time"
 )
 
 type callKey struct{}
+
+// A callContext is the caller's context, with the call added and cancellation
+// taken away. As part of the call, it costs no allocation.
+type callContext struct {
+	values context.Context
+	call   *call
+}
+
+func (*callContext) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (*callContext) Done() <-chan struct{}       { return nil }
+func (*callContext) Err() error                  { return nil }
+
+func (c *callContext) Value(key any) any {
+	if key == (callKey{}) {
+		return c.call
+	}
+	return c.values.Value(key)
+}
 
 func callFrom(ctx context.Context) *call {
 	c, _ := ctx.Value(callKey{}).(*call)

@@ -85,9 +85,7 @@ func peek(r *Record) (d draft, err error) {
 		return d, unreadable(errNewerFormat)
 	}
 	d = draft{state: r.State, owner: r.Owner, status: r.Status, body: r.Body}
-	if len(r.Detail) > 0 {
-		d.detail, err = decodeJSON[detail](r.Detail)
-	}
+	d.detail, err = decodeJSON[detail](r.Detail)
 	return d, unreadable(err)
 }
 
@@ -115,10 +113,11 @@ func frame(parts ...string) []byte {
 // decodeJSON reads no data as the zero value, and numbers in an `any` as
 // json.Number, which loses no digits.
 func decodeJSON[T any](data []byte) (T, error) {
-	var v T
 	if len(data) == 0 {
-		return v, nil
+		var zero T
+		return zero, nil
 	}
+	var v T
 	d := json.NewDecoder(bytes.NewReader(data))
 	d.UseNumber()
 	err := d.Decode(&v)

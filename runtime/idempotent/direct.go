@@ -17,12 +17,11 @@ type Result[T any] struct {
 // Any error is a [*Problem].
 func (m *Method[R, T]) Call(ctx context.Context, key string, req R) (Result[T], error) {
 	r := m.op.watch(ctx, func(ctx context.Context, c *call) reply {
-		scopes, p := m.op.identify(ctx)
-		if p != nil {
+		if p := c.identify(ctx); p != nil {
 			return reply{problem: p}
 		}
 		c.id.Key = key
-		return m.serve(ctx, c, scopes, &req)
+		return m.serve(ctx, c, &req)
 	})
 	result := Result[T]{Replayed: r.replayed}
 	if r.problem != nil {
@@ -34,8 +33,8 @@ func (m *Method[R, T]) Call(ctx context.Context, key string, req R) (Result[T], 
 }
 
 // serve is where HTTP and direct calls meet.
-func (m *Method[R, T]) serve(ctx context.Context, c *call, scopes []string, req *R) reply {
-	if p := admit(ctx, c, scopes, req); p != nil {
+func (m *Method[R, T]) serve(ctx context.Context, c *call, req *R) reply {
+	if p := admit(ctx, c, req); p != nil {
 		return reply{problem: p}
 	}
 	return m.expand(ctx, c.execute(ctx, func(ctx context.Context) reply { return m.attempt(ctx, c, *req) }))

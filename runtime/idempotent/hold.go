@@ -8,8 +8,9 @@ import (
 
 type holdKey struct{}
 
-// A hold marks the contexts that come from inside a transaction.
+// A hold is the context of code inside a transaction.
 type hold struct {
+	context.Context
 	call      *call
 	parent    *hold
 	tx        any // a Tx of the store's type
@@ -18,6 +19,13 @@ type hold struct {
 
 	mu    sync.Mutex
 	hooks []func(context.Context)
+}
+
+func (h *hold) Value(key any) any {
+	if key == (holdKey{}) {
+		return h
+	}
+	return h.Context.Value(key)
 }
 
 func holdFrom(ctx context.Context) *hold {

@@ -27,7 +27,7 @@ func (m *Method[R, T]) Handler() http.Handler {
 				return reply{problem: errInternal.because(unservable)}
 			}
 			// The body comes last, so that a request refused for its scope or key is not read.
-			scopes, p := m.op.identify(ctx)
+			p := c.identify(ctx)
 			if p == nil && m.op.keyField == nil {
 				c.id.Key, p = headerKey(r.Header)
 			}
@@ -38,7 +38,7 @@ func (m *Method[R, T]) Handler() http.Handler {
 			if p != nil {
 				return reply{problem: p}
 			}
-			return m.serve(ctx, c, scopes, &req)
+			return m.serve(ctx, c, &req)
 		}))
 	})
 }

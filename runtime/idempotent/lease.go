@@ -3,7 +3,9 @@ package idempotent
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,30 +21,30 @@ type lease struct {
 	sent    time.Time // when the claim left, which is no later than the store's lease began
 	inDoubt bool      // an earlier attempt may have had its effect
 
-	mu      sync.Mutex // one write at a time
-	stored  Record     // as last seen in the store
-	steps   map[string]step
-	started map[string]bool // steps that this attempt is running or has finished
-	ended   bool
+	mu       sync.Mutex // one write at a time
+	stored   Record     // as last seen in the store
+	steps    map[string]step
+	started  map[string]bool // steps that this attempt is running or has finished
+	returned atomic.Bool     // the method has, so its steps can write nothing
 }
 
-// keep renews the lease until the method's timeout, and returns the context for
-// the method, which is cancelled if the lease runs out.
-func (l *lease) keep(ctx context.Context) (context.Context, func()) {
-	ctx, lose := context.WithCancelCause(ctx)
-	ctx, cancel := context.WithTimeout(ctx, l.op.timeout)
-	// Most methods return before the first renewal, and never need a goroutine.
-	first := time.AfterFunc(l.op.leaseFor/3-time.Since(l.sent), func() { l.renew(ctx, lose) })
-	return ctx, func() {
-		first.Stop()
-		cancel()
-	}
+// keep renews the lease until ctx ends, and calls lose if the lease runs out.
+// Most methods return before the first renewal, and never need a goroutine.
+func (l *lease) keep(ctx context.Context, lose context.CancelFunc) *time.Timer {
+	return time.AfterFunc(l.op.leaseFor/3-time.Since(l.sent), func() {
+		l.renew(ctx, func() {
+			if ctx.Err() == nil && !l.returned.Load() {
+				l.report(ctx, slog.LevelWarn, "idempotent: the lease could not be renewed, so the method is cancelled", nil)
+			}
+			lose()
+		})
+	})
 }
 
-func (l *lease) renew(ctx context.Context, lose context.CancelCauseFunc) {
+func (l *lease) renew(ctx context.Context, lose func()) {
 	// The deadline is on this process's monotonic clock, and counts from sending,
 	// so it passes before the store's does, whatever the wall clocks say.
-	deadline := time.AfterFunc(l.op.leaseFor-time.Since(l.sent), func() { lose(errLeaseLost) })
+	deadline := time.AfterFunc(l.op.leaseFor-time.Since(l.sent), lose)
 	defer deadline.Stop()
 	for pause := time.Duration(0); sleep(ctx, pause); {
 		sent := time.Now()
@@ -53,7 +55,8 @@ func (l *lease) renew(ctx context.Context, lose context.CancelCauseFunc) {
 		case err != nil:
 			pause = l.op.leaseFor / 30
 		case !ok:
-			lose(errLeaseLost)
+			lose()
+			return
 		default:
 			deadline.Reset(l.op.leaseFor - time.Since(sent))
 			pause = l.op.leaseFor/3 - time.Since(sent)
@@ -61,11 +64,11 @@ func (l *lease) renew(ctx context.Context, lose context.CancelCauseFunc) {
 	}
 }
 
-// end makes the attempt's last write. After it, steps can write nothing.
+// end makes the attempt's last write.
 func (l *lease) end(ctx context.Context, record func() draft, ttl time.Duration) (View, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.ended = true
+	l.returned.Store(true)
 	return l.replace(ctx, record, ttl)
 }
 

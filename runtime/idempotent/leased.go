@@ -85,8 +85,9 @@ func (c *call) claim(ctx context.Context, view View, inDoubt bool) (*lease, View
 func (l *lease) attempt(ctx context.Context, method leasedMethod, reconcile reconciler) reply {
 	l.held = l
 	defer l.op.polls.wake(l.id)
-	methodCtx, stop := l.keep(ctx)
-	defer stop()
+	methodCtx, cancel := context.WithTimeout(ctx, l.op.timeout)
+	defer cancel()
+	defer l.keep(methodCtx, cancel).Stop()
 
 	var e ending
 	if reconcile != nil {
@@ -127,13 +128,7 @@ func (l *lease) reconcile(ctx context.Context, reconcile reconciler) ending {
 
 // finish stores e, and returns what the caller may be told.
 func (l *lease) finish(ctx context.Context, e ending) reply {
-	save := func(ctx context.Context) (View, error) {
-		if e.fate == fateFinal {
-			return l.end(ctx, func() draft { return e.draft }, l.op.ttl)
-		}
-		return l.release(ctx, e.fate == fateUncertain, l.op.ttl)
-	}
-	current, err := save(ctx)
+	current, err := l.save(ctx, e.fate, e.draft)
 	switch {
 	case errors.Is(err, errLeaseLost):
 		l.report(ctx, slog.LevelError, "idempotent: the method returned after its record was taken over or settled, so its outcome was dropped", e.cause)
@@ -143,9 +138,17 @@ func (l *lease) finish(ctx context.Context, e ending) reply {
 		return l.yield(current)
 	case err != nil:
 		l.report(ctx, slog.LevelError, "idempotent: the outcome could not be stored yet; the key stays held", err)
-		l.persistLater(ctx, func(ctx context.Context) error { return unlessLost(save(ctx)) })
+		fate, final := e.fate, e.draft
+		l.persistLater(ctx, func(ctx context.Context) error { return unlessLost(l.save(ctx, fate, final)) })
 	}
 	return e.reply
+}
+
+func (l *lease) save(ctx context.Context, f fate, final draft) (View, error) {
+	if f == fateFinal {
+		return l.end(ctx, func() draft { return final }, l.op.ttl)
+	}
+	return l.release(ctx, f == fateUncertain, l.op.ttl)
 }
 
 // release ends the lease with no answer. A clean stop does not clear up the

@@ -74,18 +74,17 @@ func (m *Method[R, T]) lookup(ctx context.Context, key string, given func(scopeS
 
 // inspect returns the view of c's key, if the caller may see it.
 func (c *call) inspect(ctx context.Context, given func(scopeSource) string) (view View, p *Problem) {
-	scopes, p := c.op.identify(ctx)
-	if p != nil {
+	if p = c.identify(ctx); p != nil {
 		return view, p
 	}
-	if p = c.setScope(scopes, given); p != nil {
+	if p = c.setScope(given); p != nil {
 		return view, p
 	}
 	if p = c.op.needKey(c.id.Key); p != nil {
 		return view, p
 	}
 	if c.op.authorize != nil {
-		if p = c.op.permit(ctx, Access{Operation: c.op.name, ID: c.id, Scopes: scopes}); p != nil {
+		if p = c.op.permit(ctx, Access{Operation: c.op.name, ID: c.id, Scopes: c.scopes}); p != nil {
 			return view, p
 		}
 	}

@@ -18,8 +18,7 @@ const (
 // swap is Store.Swap with resends. A write whose reply was lost is recognised
 // by its revision.
 func (w *Wrapper) swap(ctx context.Context, write Write) (current View, ok bool, err error) {
-	ctx, cancel := w.storeContext(ctx)
-	defer cancel()
+	ctx = w.storeContext(ctx)
 	for try := 1; ; try++ {
 		current, ok, err = w.store.Swap(ctx, write)
 		if err == nil {

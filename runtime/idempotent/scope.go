@@ -45,38 +45,38 @@ type scopeSource struct {
 	field fields.Text // if it is read from the request
 }
 
-// identify returns the values of the scopes that come from the context. Those
-// that come from the request are left empty.
-func (op *operation) identify(ctx context.Context) ([]string, *Problem) {
-	values := make([]string, len(op.scopes))
-	for i, s := range op.scopes {
-		if s.field != nil {
-			continue
+// identify finds the scopes that come from the context.
+func (c *call) identify(ctx context.Context) *Problem {
+	c.scopes = c.room[:0]
+	for _, s := range c.op.scopes {
+		var value string
+		if s.field == nil {
+			var err error
+			if value, err = s.Value(ctx); err != nil {
+				return c.op.refusal(err, errScopeMissing.because(err))
+			}
+			if value == "" {
+				return errScopeMissing.because(fmt.Errorf("scope %s is empty", s.Name))
+			}
 		}
-		var err error
-		if values[i], err = s.Value(ctx); err != nil {
-			return nil, op.refusal(err, errScopeMissing.because(err))
-		}
-		if values[i] == "" {
-			return nil, errScopeMissing.because(fmt.Errorf("scope %s is empty", s.Name))
-		}
+		c.scopes = append(c.scopes, value)
 	}
-	return values, nil
+	return nil
 }
 
-// setScope completes values with given, for the scopes that the caller names
-// itself, and encodes them.
-func (c *call) setScope(values []string, given func(scopeSource) string) *Problem {
+// setScope gets the other scopes, which the caller names itself, from given, and
+// encodes them all.
+func (c *call) setScope(given func(scopeSource) string) *Problem {
 	for i, s := range c.op.scopes {
 		if s.field == nil {
 			continue
 		}
-		if values[i] = given(s); values[i] == "" {
+		if c.scopes[i] = given(s); c.scopes[i] == "" {
 			// Unlike a missing sign-in, no retry of this request will mend it.
 			return errRequestInvalid.saying(fmt.Errorf("the request gives no value for scope %s", s.Name))
 		}
 	}
-	if c.id.Scope = EncodeScope(c.op.keyspace, values...); len(c.id.Scope) > maxScopeLength {
+	if c.id.Scope = EncodeScope(c.op.keyspace, c.scopes...); len(c.id.Scope) > maxScopeLength {
 		return errScopeMissing.saying(fmt.Errorf("the caller's scope has %d bytes, and the limit is %d", len(c.id.Scope), maxScopeLength))
 	}
 	return nil

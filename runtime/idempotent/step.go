@@ -35,7 +35,7 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 		}
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.ended {
+		if l.returned.Load() {
 			return value, stepError(name, errReturned)
 		}
 		s, value, encodeErr := encodeStep(l, value)
@@ -81,7 +81,7 @@ func (l *lease) startStep(name string) (s step, finished bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case l.ended:
+	case l.returned.Load():
 		return s, false, errReturned
 	case l.started[name]:
 		return s, false, errStepTwice

@@ -15,16 +15,15 @@ type transaction[TX any] struct {
 }
 
 func begin[TX any](ctx context.Context, c *call, store TxStore[TX], o TxOptions) (*transaction[TX], error) {
-	ctx, cancel := c.op.storeContext(ctx)
-	defer cancel()
+	ctx = c.op.storeContext(ctx)
 	tx, err := store.Begin(ctx, c.id.Scope, o)
 	return &transaction[TX]{call: c, tx: tx}, err
 }
 
 // enter returns the context for code that runs inside the transaction.
 func (t *transaction[TX]) enter(ctx context.Context) (context.Context, error) {
-	t.hold.call, t.hold.parent, t.hold.tx = t.call, holdFrom(ctx), t.tx
-	ctx = context.WithValue(ctx, holdKey{}, &t.hold)
+	t.hold.Context, t.hold.call, t.hold.parent, t.hold.tx = ctx, t.call, holdFrom(ctx), t.tx
+	ctx = &t.hold
 	if prepare, ok := t.op.txContext.(txContextFunc[TX]); ok {
 		return prepare(ctx, t.tx.Handle())
 	}
@@ -54,8 +53,7 @@ func (t *transaction[TX]) run(ctx context.Context, method func(context.Context, 
 
 func (t *transaction[TX]) commit(ctx context.Context, w *Write) error {
 	t.hold.ended.Store(true)
-	ctx, cancel := t.op.storeContext(ctx)
-	defer cancel()
+	ctx = t.op.storeContext(ctx)
 	err := t.tx.Commit(ctx, w)
 	t.hold.committed = err == nil
 	return err
@@ -63,8 +61,7 @@ func (t *transaction[TX]) commit(ctx context.Context, w *Write) error {
 
 func (t *transaction[TX]) rollback(ctx context.Context) error {
 	t.hold.ended.Store(true)
-	ctx, cancel := t.op.storeContext(ctx)
-	defer cancel()
+	ctx = t.op.storeContext(ctx)
 	return t.tx.Rollback(ctx)
 }
 

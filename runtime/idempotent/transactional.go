@@ -14,9 +14,7 @@ func transact[TX any](ctx context.Context, c *call, store TxStore[TX], o TxOptio
 		return reply{problem: errInProgress}
 	}
 	claim := c.write(View{}, c.unfinished(StateProcessing, token(), nil), o.Timeout+c.op.storeTimeout)
-	claimCtx, cancel := c.op.storeContext(ctx)
-	tx, view, err := store.Claim(claimCtx, claim, o)
-	cancel()
+	tx, view, err := store.Claim(c.op.storeContext(ctx), claim, o)
 	if err != nil {
 		return unavailable(err)
 	}

@@ -55,7 +55,7 @@ func commitStep[TX, T any](ctx context.Context, l *lease, t *transaction[TX], na
 	if err == nil && s.Value == nil {
 		err = errors.New("its result is too large to store")
 	}
-	if err == nil && l.ended {
+	if err == nil && l.returned.Load() {
 		err = errReturned
 	}
 	if err = errors.Join(err, context.Cause(ctx)); err != nil {

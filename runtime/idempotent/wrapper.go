@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -28,9 +29,10 @@ type Wrapper struct {
 	running sync.WaitGroup
 	sweeper *time.Timer
 
-	flights flights
-	polls   polls
-	saving  chan struct{} // a slot for each write being retried in the background
+	deadline atomic.Pointer[sharedDeadline]
+	flights  flights
+	polls    polls
+	saving   chan struct{} // a slot for each write being retried in the background
 }
 
 // NewWrapper returns a wrapper with no methods.
@@ -92,14 +94,6 @@ func (w *Wrapper) enter(ctx context.Context) bool {
 	return true
 }
 
-// storeContext bounds one exchange with the store. It ignores the cancellation
-// of ctx: a write abandoned half-way leaves its outcome in doubt.
-func (w *Wrapper) storeContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), w.storeTimeout)
-}
-
 func (w *Wrapper) get(ctx context.Context, id ID) (View, error) {
-	ctx, cancel := w.storeContext(ctx)
-	defer cancel()
-	return w.store.Get(ctx, id)
+	return w.store.Get(w.storeContext(ctx), id)
 }

@@ -87,7 +87,7 @@ func (s *Store) now() time.Time { return time.Now().Add(s.ahead) }
 func (s *Store) view(id idempotent.ID) idempotent.View {
 	v := idempotent.View{Now: s.now(), Locked: s.locked[id]}
 	if r, ok := s.records[id]; ok {
-		v.Record = &r
+		v.Record = new(r)
 	}
 	return v
 }

@@ -29,7 +29,7 @@ func (s *TxStore[TX]) Claim(_ context.Context, claim idempotent.Write, _ idempot
 		return nil, view, nil
 	}
 	s.locked[claim.ID] = true
-	return &tx[TX]{s, &claim.ID}, view, nil
+	return &tx[TX]{s, claim.ID}, view, nil
 }
 
 // Begin implements [idempotent.TxStore].
@@ -39,7 +39,7 @@ func (s *TxStore[TX]) Begin(context.Context, string, idempotent.TxOptions) (idem
 
 type tx[TX any] struct {
 	store   *TxStore[TX]
-	claimed *idempotent.ID
+	claimed idempotent.ID // zero if none
 }
 
 func (t *tx[TX]) Handle() TX { return t.store.fake }
@@ -48,14 +48,12 @@ func (t *tx[TX]) Commit(_ context.Context, w *idempotent.Write) error {
 	s := t.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if t.claimed != nil {
-		delete(s.locked, *t.claimed)
-	}
+	delete(s.locked, t.claimed)
 	if w == nil {
 		return nil
 	}
 	old, exists := s.records[w.ID]
-	if old.Revision != w.Expect && (exists || t.claimed == nil) {
+	if old.Revision != w.Expect && (exists || t.claimed != w.ID) {
 		return errors.New("memstore: the record changed during the transaction")
 	}
 	s.put(*w)
