@@ -42,7 +42,7 @@ func Generate(ctx context.Context, cfg Config) (*Plan, error) {
 	r := &run{Config: cfg, diags: &diag.List{Fset: fset, Dir: dir}, warnings: &diag.List{Fset: fset, Dir: dir}}
 	r.Dir = dir
 	if err := r.generate(ctx); err != nil {
-		if advice := load.VersionAdvice(ctx, dir, err); advice != "" {
+		if advice := load.VersionAdvice(ctx, dir); advice != "" {
 			err = fmt.Errorf("%w\n%s", err, advice)
 		}
 		return nil, err

@@ -12,8 +12,8 @@ import (
 
 // A Plan is the changes that would bring generated files up to date.
 type Plan struct {
-	// Warnings name annotated files that the build constraints left out, or say
-	// that there was nothing to generate.
+	// Warnings are what deserves a look but stops nothing, such as a short ttl or
+	// an annotated file that the build constraints left out.
 	Warnings []string
 
 	files []change.File

@@ -3,6 +3,7 @@ package generator
 import (
 	"go/token"
 	"slices"
+	"time"
 
 	"github.com/idemgen/idemgen/generator/internal/directives"
 	"github.com/idemgen/idemgen/generator/internal/load"
@@ -50,6 +51,10 @@ func (r *run) scan(u *unit, f *load.File) {
 	}
 	for _, a := range found {
 		u.annotations = append(u.annotations, annotation{a, f})
+		if a.TTL > 0 && a.TTL < time.Hour {
+			r.warnings.Addf(a.At("ttl"), "note: a retry that comes more than %s after the first answer runs %s again", a.TTL, a.Method).
+				Hintf("make sure that ttl outlasts the time for which clients retry")
+		}
 	}
 }
 

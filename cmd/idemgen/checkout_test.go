@@ -7,6 +7,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"golang.org/x/tools/txtar"
 )
 
 // A service whose request type comes from a second module.
@@ -56,6 +58,15 @@ package lib
 type Order struct{ Amount, Note string }
 `
 
+// newApp writes twoModules below dir, and returns the service's folder.
+func newApp(t *testing.T, dir string) string {
+	t.Helper()
+	for _, f := range txtar.Parse([]byte(twoModules)).Files {
+		write(t, filepath.Join(dir, f.Name), string(f.Data))
+	}
+	return filepath.Join(dir, "app")
+}
+
 func rewrite(t *testing.T, path string, edit func(string) string) {
 	t.Helper()
 	write(t, path, edit(read(t, path)))
@@ -65,7 +76,7 @@ func toWindows(text string) string { return "\uFEFF" + strings.ReplaceAll(text, 
 
 func TestEveryCheckoutGivesTheSameBytes(t *testing.T) {
 	t.Parallel()
-	clean := filepath.Join(extract(t, t.TempDir(), twoModules), "app")
+	clean := newApp(t, t.TempDir())
 	generate(t, clean, "-sqlc", "sqlc.yaml")
 	for name, prepare := range map[string]func(t *testing.T, app string) string{
 		"workspace": func(t *testing.T, app string) string {
@@ -83,7 +94,7 @@ func TestEveryCheckoutGivesTheSameBytes(t *testing.T) {
 			return app
 		},
 		"odd path": func(t *testing.T, _ string) string {
-			return filepath.Join(extract(t, filepath.Join(t.TempDir(), "Zoë's [old] projects"), twoModules), "app")
+			return newApp(t, filepath.Join(t.TempDir(), "Zoë's [old] projects"))
 		},
 		"symbolic link": func(t *testing.T, app string) string {
 			if err := os.Symlink(app, app+"-link"); err != nil {
@@ -94,7 +105,7 @@ func TestEveryCheckoutGivesTheSameBytes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			app := prepare(t, filepath.Join(extract(t, t.TempDir(), twoModules), "app"))
+			app := prepare(t, newApp(t, t.TempDir()))
 			generate(t, app, "-sqlc", "sqlc.yaml", "./...")
 			for _, file := range []string{"idempotent_gen.go", "query.sql", "schema/0001_idempotency_records.sql"} {
 				if read(t, app, file) != read(t, clean, file) {
@@ -108,7 +119,7 @@ func TestEveryCheckoutGivesTheSameBytes(t *testing.T) {
 
 func TestWindowsCheckoutIsCurrentAndKeepsItsLineEnds(t *testing.T) {
 	t.Parallel()
-	app := filepath.Join(extract(t, t.TempDir(), twoModules), "app")
+	app := newApp(t, t.TempDir())
 	generate(t, app, "-sqlc", "sqlc.yaml")
 	rewrite(t, filepath.Join(app, "idempotent_gen.go"), toWindows)
 	rewrite(t, filepath.Join(app, "query.sql"), toWindows)
@@ -143,7 +154,7 @@ type Store interface {
 	noSum := newModule(t, t.TempDir())
 	write(t, filepath.Join(noSum, "go.sum"), "")
 
-	noVendor := filepath.Join(extract(t, t.TempDir(), twoModules), "app")
+	noVendor := newApp(t, t.TempDir())
 	goCommand(t, noVendor, "mod", "vendor")
 
 	for dir, want := range map[string]string{noSum: "go mod tidy", noVendor: "go mod vendor"} {
@@ -178,7 +189,7 @@ func TestOutputCarriesImplicitConstraints(t *testing.T) {
 
 func TestFailedWriteChangesNothing(t *testing.T) {
 	t.Parallel()
-	app := filepath.Join(extract(t, t.TempDir(), twoModules), "app")
+	app := newApp(t, t.TempDir())
 	// A dangling link reads as a missing folder, but none can be made in its place.
 	if err := os.Symlink("nowhere/at/all", filepath.Join(app, "schema")); err != nil {
 		t.Fatal(err)

@@ -10,8 +10,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"golang.org/x/tools/txtar"
 )
 
 const repoRoot = "../.."
@@ -53,15 +51,6 @@ func newModule(tb testing.TB, dir string) string {
 	mod += fmt.Sprintf("\nrequire %s v0.0.0\n\nreplace %s => %q\n", self, self, must(filepath.Abs(repoRoot))(tb))
 	write(tb, filepath.Join(dir, "go.mod"), mod+"\ntool "+self+"/cmd/idemgen\n")
 	write(tb, filepath.Join(dir, "go.sum"), read(tb, repoRoot, "go.sum"))
-	return dir
-}
-
-// extract writes the files of a txtar archive below dir.
-func extract(tb testing.TB, dir, archive string) string {
-	tb.Helper()
-	for _, f := range txtar.Parse([]byte(archive)).Files {
-		write(tb, filepath.Join(dir, f.Name), string(f.Data))
-	}
 	return dir
 }
 

@@ -28,7 +28,7 @@ func checkSecrets(m *model.Method, findings *diag.List) {
 	for _, f := range m.Hashed {
 		if isSecret(f.Var.Name()) && canHoldSecret(f.Var.Type()) {
 			findings.Addf(m.Pos, "%s looks like a secret, and could be guessed from the stored hash", f.Path).
-				Hintf(`leave it out with hash= or the tag idempotent:"-", or accept that with //idemgen:ignore`)
+				Hintf(`leave it out with hash= or the tag idempotent:"-", or use WithHashSecret and add //idemgen:ignore`)
 		}
 	}
 	if names := m.Label.Split("."); m.Label.Given() && isSecret(names[len(names)-1].Text) {

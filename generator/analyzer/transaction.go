@@ -26,7 +26,7 @@ type txCheck struct {
 type frame struct {
 	decl *ast.FuncDecl
 	tx   *types.Var // the parameter that holds the wrapper's transaction, or nil
-	// A helper that is handed the transaction may fall back on the pool for other
+	// A helper that can get at the transaction may fall back on the pool for other
 	// callers, so only its use of the transaction is looked at.
 	trusted bool
 	// The receiver is the service or a part of it, and not a value made for this call.
@@ -44,6 +44,9 @@ func (c *txCheck) walk(f frame) {
 	if f.decl.Body == nil {
 		return
 	}
+	if f.tx == nil {
+		f.tx = c.fromContext(f.decl)
+	}
 	if assigns(f.decl.Body, func(target ast.Expr) bool { return c.is(target, f.tx) }) {
 		f.tx = nil // it may hold a savepoint by now
 	}
@@ -56,7 +59,7 @@ func (c *txCheck) walk(f frame) {
 		if !ok {
 			return true
 		}
-		if fn.Pkg() != nil && fn.Pkg().Path() == model.RuntimePath && fn.Name() == "AfterCommit" {
+		if isRuntime(fn, "AfterCommit") {
 			return false
 		}
 		c.checkCall(f, call, fn)
@@ -69,14 +72,14 @@ func (c *txCheck) checkCall(f frame, call *ast.CallExpr, fn *types.Func) {
 	if selector, ok := ast.Unparen(call.Fun).(*ast.SelectorExpr); ok && fn.Signature().Recv() != nil {
 		receiver = selector.X
 	}
-	if c.is(receiver, f.tx) && c.method.Tx.New == nil && (fn.Name() == "Commit" || fn.Name() == "Rollback") {
+	if c.is(receiver, f.tx) && !c.isQueries(f.tx) && (fn.Name() == "Commit" || fn.Name() == "Rollback") {
 		c.findings.Addf(call.Pos(), "%s must not end the transaction of %s, which commits together with the record", fn.Name(), c.method.Method).
 			Hintf("return nil to commit, or an error to roll back")
 		return
 	}
 	if outside := c.outside(f, call, fn, receiver); outside != nil {
 		c.findings.Addf(call.Pos(), "%s queries through %s, outside its transaction, so a retry can repeat the effect", c.method.Method, types.ExprString(outside)).
-			Hintf("use the transaction parameter, or add //idemgen:ignore if this is another database or only reads")
+			Hintf("use the transaction, or add //idemgen:ignore if this is another database or only reads")
 		return
 	}
 	c.follow(f, call, fn, receiver)
@@ -97,6 +100,8 @@ func (c *txCheck) outside(f frame, call *ast.CallExpr, fn *types.Func, receiver 
 		if slices.ContainsFunc(verbs, func(verb string) bool { return strings.HasPrefix(fn.Name(), verb) }) {
 			return receiver
 		}
+	case c.method.Tx.Param == nil:
+		// Queries may sit on a DBTX that finds the transaction in the context.
 	case c.isQueries(fn.Signature().Recv()) && fn.Name() != "WithTx" && c.outlivesCall(f, receiver):
 		return receiver
 	}
@@ -150,7 +155,7 @@ func (c *txCheck) follow(f frame, call *ast.CallExpr, fn *types.Func, receiver a
 		return
 	}
 	c.entered[fn] = true
-	next := frame{decl: c.declOf(fn), trusted: f.trusted, onService: receiver != nil && c.outlivesCall(f, receiver)}
+	next := frame{decl: c.declOf(fn), trusted: f.trusted || c.method.Tx.Param == nil || c.fromContext(c.declOf(fn)) != nil, onService: receiver != nil && c.outlivesCall(f, receiver)}
 	for i, arg := range call.Args {
 		if model.TxOf(types.NewParam(0, nil, "", c.TypesInfo.TypeOf(arg))) != nil && !c.outlivesCall(f, arg) {
 			next.trusted = true
@@ -162,30 +167,4 @@ func (c *txCheck) follow(f frame, call *ast.CallExpr, fn *types.Func, receiver a
 	if next.decl != nil {
 		c.walk(next)
 	}
-}
-
-func (c *txCheck) declOf(fn *types.Func) *ast.FuncDecl {
-	for _, file := range c.Files {
-		for _, decl := range file.Decls {
-			if decl, ok := decl.(*ast.FuncDecl); ok && decl.Name.Pos() == fn.Pos() {
-				return decl
-			}
-		}
-	}
-	return nil
-}
-
-// is reports whether expr is the variable v.
-func (c *txCheck) is(expr ast.Expr, v *types.Var) bool {
-	name, ok := ast.Unparen(expr).(*ast.Ident)
-	return ok && v != nil && c.TypesInfo.Uses[name] == v
-}
-
-func assigns(body *ast.BlockStmt, isTarget func(ast.Expr) bool) bool {
-	for n := range ast.Preorder(body) {
-		if assign, ok := n.(*ast.AssignStmt); ok && slices.ContainsFunc(assign.Lhs, isTarget) {
-			return true
-		}
-	}
-	return false
 }

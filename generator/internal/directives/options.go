@@ -7,7 +7,7 @@ import (
 
 // Options is what an annotation says. A zero field means the default.
 type Options struct {
-	Scopes    []Token // none for scope=global
+	Scopes    []Scope // none for scope=global
 	Hash      []Token
 	HashNone  bool
 	Route     Route
@@ -17,6 +17,7 @@ type Options struct {
 	Wait      time.Duration
 	Keyspace  string
 	Op        string
+	Tx        string
 	Isolation string
 	NoKeyRun  bool
 	Rerun     bool
@@ -25,11 +26,18 @@ type Options struct {
 	Reconcile Token
 	Rebuild   Token
 	Ref       Token
+	Decode    Token
 
 	// Faulty says that a diagnostic was reported, and options may be missing.
 	Faulty bool
 
 	at map[string]token.Pos
+}
+
+// A Scope is one name of scope=.
+type Scope struct {
+	Token
+	Field Token // the request field that holds its value, if any does
 }
 
 // At returns the position of an option's name, or NoPos if it was not given.
@@ -38,15 +46,12 @@ func (o *Options) At(option string) token.Pos { return o.at[option] }
 // Has reports whether an option was given.
 func (o *Options) Has(option string) bool { return o.At(option).IsValid() }
 
-func supportedOptions() []string {
+func knownOptions() []string {
 	return []string{
 		"scope", "hash", "route", "status", "ttl", "keyfield", "nokey", "keyspace", "op",
-		"timeout", "wait", "isolation", "unknown", "reconcile", "label", "rebuild", "ref",
+		"timeout", "wait", "isolation", "unknown", "reconcile", "label", "rebuild", "ref", "tx", "decode",
 	}
 }
-
-// knownOptions adds the names that are reserved.
-func knownOptions() []string { return append(supportedOptions(), "tx", "decode") }
 
 func (p *parser) set(name, value Token) {
 	switch option := name.Text; option {
@@ -84,9 +89,9 @@ func (p *parser) set(name, value Token) {
 		p.Reconcile = p.methodName(option, value)
 	case "rebuild":
 		p.Rebuild = p.methodName(option, value)
-	case "tx":
-		p.diags.Addf(name.Pos, "tx= is not supported").Hintf("take the transaction as the second parameter: pgx.Tx, *sql.Tx or your sqlc *Queries")
 	case "decode":
-		p.diags.Addf(name.Pos, "decode= is not supported").Hintf("decode the request in a handler of your own, and make the direct call from it")
+		p.Decode = p.methodName(option, value)
+	case "tx":
+		p.Tx = p.choice(option, value, "pgx", "sql")
 	}
 }

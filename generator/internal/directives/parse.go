@@ -93,7 +93,7 @@ func (p *parser) option(name, value Token) {
 	}
 	if !slices.Contains(knownOptions(), name.Text) {
 		p.diags.Addf(name.Pos, "unknown option %q", name.Text).
-			Hintf("the options are %s", strings.Join(supportedOptions(), ", ")).Suggest(name.Text, supportedOptions())
+			Hintf("the options are %s", strings.Join(knownOptions(), ", ")).Suggest(name.Text, knownOptions())
 		return
 	}
 	p.at[name.Text] = name.Pos

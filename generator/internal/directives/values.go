@@ -33,27 +33,31 @@ func (p *parser) list(option string, value Token) []Token {
 	return items
 }
 
-func (p *parser) scopes(value Token) []Token {
+func (p *parser) scopes(value Token) []Scope {
 	if value.Text == "global" {
 		return nil
 	}
-	var names []Token
-	for _, name := range p.list("scope", value) {
+	var scopes []Scope
+	for _, item := range p.list("scope", value) {
+		name, field := item.cutAny(":")
 		switch {
 		case name.Text == "global":
-			p.diags.Addf(name.Pos, "scope: global cannot be combined with other names").Hintf("keep either global or the names")
+			p.diags.Addf(name.Pos, "scope: global cannot be combined with other names or a field").Hintf("keep either global or the rest")
 		case strings.EqualFold(name.Text, "global"):
 			p.diags.Addf(name.Pos, "scope: %q would be an ordinary scope name", name.Text).Replace(name.Pos, name.Text, "global")
-		case strings.Contains(name.Text, ":"):
-			p.diags.Addf(name.Pos, "scope: reading a scope from a request field is not supported").
-				Hintf("write only the name, and put the value in the context for the scope function to return")
 		case !scopeName.MatchString(name.Text):
 			p.diags.Addf(name.Pos, "scope: %q is not a valid name", name.Text).Hintf("start with a letter, then use letters, digits, _ and -")
+		case slices.ContainsFunc(scopes, func(s Scope) bool { return s.Text == name.Text }):
+			p.diags.Addf(name.Pos, "scope: %q is listed twice", name.Text)
+		case field.Text == "":
+			scopes = append(scopes, Scope{Token: name})
+		case name.Text == "key":
+			p.diags.Addf(name.Pos, "scope: the status handler could not tell a scope named key from the key").Hintf("choose another name")
 		default:
-			names = append(names, name)
+			scopes = append(scopes, Scope{name, p.fieldPath("scope", field.from(1))})
 		}
 	}
-	return names
+	return scopes
 }
 
 func (p *parser) hash(value Token) (paths []Token, none bool) {

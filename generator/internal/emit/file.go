@@ -111,6 +111,10 @@ func (f *file) runtime(name string) *jen.Statement {
 	return f.qual(model.RuntimePath, "idempotent", name)
 }
 
+func (f *file) middleware(name string) *jen.Statement {
+	return f.qual(model.MiddlewarePath, "middleware", name)
+}
+
 // typ writes any type as go/types prints it, aliases and type arguments kept.
 func (f *file) typ(t types.Type) *jen.Statement {
 	return qualified(types.TypeString(t, f.mark))

@@ -40,6 +40,8 @@ func (m method) paramNames() model.Names {
 
 func (m method) requestType() *jen.Statement {
 	switch {
+	case m.Plain:
+		return m.s.middleware("Request")
 	case m.Request.Whole != nil:
 		return m.s.typ(m.Request.Whole.Type())
 	case m.params != "":
@@ -49,7 +51,10 @@ func (m method) requestType() *jen.Statement {
 }
 
 func (m method) resultType() *jen.Statement {
-	if m.Result == nil {
+	switch {
+	case m.Plain:
+		return m.s.runtime("Response")
+	case m.Result == nil:
 		return m.s.runtime("NoResult")
 	}
 	return m.s.typ(m.Result)
@@ -57,23 +62,40 @@ func (m method) resultType() *jen.Statement {
 
 // declare writes the method's part of the wrapper.
 func (m method) declare() {
-	s, l, name := m.s, m.s.locals, m.Func.Name()
-	m.directCall()
-
-	s.doc(m.HandlerName() + " serves " + name + " over HTTP.")
+	if m.Plain {
+		m.s.doc(m.contract(m.HandlerName())...)
+	} else {
+		m.directCall()
+		m.s.doc(m.HandlerName() + " serves " + m.Func.Name() + " over HTTP.")
+	}
 	m.handler(m.HandlerName(), "Handler")
-
-	s.doc(m.LookupName() + " reports what became of the call to " + name + " with this key, in the caller's scope.")
-	s.wrapperMethod(l.api, m.LookupName()).
-		Params(jen.Id(l.ctx).Add(s.std("context", "Context")), jen.Id(l.key).String()).
-		Params(s.runtime("Status").Types(m.resultType()), jen.Error()).
-		Block(jen.Return(jen.Id(l.api).Dot(m.field).Dot("Lookup").Call(jen.Id(l.ctx), jen.Id(l.key))))
-
-	s.doc(m.StatusHandlerName() + " serves " + m.LookupName() + " over HTTP.")
+	m.lookup()
+	m.s.doc(m.StatusHandlerName() + " serves " + m.LookupName() + " over HTTP.")
 	m.handler(m.StatusHandlerName(), "StatusHandler")
-
 	m.paramsStruct()
 	m.guard()
+}
+
+// lookup takes a parameter for each scope that a call reads from its request.
+func (m method) lookup() {
+	s, l := m.s, m.s.locals
+	names := model.Names{l.api: true, l.ctx: true, l.key: true}
+	var scopes []jen.Code
+	for _, scope := range m.Scopes {
+		if scope.Field.Given() {
+			name := strings.ReplaceAll(scope.Text, "-", "_")
+			scopes = append(scopes, jen.Id(names.Fresh(name, name+"Scope")))
+		}
+	}
+	whose := "the caller's scope."
+	if len(scopes) > 0 {
+		whose = "the scope given."
+	}
+	s.doc(m.LookupName() + " reports what became of the call to " + m.Func.Name() + " with this key, in " + whose)
+	s.wrapperMethod(l.api, m.LookupName()).
+		Params(jen.Id(l.ctx).Add(s.std("context", "Context")), jen.List(scopes...), jen.Id(l.key).String()).
+		Params(s.runtime("Status").Types(m.resultType()), jen.Error()).
+		Block(jen.Return(jen.Id(l.api).Dot(m.field).Dot("Lookup").Call(jen.Id(l.ctx), jen.Id(l.key), jen.List(scopes...))))
 }
 
 func (m method) handler(name, delegate string) {
@@ -92,7 +114,7 @@ func (m method) directCall() {
 		params, key = append(params, jen.Id(name).String()), jen.Id(name)
 	}
 	requestParams, request := m.directRequest()
-	s.doc(m.contract()...)
+	s.doc(m.contract(m.Func.Name())...)
 	s.wrapperMethod(api, m.Func.Name()).Params(append(params, requestParams...)...).
 		Params(s.runtime("Result").Types(m.resultType()), jen.Error()).
 		Block(jen.Return(jen.Id(api).Dot(m.field).Dot("Call").Call(jen.Id(ctx), key, request)))
@@ -115,9 +137,9 @@ func (m method) directRequest() (params []jen.Code, request jen.Code) {
 	return params, m.requestType().Values(values...)
 }
 
-// contract is the doc comment of the direct call.
-func (m method) contract() []string {
-	text := m.Func.Name() + " calls " + m.Type.Name + "." + m.Func.Name() + " for a new key, and replays its outcome for a repeated one. "
+// contract is the doc comment of the wrapper's method with this name.
+func (m method) contract(name string) []string {
+	text := name + " calls " + m.Type.Name + "." + m.Func.Name() + " for a new key, and replays its outcome for a repeated one. "
 	switch {
 	case m.Tx != nil:
 		text += "It is transactional: what it writes through its transaction commits exactly once."
@@ -127,6 +149,9 @@ func (m method) contract() []string {
 		text += "It is leased: after an attempt whose outcome is unknown, it runs again only if " + m.Reconciler.Name() + " finds that it was not done."
 	default:
 		text += "It is leased, and runs at most once: an attempt whose outcome is unknown holds its key until it is settled."
+	}
+	if m.Plain {
+		text += " Requests are compared by method, path, query and body, and not by their headers."
 	}
 	if m.KeyPath != "" {
 		text += " The key is " + m.KeyField.Text + "."
@@ -160,17 +185,17 @@ func (m method) paramsStruct() {
 func (m method) guard() {
 	l := m.s.locals
 	var params, uses []jen.Code
-	mention := func(name string, t jen.Code, paths ...string) {
+	mention := func(name string, t func() *jen.Statement, paths ...string) {
 		paths = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(paths))), func(p string) bool { return p == "" })
 		if len(paths) > 0 {
-			params = append(params, jen.Id(name).Add(t))
+			params = append(params, jen.Id(name).Add(t()))
 		}
 		for _, path := range paths {
 			uses = append(uses, jen.Id("_").Op("=").Op("&").Id(name).Dot(path))
 		}
 	}
-	mention(l.req, m.requestType(), slices.Concat(m.HashPaths, []string{m.KeyPath, m.LabelPath})...)
-	mention(l.res, m.resultType(), m.RefPath)
+	mention(l.req, m.requestType, slices.Concat(m.HashPaths, m.ScopePaths, []string{m.KeyPath, m.LabelPath})...)
+	mention(l.res, m.resultType, m.RefPath)
 	if len(uses) > 0 {
 		m.s.doc("If this does not compile, a field that the annotation of " + m.Func.Name() + " names has changed. Update the annotation and run go generate.")
 		m.s.out.Func().Id("_").Params(params...).Block(uses...)

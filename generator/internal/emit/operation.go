@@ -48,6 +48,9 @@ func (m method) descriptor() []jen.Code {
 	add("Isolation", m.Isolation != "", func() jen.Code { return s.std("database/sql", "Level"+model.Camel(m.Isolation)) })
 	flag("NoKeyRun", m.NoKeyRun)
 	flag("Rerun", m.Rerun)
+	flag("Routed", m.Route.Given())
+	add("Decode", m.Plain, func() jen.Code { return s.middleware("Decode") })
+	add("Decode", m.Decoder != nil, func() jen.Code { return jen.Id(s.locals.svc).Dot(m.Decoder.Name()) })
 	add("Reconcile", m.Reconciler != nil, func() jen.Code { return m.adapt(m.Reconciler.Name(), s.runtime("Verdict")) })
 	add("Rebuild", m.Rebuilder != nil, func() jen.Code {
 		return s.runtime("RebuildFrom").Call(jen.Lit(m.RefPath), jen.Id(s.locals.svc).Dot(m.Rebuilder.Name()))
@@ -57,8 +60,12 @@ func (m method) descriptor() []jen.Code {
 
 func (m method) scopes() jen.Code {
 	return jen.Index().Add(m.s.runtime("Scope")).ValuesFunc(func(g *jen.Group) {
-		for _, scope := range m.Scopes {
-			g.Values(keyed("Name", jen.Lit(scope.Text)), keyed("Value", jen.Id(m.s.locals.scopes).Dot(model.Camel(scope.Text))))
+		for i, scope := range m.Scopes {
+			source := keyed("Value", jen.Id(m.s.locals.scopes).Dot(model.Camel(scope.Text)))
+			if path := m.ScopePaths[i]; path != "" {
+				source = keyed("Field", jen.Lit(path))
+			}
+			g.Values(keyed("Name", jen.Lit(scope.Text)), source)
 		}
 	})
 }
@@ -88,13 +95,15 @@ func (f *file) duration(d time.Duration) jen.Code {
 func (m method) adapt(name string, verdict jen.Code) jen.Code {
 	s, l := m.s, m.s.locals
 	target := jen.Id(l.svc).Dot(name)
-	if m.Request.Whole != nil && m.Result != nil && (m.Tx == nil || m.Tx.New == nil) {
+	if m.Request.Whole != nil && m.Result != nil && (m.Tx == nil || m.Tx.Param != nil && m.Tx.New == nil) {
 		return target
 	}
 	params, args := m.forward()
-	call := target.Call(args...)
+	call := target.Clone().Call(args...)
 	fn := jen.Func().Params(params...).Params(m.resultType(), verdict, jen.Error())
 	switch {
+	case m.Plain:
+		return fn.Block(jen.Return(s.middleware("Run").Call(jen.Id(l.ctx), jen.Id(l.req), target)))
 	case m.Result != nil:
 		return fn.Block(jen.Return(call))
 	case verdict == nil:
@@ -110,7 +119,9 @@ func (m method) adapt(name string, verdict jen.Code) jen.Code {
 func (m method) forward() (params, args []jen.Code) {
 	s, l := m.s, m.s.locals
 	params, args = []jen.Code{jen.Id(l.ctx).Add(s.std("context", "Context"))}, []jen.Code{jen.Id(l.ctx)}
-	if m.Tx != nil {
+	if m.Tx != nil && m.Tx.Param == nil {
+		params = append(params, jen.Id("_").Add(s.txType())) // the runtime has put it in the context
+	} else if m.Tx != nil {
 		tx := jen.Id(l.tx)
 		if bind := m.Tx.New; bind != nil {
 			tx = s.qual(bind.Pkg().Path(), bind.Pkg().Name(), bind.Name()).Call(tx)
@@ -120,7 +131,7 @@ func (m method) forward() (params, args []jen.Code) {
 	req := l.req
 	if m.Request.Whole != nil {
 		args = append(args, jen.Id(req))
-	} else if m.params == "" {
+	} else if m.params == "" && !m.Plain {
 		req = "_"
 	}
 	for _, p := range m.Request.Params {

@@ -51,7 +51,7 @@ func (s *service) methodsInterface() {
 
 func (s *service) scopesStruct() {
 	if len(s.Scopes) == 0 {
-		s.doc(s.ScopesName() + " is empty, because every method has scope=global.")
+		s.doc(s.ScopesName() + " is empty, because no method takes a scope from its context.")
 	} else {
 		s.doc(s.ScopesName() + " says who owns a caller's keys. Every function is required; one that returns an error or an empty string refuses the request.")
 	}

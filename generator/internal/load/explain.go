@@ -17,7 +17,9 @@ import (
 // checker's own words come last: where a dependency is missing they mislead.
 func (p *Package) Explain(pos token.Pos) (cause, hint string) {
 	for dep := range packages.Postorder([]*packages.Package{p.loaded}) {
-		if fault, ok := unavailable(dep); ok && p.needs(dep) {
+		// One that has source but does not compile is type-checked all the same.
+		if len(dep.GoFiles) == 0 && len(dep.Errors) > 0 && p.needs(dep) {
+			fault := dep.Errors[0].Msg
 			first, _, _ := strings.Cut(fault, "\n")
 			return strings.TrimSuffix(strings.TrimSuffix(first, "; to add it:"), "; to add:"), dependencyHint(fault)
 		}
@@ -31,17 +33,6 @@ func (p *Package) Explain(pos token.Pos) (cause, hint string) {
 		}
 	}
 	return "its package does not compile", "run go build to see why"
-}
-
-// unavailable returns the error of a package whose source or export data could
-// not be had. One that merely does not compile is type-checked from source.
-func unavailable(p *packages.Package) (string, bool) {
-	for _, fault := range p.Errors {
-		if len(p.GoFiles) == 0 || fault.Kind == packages.UnknownError && p.Syntax == nil {
-			return fault.Msg, true
-		}
-	}
-	return "", false
 }
 
 // needs reports whether source that a person wrote imports dep, at any depth.
@@ -64,11 +55,8 @@ func (p *Package) needs(dep *packages.Package) bool {
 }
 
 func dependencyHint(fault string) string {
-	switch {
-	case strings.Contains(fault, "-mod=vendor"):
+	if strings.Contains(fault, "-mod=vendor") {
 		return "run go mod tidy and go mod vendor, then idemgen again"
-	case strings.Contains(fault, "export data"):
-		return "idemgen's golang.org/x/tools cannot read what this Go compiles"
 	}
 	return "run go mod tidy, then idemgen again; if the package is generated, as by sqlc, generate it first"
 }
@@ -84,21 +72,21 @@ func explainLoad(err error) error {
 }
 
 // VersionAdvice returns what to do if the go command in dir is of a later release
-// than idemgen was built with, or than its x/tools can read; otherwise "".
-func VersionAdvice(ctx context.Context, dir string, failure error) string {
+// than idemgen was built with, whose syntax it may not know; otherwise "".
+func VersionAdvice(ctx context.Context, dir string) string {
 	cmd := exec.CommandContext(ctx, "go", "env", "GOVERSION")
 	cmd.Dir = dir
 	out, err := cmd.Output()
 	if err != nil {
 		return ""
 	}
-	return versionAdvice(runtime.Version(), strings.TrimSpace(string(out)), failure.Error())
+	return versionAdvice(runtime.Version(), strings.TrimSpace(string(out)))
 }
 
-func versionAdvice(built, running, failure string) string {
-	if version.Compare(version.Lang(built), version.Lang(running)) >= 0 && !strings.Contains(failure, "export data") {
+func versionAdvice(built, running string) string {
+	if version.Compare(version.Lang(built), version.Lang(running)) >= 0 {
 		return ""
 	}
 	return fmt.Sprintf("idemgen was built with %s and the go command is %s\n"+
-		"\tif the code above compiles, run go get golang.org/x/tools@latest, and run idemgen as go tool idemgen so that it is rebuilt", built, running)
+		"\tif the code above compiles, run idemgen as go tool idemgen, so that it is rebuilt, after go get golang.org/x/tools@latest", built, running)
 }

@@ -43,16 +43,21 @@ type Package struct {
 // Load returns the matching packages in order, without those that idemgen has
 // nothing to do with. It reports source that cannot be parsed.
 func Load(ctx context.Context, cfg Config, diags *diag.List) ([]*Package, error) {
-	all, err := cfg.load(ctx, diags.Fset, nil)
-	if err != nil {
-		return nil, err
+	request := cfg.request(ctx, diags.Fset)
+	all, err := cfg.load(request)
+	// A Go release later than our x/tools may have another format of export data.
+	// Type-checking the dependencies from source is slower, but needs none.
+	if err == nil && unreadableExports(all) {
+		request.Mode |= packages.NeedDeps
+		all, err = cfg.load(request)
 	}
 	// After a package is renamed, the go command may take its name from old
 	// output. Only an overlay hides that, and it is too slow to use every time.
-	if overlay := misnamedOutputs(all); len(overlay) > 0 {
-		if all, err = cfg.load(ctx, diags.Fset, overlay); err != nil {
-			return nil, err
-		}
+	if request.Overlay = misnamedOutputs(all); len(request.Overlay) > 0 {
+		all, err = cfg.load(request)
+	}
+	if err != nil {
+		return nil, err
 	}
 	var relevant []*Package
 	for _, loaded := range all {
@@ -67,15 +72,19 @@ func Load(ctx context.Context, cfg Config, diags *diag.List) ([]*Package, error)
 	return relevant, nil
 }
 
-func (cfg Config) load(ctx context.Context, fset *token.FileSet, overlay map[string][]byte) ([]*packages.Package, error) {
+func (cfg Config) request(ctx context.Context, fset *token.FileSet) *packages.Config {
 	request := &packages.Config{
 		Mode: packages.NeedName | packages.NeedFiles | packages.NeedModule |
 			packages.NeedImports | packages.NeedTypes | packages.NeedSyntax,
-		Context: ctx, Dir: cfg.Dir, Fset: fset, ParseFile: parseDeclarations, Overlay: overlay,
+		Context: ctx, Dir: cfg.Dir, Fset: fset, ParseFile: parseDeclarations,
 	}
 	if cfg.Tags != "" { // an empty flag would override the tags in GOFLAGS
 		request.BuildFlags = []string{"-tags=" + cfg.Tags}
 	}
+	return request
+}
+
+func (cfg Config) load(request *packages.Config) ([]*packages.Package, error) {
 	all, err := packages.Load(request, cfg.Patterns...)
 	if err != nil {
 		return nil, explainLoad(err)
@@ -100,6 +109,15 @@ func parseDeclarations(fset *token.FileSet, name string, src []byte) (*ast.File,
 		}
 	}
 	return file, err
+}
+
+func unreadableExports(all []*packages.Package) bool {
+	for p := range packages.Postorder(all) {
+		if p.Syntax == nil && slices.ContainsFunc(p.Errors, func(e packages.Error) bool { return e.Kind == packages.UnknownError }) {
+			return true
+		}
+	}
+	return false
 }
 
 func misnamedOutputs(all []*packages.Package) map[string][]byte {

@@ -4,6 +4,8 @@ import (
 	"go/types"
 	"slices"
 	"strings"
+
+	"github.com/idemgen/idemgen/generator/internal/directives"
 )
 
 // hash works out which fields the runtime will hash, by the rules of
@@ -50,10 +52,16 @@ func (w *hashWalk) leaveOut(f Field, named []Field) {
 	switch whole := w.m.Request.Whole; {
 	case len(parts) > 0:
 		w.m.LeftOut = append(w.m.LeftOut, f.Path+" (except "+strings.Join(parts, " and ")+")")
-	case f.Path == w.m.KeyField.Text: // another value is another key, which is noticed
+	case w.m.identifiedBy(f):
 	case whole == nil || holdsData(deref(whole.Type()), f):
 		w.m.LeftOut = append(w.m.LeftOut, f.Path)
 	}
+}
+
+// identifiedBy reports whether f is the key or a scope. A retry cannot change such
+// a field unnoticed, since it would be another record's.
+func (m *Method) identifiedBy(f Field) bool {
+	return f.Path == m.KeyField.Text || slices.ContainsFunc(m.Scopes, func(s directives.Scope) bool { return s.Field.Text == f.Path })
 }
 
 // holdsData tells a field worth mentioning from padding and bookkeeping.

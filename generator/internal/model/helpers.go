@@ -2,6 +2,7 @@ package model
 
 import (
 	"go/types"
+	"path"
 	"slices"
 	"strings"
 
@@ -21,8 +22,8 @@ func (b *builder) reconciler(m *Method, owner *types.TypeName) {
 	}
 	own, sig := m.Func.Signature(), fn.Signature()
 	results := typesOf(own.Results())
-	results = slices.Insert(results, len(results)-1, verdictOf(sig))
-	want := types.NewSignatureType(nil, nil, nil, own.Params(), signatureOf(nil, results, false).Results(), own.Variadic())
+	results = slices.Insert(results, len(results)-1, borrow(sig.Results(), RuntimePath, "Verdict"))
+	want := types.NewSignatureType(nil, nil, nil, own.Params(), signatureOf(nil, results).Results(), own.Variadic())
 	if !b.fits("reconcile", m.Reconcile, fn, want) {
 		return
 	}
@@ -37,15 +38,32 @@ func (b *builder) reconciler(m *Method, owner *types.TypeName) {
 	m.Reconciler = fn
 }
 
-// verdictOf returns idempotent.Verdict from sig, or else a stand-in to show in a
-// message, since the generator does not load the runtime.
-func verdictOf(sig *types.Signature) types.Type {
-	for v := range sig.Results().Variables() {
-		if isNamed(v.Type(), RuntimePath, "Verdict") {
-			return v.Type()
+// borrow returns the named type if one of vars has it or points to it, and
+// otherwise a stand-in to show in a message: its package may not be loaded.
+func borrow(vars *types.Tuple, pkgPath, name string) types.Type {
+	for v := range vars.Variables() {
+		if isNamed(deref(v.Type()), pkgPath, name) {
+			return deref(v.Type())
 		}
 	}
-	return types.NewNamed(types.NewTypeName(0, types.NewPackage(RuntimePath, "idempotent"), "Verdict", nil), types.Typ[types.Int], nil)
+	return types.NewNamed(types.NewTypeName(0, types.NewPackage(pkgPath, path.Base(pkgPath)), name, nil), types.Typ[types.Int], nil)
+}
+
+// decoder checks the method that decode= names.
+func (b *builder) decoder(m *Method, owner *types.TypeName) {
+	fn := b.helper("decode", owner, m.Decode)
+	if fn == nil {
+		return
+	}
+	if m.Request.Whole == nil {
+		b.diags.Addf(m.Decode.Pos, "decode: %s takes no request struct for %s to return", m.Method, fn.Name()).Hintf("put its parameters in one struct")
+		return
+	}
+	request := types.NewPointer(borrow(fn.Signature().Params(), "net/http", "Request"))
+	want := signatureOf([]types.Type{request}, []types.Type{m.Request.Whole.Type(), types.Universe.Lookup("error").Type()})
+	if b.fits("decode", m.Decode, fn, want) {
+		m.Decoder = fn
+	}
 }
 
 // rebuilder checks the method that rebuild= names, and the field that ref= does.
@@ -65,7 +83,7 @@ func (b *builder) rebuilder(m *Method, owner *types.TypeName) {
 	}
 	// The field is stored on its own, even if its tag keeps it out of the result.
 	(&resultWalk{builder: b, result: own.Results().At(0)}).value(ref, ref.Var.Type())
-	want := signatureOf([]types.Type{own.Params().At(0).Type(), ref.Var.Type()}, typesOf(own.Results()), false)
+	want := signatureOf([]types.Type{own.Params().At(0).Type(), ref.Var.Type()}, typesOf(own.Results()))
 	if b.fits("rebuild", m.Rebuild, fn, want) {
 		m.Rebuilder, m.RefPath = fn, ref.Path
 	}

@@ -13,8 +13,12 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/directives"
 )
 
-// RuntimePath is the package that generated code calls.
-const RuntimePath = "github.com/idemgen/idemgen/runtime/idempotent"
+// The packages that generated code calls.
+const (
+	RuntimePath    = "github.com/idemgen/idemgen/runtime/idempotent"
+	MiddlewarePath = "github.com/idemgen/idemgen/runtime/middleware"
+	ClientPath     = "github.com/idemgen/idemgen/runtime/client"
+)
 
 // A Package is the input of [Build].
 type Package struct {
@@ -29,7 +33,7 @@ type Package struct {
 type Service struct {
 	Type    *types.TypeName
 	Methods []*Method
-	Scopes  []directives.Token // the first use of each name
+	Scopes  []directives.Token // the first use of each name that needs a function
 	Driver  Driver             // "" if all methods are leased
 }
 
@@ -39,18 +43,20 @@ type Method struct {
 
 	Func      *types.Func
 	Operation string
-	Tx        *Tx // nil if leased
+	Plain     bool // a plain HTTP handler, which has no Request and no Result
+	Tx        *Tx  // nil if leased
 	Request   Request
 	Result    types.Type // nil if it returns only an error
 
 	// The Go paths of the fields that options name, as the runtime takes them.
 	HashPaths                   []string
 	KeyPath, LabelPath, RefPath string
+	ScopePaths                  []string // one for each scope; "" for one that a function finds
 
 	Hashed  []Field  // at every depth
 	LeftOut []string // what the hash does not cover
 
-	Reconciler, Rebuilder *types.Func
+	Reconciler, Rebuilder, Decoder *types.Func
 }
 
 type builder struct {
@@ -119,13 +125,22 @@ func (b *builder) method(a *directives.Annotation, owner *types.TypeName, fn *ty
 	if !b.signature(m) {
 		return nil
 	}
+	b.contextTx(m)
 	b.checkGuarantee(m)
+	if m.Plain {
+		b.checkPlain(m)
+		return m
+	}
 	b.checkResult(m)
 	b.checkTags(m)
 	b.checkWildcards(m)
 	b.hash(m)
 	m.KeyPath = b.textField("keyfield", m, m.KeyField)
 	m.LabelPath = b.textField("label", m, m.Label)
+	for _, scope := range m.Scopes {
+		m.ScopePaths = append(m.ScopePaths, b.textField("scope", m, scope.Field))
+	}
+	b.decoder(m, owner)
 	b.reconciler(m, owner)
 	b.rebuilder(m, owner)
 	return m
@@ -135,7 +150,7 @@ func (b *builder) method(a *directives.Annotation, owner *types.TypeName, fn *ty
 func (b *builder) checkGuarantee(m *Method) {
 	if m.Tx == nil && m.Has("isolation") {
 		b.diags.Addf(m.At("isolation"), "isolation: %s takes no transaction", m.Method).
-			Hintf("add a pgx.Tx, *sql.Tx or sqlc *Queries parameter after the context, or remove the option")
+			Hintf("add tx=, or a pgx.Tx, *sql.Tx or sqlc *Queries parameter after the context; or remove the option")
 	}
 	for _, option := range []string{"unknown", "reconcile"} {
 		if m.Tx != nil && m.Has(option) {
@@ -149,11 +164,15 @@ func (b *builder) add(s *Service, m *Method) {
 		first := slices.IndexFunc(s.Methods, func(other *Method) bool { return other.Tx != nil })
 		if s.Driver = cmp.Or(s.Driver, m.Tx.Driver); s.Driver != m.Tx.Driver {
 			other := s.Methods[first]
-			b.diags.Addf(m.Tx.Param.Pos(), "%s needs a %s, but %s at %s needs a %s", m.Method, m.Tx.Driver, other.Method, b.diags.Where(other.Tx.Param.Pos()), s.Driver).
+			b.diags.Addf(m.Tx.Pos, "%s needs a %s, but %s at %s needs a %s", m.Method, m.Tx.Driver, other.Method, b.diags.Where(other.Tx.Pos), s.Driver).
 				Hintf("the methods of one type share one store; move one of them to another type")
 		}
 	}
-	for _, name := range m.Scopes {
+	for _, scope := range m.Scopes {
+		if scope.Field.Given() {
+			continue
+		}
+		name := scope.Token
 		i := slices.IndexFunc(s.Scopes, func(t directives.Token) bool { return strings.EqualFold(Camel(t.Text), Camel(name.Text)) })
 		if i < 0 {
 			s.Scopes = append(s.Scopes, name)
@@ -168,7 +187,7 @@ func (b *builder) add(s *Service, m *Method) {
 func (s *Service) Called() []*types.Func {
 	var all []*types.Func
 	for _, m := range s.Methods {
-		for _, fn := range []*types.Func{m.Func, m.Reconciler, m.Rebuilder} {
+		for _, fn := range []*types.Func{m.Func, m.Reconciler, m.Rebuilder, m.Decoder} {
 			if fn != nil && !slices.Contains(all, fn) {
 				all = append(all, fn)
 			}

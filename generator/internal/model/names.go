@@ -84,7 +84,11 @@ func (m *Method) LookupName() string {
 
 // WrapperMethods returns the names that the method takes on the wrapper.
 func (m *Method) WrapperMethods() []string {
-	return []string{m.Func.Name(), m.HandlerName(), m.LookupName(), m.StatusHandlerName()}
+	names := []string{m.HandlerName(), m.LookupName(), m.StatusHandlerName()}
+	if m.Plain {
+		return names
+	}
+	return append([]string{m.Func.Name()}, names...)
 }
 
 // CheckNames reports generated names that the package declares, or that two of
@@ -114,7 +118,7 @@ func CheckNames(services []*Service, declared map[string]token.Pos, diags *diag.
 func checkWrapperNames(s *Service, diags *diag.List) {
 	owners := map[string]*Method{}
 	for _, m := range s.Methods {
-		if name := m.Func.Name(); name == "RegisterRoutes" || name == "Shutdown" {
+		if name := m.Func.Name(); !m.Plain && (name == "RegisterRoutes" || name == "Shutdown") {
 			diags.Addf(m.Method.Pos(), "%s has a method %s of its own", s.WrapperName(), name).Hintf("rename the annotated method")
 		}
 		for _, name := range m.WrapperMethods() {

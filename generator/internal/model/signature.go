@@ -19,8 +19,10 @@ func (b *builder) signature(m *Method) bool {
 	params := slices.Collect(sig.Params().Variables())
 	switch {
 	case len(params) > 0 && isNamed(params[0].Type(), "net/http", "ResponseWriter"):
-		b.diags.Addf(m.Method.Pos(), "%s is a plain HTTP handler, which is not supported", m.Method).Hintf("move its work into a method; %s", validForm)
-		return false
+		if m.Plain = len(params) == 2 && isHTTPRequest(params[1].Type()) && sig.Results().Len() == 0; !m.Plain {
+			b.diags.Addf(m.Method.Pos(), "%s is not quite an HTTP handler", m.Method).Hintf("a handler is (http.ResponseWriter, *http.Request), with no results")
+		}
+		return m.Plain
 	case len(params) == 0 || !isContext(params[0].Type()):
 		b.diags.Addf(m.Method.Pos(), "%s must take a context.Context first", m.Method).Hintf(validForm)
 		return false
@@ -80,7 +82,23 @@ func (b *builder) checkParam(m *Method, p *types.Var) {
 	case isDatabase(t):
 		b.diags.Addf(p.Pos(), "%s is not a transaction that the wrapper can supply", b.show(t)).
 			Hintf("take a pgx.Tx of pgx/v5, a *sql.Tx, or a sqlc *Queries or Querier whose package has New(DBTX)")
-	case isNamed(deref(t), "net/http", "Request"), isNamed(t, "net/http", "ResponseWriter"):
-		b.diags.Addf(p.Pos(), "a %s parameter is not supported", b.show(t)).Hintf(`take a struct, with fields tagged path:"id", query:"x" or header:"X"`)
+	case isHTTPRequest(t), isNamed(t, "net/http", "ResponseWriter"):
+		b.diags.Addf(p.Pos(), "a %s parameter is not supported", b.show(t)).Hintf(`take a struct, with fields tagged path:"id", query:"x" or header:"X"; or use decode=`)
 	}
+}
+
+// checkPlain refuses the options that need a request or result type.
+func (b *builder) checkPlain(m *Method) {
+	const hint = "a plain handler is hashed on its method, path, query and body, and its response is stored as it is written"
+	for _, option := range []string{"hash", "keyfield", "label", "status", "decode", "reconcile", "rebuild", "ref"} {
+		if m.Has(option) {
+			b.diags.Addf(m.At(option), "%s: %s is a plain HTTP handler, which cannot have this option", option, m.Method).Hintf(hint)
+		}
+	}
+	for _, scope := range m.Scopes {
+		if scope.Field.Given() {
+			b.diags.Addf(scope.Field.Pos, "scope: %s is a plain HTTP handler, which has no request fields", m.Method).Hintf("write only the scope's name")
+		}
+	}
+	m.ScopePaths = make([]string, len(m.Scopes))
 }

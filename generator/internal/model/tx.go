@@ -1,6 +1,7 @@
 package model
 
 import (
+	"go/token"
 	"go/types"
 	"slices"
 )
@@ -17,9 +18,10 @@ const (
 	SQL Driver = "*sql.Tx"
 )
 
-// A Tx is a method's transaction parameter.
+// A Tx is how a method gets its transaction.
 type Tx struct {
-	Param  *types.Var
+	Pos    token.Pos
+	Param  *types.Var // nil if it is in the context
 	Driver Driver
 	New    *types.Func // sqlc's constructor; nil if the parameter is the transaction itself
 }
@@ -29,9 +31,9 @@ func TxOf(v *types.Var) *Tx {
 	t := v.Type()
 	switch {
 	case isNamed(t, PgxPath, "Tx"):
-		return &Tx{Param: v, Driver: Pgx}
+		return &Tx{Pos: v.Pos(), Param: v, Driver: Pgx}
 	case isPointer(t) && isNamed(deref(t), "database/sql", "Tx"):
-		return &Tx{Param: v, Driver: SQL}
+		return &Tx{Pos: v.Pos(), Param: v, Driver: SQL}
 	}
 	constructor := sqlcNew(t)
 	if constructor == nil {
@@ -40,11 +42,23 @@ func TxOf(v *types.Var) *Tx {
 	dbtx := constructor.Signature().Params().At(0).Type()
 	switch {
 	case returns(dbtx, "Query", PgxPath, "Rows"):
-		return &Tx{Param: v, Driver: Pgx, New: constructor}
+		return &Tx{Pos: v.Pos(), Param: v, Driver: Pgx, New: constructor}
 	case returns(dbtx, "QueryContext", "database/sql", "Rows"):
-		return &Tx{Param: v, Driver: SQL, New: constructor}
+		return &Tx{Pos: v.Pos(), Param: v, Driver: SQL, New: constructor}
 	}
 	return nil
+}
+
+// contextTx applies tx=.
+func (b *builder) contextTx(m *Method) {
+	driver, given := map[string]Driver{"pgx": Pgx, "sql": SQL}[m.Options.Tx]
+	switch {
+	case !given:
+	case m.Tx != nil:
+		b.diags.Addf(m.At("tx"), "tx: %s already takes its transaction as a parameter", m.Method).Hintf("remove the option")
+	default:
+		m.Tx = &Tx{Pos: m.At("tx"), Driver: driver}
+	}
 }
 
 // sqlcNew returns the New(DBTX) that makes a t.

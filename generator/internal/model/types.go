@@ -12,6 +12,10 @@ func isNamed(t types.Type, path, name string) bool {
 
 func isContext(t types.Type) bool { return isNamed(t, "context", "Context") }
 
+func isHTTPRequest(t types.Type) bool {
+	return isPointer(t) && isNamed(deref(t), "net/http", "Request")
+}
+
 func isError(t types.Type) bool { return types.Identical(t, types.Universe.Lookup("error").Type()) }
 
 func isInvalid(t types.Type) bool { return t.Underlying() == types.Typ[types.Invalid] }
@@ -60,9 +64,9 @@ const (
 func has(t types.Type, names ...string) bool {
 	return !isPointer(t) && !types.IsInterface(t) && slices.ContainsFunc(names, func(name string) bool {
 		data, err := types.NewSlice(types.Typ[types.Byte]), types.Universe.Lookup("error").Type()
-		want := signatureOf(nil, []types.Type{data, err}, false)
+		want := signatureOf(nil, []types.Type{data, err})
 		if name == unmarshalJSON || name == unmarshalText {
-			want = signatureOf([]types.Type{data}, []types.Type{err}, false)
+			want = signatureOf([]types.Type{data}, []types.Type{err})
 		}
 		fn := methodOf(t, name)
 		return fn != nil && types.Identical(fn.Type(), want)
@@ -71,7 +75,7 @@ func has(t types.Type, names ...string) bool {
 
 func marshals(t types.Type) bool { return has(t, marshalJSON, marshalText) }
 
-func signatureOf(params, results []types.Type, variadic bool) *types.Signature {
+func signatureOf(params, results []types.Type) *types.Signature {
 	tuple := func(all []types.Type) *types.Tuple {
 		vars := make([]*types.Var, len(all))
 		for i, t := range all {
@@ -79,7 +83,7 @@ func signatureOf(params, results []types.Type, variadic bool) *types.Signature {
 		}
 		return types.NewTuple(vars...)
 	}
-	return types.NewSignatureType(nil, nil, nil, tuple(params), tuple(results), variadic)
+	return types.NewSignatureType(nil, nil, nil, tuple(params), tuple(results), false)
 }
 
 // isProto reports whether t is a protobuf message, whose unexported fields hold

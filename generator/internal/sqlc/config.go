@@ -76,9 +76,9 @@ func parseConfig(text []byte, dir string) ([]entry, error) {
 	if err := yaml.Unmarshal(text, &config); err != nil {
 		return nil, err
 	}
-	entries := append(config.SQL, config.Packages...)
+	entries := slices.Concat(config.SQL, config.Packages)
 	if len(entries) == 0 {
-		return nil, errors.New("the config has no entries under sql:")
+		return nil, errors.New("the config has no sql entries")
 	}
 	for i := range entries {
 		e := &entries[i]

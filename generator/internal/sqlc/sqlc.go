@@ -120,11 +120,12 @@ func (p *Project) scaffold(pkgs []Package) error {
 	if name == "" {
 		return errors.New("there is no such file\n\tto start a project, name a file such as sqlc.yaml")
 	}
-	engine, driver := cmp.Or(p.Engine, postgresql), "pgx/v5"
-	if slices.ContainsFunc(pkgs, func(pkg Package) bool { return slices.Contains(pkg.Drivers, model.SQL) }) {
-		engine, driver = cmp.Or(p.Engine, sqlite), "database/sql"
+	takesSQL := slices.ContainsFunc(pkgs, func(pkg Package) bool { return slices.Contains(pkg.Drivers, model.SQL) })
+	if takesSQL && p.Engine == "" {
+		return errors.New("there is no such file, and a *sql.Tx does not tell which engine to start it for\n\tadd -sqlc-engine postgresql or -sqlc-engine sqlite")
 	}
-	if engine == sqlite {
+	engine, driver := cmp.Or(p.Engine, postgresql), "pgx/v5"
+	if takesSQL || engine == sqlite {
 		driver = "database/sql"
 	}
 	text, err := render(name, struct {

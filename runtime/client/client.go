@@ -1,0 +1,122 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+const (
+	maxResponse  = 64 << 20
+	maxRedirects = 10
+)
+
+// A Client is a server's address and the way to reach it. Generated code makes one
+// with [New] and passes it to [Call].
+type Client struct {
+	base *url.URL
+	http http.Client
+}
+
+// New returns a client for the routes below baseURL. It uses a copy of httpClient,
+// which may be nil, with a [Transport] around its own unless that is one.
+func New(baseURL string, httpClient *http.Client) (*Client, error) {
+	base, err := url.Parse(baseURL)
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.RawQuery+base.Fragment != "" {
+		// The URL may hold a password, so it is not quoted.
+		return nil, errors.New("client: the base URL must be like https://api.example.com/v1, with no query")
+	}
+	c := &Client{base: base}
+	if httpClient != nil {
+		c.http = *httpClient
+	}
+	if _, ok := c.http.Transport.(*Transport); !ok {
+		c.http.Transport = &Transport{Base: c.http.Transport}
+	}
+	if c.http.CheckRedirect == nil {
+		c.http.CheckRedirect = keepMethod
+	}
+	return c, nil
+}
+
+// keepMethod stops at a redirect that would turn the request into a GET, whose
+// answer would pass for the result.
+func keepMethod(next *http.Request, via []*http.Request) error {
+	if next.Method != via[0].Method || len(via) >= maxRedirects {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
+// A Route describes one routed method. Generated code fills it in.
+type Route struct {
+	Method   string
+	Path     string // with the pattern's wildcards
+	KeyField string // keyfield=
+}
+
+// Call sends req under key, or under a new UUID if key is "", and decodes the
+// result. A refusal is an [*idempotent.Problem], for which [errors.Is] and
+// [idempotent.IsFinal] hold as on the server. An error that a later call with the
+// same key may not get is inside an [*UnresolvedError].
+func Call[T, R any](ctx context.Context, c *Client, route Route, key string, req R) (idempotent.Result[T], error) {
+	var result idempotent.Result[T]
+	r, key, err := c.newRequest(ctx, route, key, req)
+	if err != nil {
+		return result, fmt.Errorf("client: %s %s: %w", route.Method, route.Path, err)
+	}
+	res, err := c.http.Do(r)
+	if err == nil {
+		defer res.Body.Close()
+		result.Replayed = res.Header.Get(replayedHeader) == "true"
+		err = decode(res, &result.Value)
+	}
+	if inner, ok := errors.AsType[*UnresolvedError](err); ok {
+		err = inner.Err
+	}
+	if err != nil && !idempotent.IsFinal(err) {
+		err = &UnresolvedError{Key: key, Err: err}
+	}
+	return result, err
+}
+
+func decode[T any](res *http.Response, value *T) error {
+	body, err := io.ReadAll(http.MaxBytesReader(nil, res.Body, maxResponse))
+	if err != nil {
+		return fmt.Errorf("reading the response: %w", err)
+	}
+	if res.StatusCode >= http.StatusMultipleChoices {
+		return problemOf(res, body)
+	}
+	if _, none := any(value).(*idempotent.NoResult); none {
+		return nil
+	}
+	if err := json.Unmarshal(body, value); err != nil {
+		return fmt.Errorf("the server answered %d, but not with the method's result: %w", res.StatusCode, err)
+	}
+	return nil
+}
+
+// problemOf returns a Problem only for an answer that has a code. Any other may be
+// a proxy's, and so is not final whatever its status.
+func problemOf(res *http.Response, body []byte) error {
+	var p idempotent.Problem
+	if json.Unmarshal(body, &p) != nil || p.Code == "" || res.StatusCode < http.StatusBadRequest {
+		return fmt.Errorf("the server answered %d: %.200q", res.StatusCode, body)
+	}
+	p.Status = res.StatusCode
+	// These two may come with another status, and IsFinal knows the first only by
+	// what the runtime's own value holds.
+	for _, sentinel := range []error{idempotent.ErrInProgress, idempotent.ErrKeyReused} {
+		if known, _ := errors.AsType[*idempotent.Problem](sentinel); known.Code == p.Code {
+			return sentinel
+		}
+	}
+	return &p
+}

@@ -1,0 +1,88 @@
+package client
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// maxBuffered is the server's default limit on a stored response.
+const maxBuffered = 1 << 20
+
+// buffer reads the start of a response's body and puts it back, so that a
+// connection which breaks after the headers is retried too.
+func buffer(res *http.Response) ([]byte, error) {
+	rest := res.Body
+	start, err := io.ReadAll(io.LimitReader(rest, maxBuffered+1))
+	if err != nil || len(start) <= maxBuffered {
+		_ = rest.Close()
+		res.Body = io.NopCloser(bytes.NewReader(start))
+		return start, err
+	}
+	res.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), rest), rest}
+	return start, nil
+}
+
+// isTransient reports whether the same request could soon get another answer. The
+// code counts before the status, which a server may have changed.
+func isTransient(res *http.Response, body []byte) bool {
+	if res.StatusCode < http.StatusBadRequest || res.Header.Get(replayedHeader) == "true" {
+		return false
+	}
+	var problem struct {
+		Code string `json:"code"`
+	}
+	_ = json.Unmarshal(body, &problem) // a proxy's error page has no code
+	switch problem.Code {
+	case "in-progress":
+		return true
+	case "key-reused", "outcome-unknown":
+		return false
+	}
+	switch res.StatusCode {
+	case http.StatusRequestTimeout, http.StatusTooEarly, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	case http.StatusConflict, http.StatusInternalServerError:
+		return res.Header.Get("Retry-After") != ""
+	}
+	return false
+}
+
+// retryAfter returns the wait that a response asks for, in seconds or as a date.
+func retryAfter(h http.Header) time.Duration {
+	const longest = 365 * 24 * time.Hour // far from overflowing when more is added
+	value := h.Get("Retry-After")
+	if at, err := http.ParseTime(value); err == nil {
+		return min(max(time.Until(at), 0), longest)
+	}
+	seconds, _ := strconv.ParseUint(value, 10, 32) // 0 if malformed, the largest if too large
+	return min(time.Duration(seconds)*time.Second, longest)
+}
+
+// A pace adds the jittered back-off to what the server asked for, so that clients
+// which were all told "one second" do not all return together.
+type pace struct {
+	*backoff.ExponentialBackOff
+	atLeast time.Duration // for the next wait only
+}
+
+func newPace() *pace {
+	p := &pace{ExponentialBackOff: backoff.NewExponentialBackOff()}
+	p.InitialInterval, p.Multiplier, p.MaxInterval = 100*time.Millisecond, 2, 5*time.Second
+	return p
+}
+
+func (p *pace) NextBackOff() time.Duration {
+	wait := p.atLeast + p.ExponentialBackOff.NextBackOff()
+	p.atLeast = 0
+	return wait
+}

@@ -1,0 +1,161 @@
+// Package client calls HTTP APIs that take an Idempotency-Key. [Transport] gives a
+// request one key and retries under it; [Client] is what the typed clients of
+// idemgen -client are built on.
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/google/uuid"
+)
+
+const (
+	keyHeader         = "Idempotency-Key"
+	replayedHeader    = "Idempotent-Replayed"
+	defaultMaxElapsed = time.Minute
+)
+
+// A Transport is an [http.RoundTripper] that treats each request as one intent. It
+// keeps the request's Idempotency-Key, or makes a UUID for it, and sends it again
+// under that key after a network error, in-progress, 408, 425, 429, 502, 503, 504,
+// or a 409 or 500 with Retry-After. It never retries key-reused, outcome-unknown
+// or a replayed response. When it gives up, it returns the last response, or else
+// an [*UnresolvedError].
+//
+// Use it only for servers that honour the key: any other would repeat the effect.
+// GET, HEAD, OPTIONS and TRACE requests without a key pass through untouched.
+//
+// The zero value is ready to use.
+type Transport struct {
+	// Base sends each attempt. The default is [http.DefaultTransport].
+	Base http.RoundTripper
+	// MaxElapsed is how long after the first attempt another may start, if the
+	// request's deadline is not sooner. The default is a minute.
+	MaxElapsed time.Duration
+	// MaxTries limits the attempts, the first included. The default is no limit.
+	MaxTries uint
+}
+
+// An UnresolvedError reports a request that may or may not have taken effect. To
+// find out, send it again under Key, and never under a new one.
+type UnresolvedError struct {
+	Key string
+	Err error
+}
+
+// Error leaves the key out, to keep it out of logs.
+func (e *UnresolvedError) Error() string { return fmt.Sprintf("no final answer: %v", e.Err) }
+
+func (e *UnresolvedError) Unwrap() error { return e.Err }
+
+// Timeout lets a [net/url.Error] around e report a timeout.
+func (e *UnresolvedError) Timeout() bool {
+	var t interface{ Timeout() bool }
+	return errors.As(e.Err, &t) && t.Timeout()
+}
+
+var errTransient = errors.New("the response is transient")
+
+// RoundTrip implements [http.RoundTripper].
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if _, keyed := req.Header[keyHeader]; !keyed && isSafe(req.Method) {
+		return t.base().RoundTrip(req)
+	}
+	req, err := repeatable(req)
+	if err != nil {
+		return nil, err
+	}
+	pace, discard := newPace(), func() {}
+	res, err := backoff.Retry(req.Context(), func() (*http.Response, error) {
+		discard()
+		res, transient, err := t.attempt(req)
+		if err != nil || !transient {
+			return res, err
+		}
+		pace.atLeast, discard = retryAfter(res.Header), func() { _ = res.Body.Close() }
+		return res, errTransient
+	}, backoff.WithBackOff(pace), backoff.WithMaxTries(t.MaxTries), backoff.WithMaxElapsedTime(t.budget(req)))
+	if err != nil && !errors.Is(err, errTransient) {
+		discard()
+		return nil, &UnresolvedError{Key: req.Header.Get(keyHeader), Err: err}
+	}
+	return res, nil
+}
+
+func (t *Transport) base() http.RoundTripper {
+	if t.Base == nil {
+		return http.DefaultTransport
+	}
+	return t.Base
+}
+
+// budget ends before the deadline does, so that the caller gets the last response
+// instead of a wait that cannot lead anywhere.
+func (t *Transport) budget(req *http.Request) time.Duration {
+	budget := cmp.Or(t.MaxElapsed, defaultMaxElapsed)
+	if deadline, ok := req.Context().Deadline(); ok {
+		budget = min(budget, time.Until(deadline))
+	}
+	return max(budget, 1) // zero would mean no limit
+}
+
+func (t *Transport) attempt(req *http.Request) (res *http.Response, transient bool, err error) {
+	req = req.Clone(req.Context())
+	if req.GetBody != nil {
+		if req.Body, err = req.GetBody(); err != nil {
+			return nil, false, backoff.Permanent(err)
+		}
+	}
+	res, err = t.base().RoundTrip(req)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || err != nil && req.URL.Host == "" {
+		return nil, false, backoff.Permanent(err)
+	} else if err != nil {
+		return nil, false, err
+	}
+	body, err := buffer(res)
+	if err != nil {
+		return nil, false, err
+	}
+	return res, isTransient(res, body), nil
+}
+
+// repeatable returns a copy of req that has a key, and a body that can be sent again.
+func repeatable(req *http.Request) (*http.Request, error) {
+	req = req.Clone(req.Context())
+	if req.Header == nil {
+		req.Header = http.Header{}
+	}
+	if req.Header.Get(keyHeader) == "" {
+		req.Header.Set(keyHeader, uuid.NewString())
+	}
+	if req.Body == nil || req.Body == http.NoBody {
+		return req, nil
+	}
+	defer req.Body.Close()
+	if req.GetBody != nil {
+		return req, nil
+	}
+	body, err := io.ReadAll(req.Body)
+	if err != nil {
+		return nil, fmt.Errorf("reading the request body: %w", err)
+	}
+	req.ContentLength = int64(len(body))
+	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	return req, nil
+}
+
+func isSafe(method string) bool {
+	switch method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return true
+	}
+	return false
+}
