@@ -5,9 +5,9 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"time"
-)
 
-const sweepBatch = 1000
+	"github.com/idemgen/idemgen/runtime/internal/sweep"
+)
 
 // scheduleSweep arms a timer, so that an idle wrapper has no goroutine.
 func (w *Wrapper) scheduleSweep() {
@@ -26,20 +26,14 @@ func (w *Wrapper) scheduleSweep() {
 	})
 }
 
-// sweep deletes batches until none is full, resting between them so that most
-// of the store's time stays with requests.
 func (w *Wrapper) sweep() {
-	for {
-		start := time.Now()
+	err := sweep.Run(w.closing, func(limit int) (int, error) {
 		ctx, cancel := context.WithTimeout(w.closing, w.storeTimeout)
-		n, err := w.store.Sweep(ctx, sweepBatch)
-		cancel()
-		if err != nil && w.closing.Err() == nil {
-			w.log().Warn("idempotent: expired records could not be deleted", slog.Any("error", err))
-		}
-		if err != nil || n < sweepBatch || !sleep(w.closing, 3*time.Since(start)) {
-			return
-		}
+		defer cancel()
+		return w.store.Sweep(ctx, limit)
+	})
+	if err != nil && w.closing.Err() == nil {
+		w.log().Warn("idempotent: expired records could not be deleted", slog.Any("error", err))
 	}
 }
 

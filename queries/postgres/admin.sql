@@ -1,0 +1,52 @@
+-- The operator's queries. Durations are microseconds.
+
+-- name: Page :many
+SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, statement_timestamp()::timestamptz AS now
+FROM idempotency_records
+WHERE (scope, key) > (sqlc.arg(scope)::text, sqlc.arg(key)::text)
+ORDER BY scope, key
+LIMIT sqlc.arg(size)::integer;
+
+-- name: PageUnresolved :many
+-- MATERIALIZED keeps the planner on the small index of unresolved records, where
+-- the order and the limit would tempt it to walk the whole primary key.
+WITH unresolved AS MATERIALIZED (
+    SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
+    FROM idempotency_records WHERE state IN ('processing', 'unknown')
+)
+SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, statement_timestamp()::timestamptz AS now
+FROM unresolved
+WHERE (scope, key) > (sqlc.arg(scope)::text, sqlc.arg(key)::text)
+ORDER BY scope, key
+LIMIT sqlc.arg(size)::integer;
+
+-- name: CountUnresolved :many
+SELECT operation,
+    (CASE WHEN expires_at <= now() THEN 'unknown' ELSE state END)::text AS state,
+    count(*) AS records,
+    count(*) FILTER (
+        WHERE state = 'processing' AND expires_at > now() AND updated_at <= now() - sqlc.arg(stuck_after)::bigint * interval '1 microsecond'
+    ) AS stuck
+FROM idempotency_records WHERE state IN ('processing', 'unknown')
+GROUP BY 1, 2;
+
+-- name: CountFinished :many
+SELECT operation, (CASE WHEN expires_at <= now() THEN 'expired' ELSE state END)::text AS state, count(*) AS records
+FROM idempotency_records WHERE state IN ('completed', 'failed', 'retryable')
+GROUP BY 1, 2;
+
+-- name: Erase :execrows
+DELETE FROM idempotency_records
+WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(revision);
+
+-- name: Transactions :many
+-- A key's lock is known from a service's own by its top 16 bits.
+SELECT DISTINCT
+    a.pid::integer AS pid,
+    coalesce(a.application_name, '')::text AS application,
+    coalesce(host(a.client_addr), '')::text AS client,
+    coalesce(a.state, '')::text AS state,
+    coalesce(extract(epoch FROM statement_timestamp() - a.xact_start) * 1000000, 0)::bigint AS age
+FROM pg_catalog.pg_locks l JOIN pg_catalog.pg_stat_activity a ON a.pid = l.pid
+WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND l.classid::bigint >> 16 = 7652
+  AND a.datname = current_database();

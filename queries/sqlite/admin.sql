@@ -1,0 +1,16 @@
+-- name: Page :many
+SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
+FROM idempotency_records
+WHERE (scope, key) > (CAST(@scope AS TEXT), CAST(@key AS TEXT))
+ORDER BY scope, key
+LIMIT @size;
+
+-- name: PageUnresolved :many
+SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
+FROM idempotency_records INDEXED BY idempotency_records_unresolved
+WHERE state IN ('processing', 'unknown') AND (scope, key) > (CAST(@scope AS TEXT), CAST(@key AS TEXT))
+ORDER BY scope, key
+LIMIT @size;
+
+-- name: Erase :execrows
+DELETE FROM idempotency_records WHERE scope = @scope AND key = @key AND revision = @revision;

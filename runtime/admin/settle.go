@@ -1,0 +1,58 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+// ErrChanged means that a record was written after its entry was read, so what
+// the operator found out may no longer hold.
+var ErrChanged = errors.New("the record has changed since it was listed; check it again")
+
+var errSharedResult = errors.New("a result belongs to one call, and would be replayed to the others' clients; settle them one at a time")
+
+// Settle applies [idempotent.Settle] to each of entries, and returns those that it
+// settled, or would settle in a dry run. It goes on past a record that has changed
+// or is not unknown, and stops at any other fault; the error names them all.
+func Settle[T any](ctx context.Context, store idempotent.Store, entries []Entry, s idempotent.Settlement[T], opts ...idempotent.Option) (settled []Entry, faults error) {
+	if s.State == idempotent.StateCompleted && len(entries) > 1 && slices.ContainsFunc(entries, Entry.HasResult) {
+		return nil, errSharedResult
+	}
+	for _, e := range entries {
+		err := ctx.Err() // which a write to the store ignores
+		if err == nil {
+			err = idempotent.Settle(ctx, pinned{store, e.Revision}, e.ID(), s, opts...)
+		}
+		if err == nil {
+			settled = append(settled, e)
+			continue
+		}
+		faults = errors.Join(faults, fmt.Errorf("key digest %s: %w", idempotent.KeyDigest(e.Key), err))
+		if !errors.Is(err, ErrChanged) && !errors.Is(err, idempotent.ErrNotUnknown) {
+			break
+		}
+	}
+	return settled, faults
+}
+
+// HasResult reports whether the operation answers a success with a body.
+func (e Entry) HasResult() bool { return e.Status != http.StatusNoContent }
+
+// pinned writes over one revision only. A retry that ran after the operator's
+// check, and ended unknown too, must not be settled on that evidence.
+type pinned struct {
+	idempotent.Store
+	revision int64
+}
+
+func (p pinned) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, bool, error) {
+	if w.Expect != p.revision {
+		return idempotent.View{}, false, ErrChanged
+	}
+	return p.Store.Swap(ctx, w)
+}

@@ -1,0 +1,124 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+// DefaultStuckAfter is twice a method's default timeout.
+const DefaultStuckAfter = time.Minute
+
+// A CountQuery says what [Stats] counts.
+type CountQuery struct {
+	// Unresolved counts only processing and unknown records, which SQL stores
+	// find by an index. Otherwise every record is read.
+	Unresolved bool
+	// StuckAfter is how long a running call may go without a claim or a finished
+	// step. The default is [DefaultStuckAfter].
+	StuckAfter time.Duration
+}
+
+// A Count is the number of an operation's records in one state.
+type Count struct {
+	Operation string
+	State     idempotent.State // as in [Entry]
+	Records   int64
+	Stuck     int64 // those that are processing, and older than StuckAfter
+}
+
+// A Summary is the records of one operation, by state.
+type Summary struct {
+	Operation  string `json:"operation"`
+	Processing int64  `json:"processing"`
+	Stuck      int64  `json:"stuck"` // among Processing
+	Unknown    int64  `json:"unknown"`
+	Completed  int64  `json:"completed"`
+	Failed     int64  `json:"failed"`
+	Retryable  int64  `json:"retryable"`
+	Expired    int64  `json:"expired"`
+}
+
+// Stats returns a summary for each operation that has records, ordered by name.
+// On a store that chooses its pool by scope, it covers the pools picked so far.
+func Stats(ctx context.Context, store Store, q CountQuery) ([]Summary, error) {
+	q.StuckAfter = cmp.Or(q.StuckAfter, DefaultStuckAfter)
+	t := tally{}
+	if err := t.fill(ctx, store, q); err != nil {
+		return nil, err
+	}
+	return slices.SortedFunc(maps.Values(t), func(a, b Summary) int { return cmp.Compare(a.Operation, b.Operation) }), nil
+}
+
+type tally map[string]Summary
+
+func (t tally) fill(ctx context.Context, store Store, q CountQuery) error {
+	if counter, ok := store.(Counter); ok {
+		counts, err := counter.Count(ctx, q)
+		for _, c := range counts {
+			t.add(c)
+		}
+		return err
+	}
+	for e, err := range store.Scan(ctx, Query{Unresolved: q.Unresolved}) {
+		if err != nil {
+			return err
+		}
+		c := Count{Operation: e.Operation, State: e.State, Records: 1}
+		if e.State == idempotent.StateProcessing && e.Age >= q.StuckAfter {
+			c.Stuck = 1
+		}
+		if !q.Unresolved || unresolved(e.State) {
+			t.add(c)
+		}
+	}
+	return nil
+}
+
+func (t tally) add(c Count) {
+	s := t[c.Operation]
+	s.Operation = c.Operation
+	s.Stuck += c.Stuck
+	switch c.State {
+	case idempotent.StateProcessing:
+		s.Processing += c.Records
+	case idempotent.StateUnknown:
+		s.Unknown += c.Records
+	case idempotent.StateCompleted:
+		s.Completed += c.Records
+	case idempotent.StateFailed:
+		s.Failed += c.Records
+	case idempotent.StateRetryable:
+		s.Retryable += c.Records
+	case Expired:
+		s.Expired += c.Records
+	}
+	t[c.Operation] = s
+}
+
+// A Transaction is a transactional call that is running. It has no record until
+// it commits, so its operation and key are known only to its own process.
+type Transaction struct {
+	PID         int    // of the server's process, as pg_terminate_backend takes it
+	Application string // the connection's application_name
+	// PostgreSQL shows the rest only to the same role, and to pg_read_all_stats.
+	Client string
+	State  string // such as "idle in transaction"
+	Age    time.Duration
+}
+
+// Transactions returns the running transactional calls, oldest first. Only
+// PostgreSQL can see them; other stores report none.
+func Transactions(ctx context.Context, store Store) ([]Transaction, error) {
+	lister, ok := store.(TransactionLister)
+	if !ok {
+		return nil, nil
+	}
+	all, err := lister.Transactions(ctx)
+	slices.SortFunc(all, func(a, b Transaction) int { return cmp.Compare(b.Age, a.Age) })
+	return all, err
+}

@@ -1,0 +1,80 @@
+package redisstore
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/idemgen/idemgen/runtime/admin"
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+func (s *Store) name(id idempotent.ID) string { return s.prefix + id.Scope + "|" + id.Key }
+
+// find returns the IDs that q selects, in order.
+func (s *Store) find(ctx context.Context, q admin.Query) ([]idempotent.ID, error) {
+	var mu sync.Mutex
+	var ids []idempotent.ID
+	err := s.eachMaster(ctx, func(ctx context.Context, node redis.Cmdable) error {
+		found, err := s.findOn(ctx, node, q)
+		mu.Lock()
+		defer mu.Unlock()
+		ids = append(ids, found...)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(ids, admin.Compare)
+	return slices.Compact(ids), nil // SCAN may return a key twice
+}
+
+func (s *Store) eachMaster(ctx context.Context, fn func(context.Context, redis.Cmdable) error) error {
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		return cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return fn(ctx, node) })
+	}
+	return fn(ctx, s.client)
+}
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
+
+func (s *Store) findOn(ctx context.Context, node redis.Cmdable, q admin.Query) (ids []idempotent.ID, err error) {
+	start := s.prefix
+	if q.Scope != "" {
+		start = s.name(idempotent.ID{Scope: q.Scope})
+	}
+	for cursor := uint64(0); ; {
+		var names []string
+		names, cursor, err = node.ScanType(ctx, cursor, globEscaper.Replace(start)+"*", scanBatch, "hash").Result()
+		if err == nil && q.Unresolved {
+			names, err = s.persistent(ctx, names)
+		}
+		for _, name := range names {
+			scope, key, ok := strings.Cut(name[len(s.prefix):], "|")
+			if id := (idempotent.ID{Scope: scope, Key: key}); ok && admin.Compare(id, q.After) > 0 {
+				ids = append(ids, id)
+			}
+		}
+		if err != nil || cursor == 0 {
+			return ids, err
+		}
+	}
+}
+
+// persistent keeps the names that do not expire: those of unresolved records.
+func (s *Store) persistent(ctx context.Context, names []string) (kept []string, err error) {
+	pipe, ttls := s.client.Pipeline(), make([]*redis.DurationCmd, len(names))
+	for i, name := range names {
+		ttls[i] = pipe.PTTL(ctx, name)
+	}
+	_, err = pipe.Exec(ctx)
+	for i, ttl := range ttls {
+		if ttl.Val() == -1 {
+			kept = append(kept, names[i])
+		}
+	}
+	return kept, err
+}
