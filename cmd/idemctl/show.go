@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idemgen/idemgen/runtime/admin"
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+func (a *app) show() *cobra.Command {
+	var content bool
+	cmd := &cobra.Command{
+		Use:     "show SCOPE KEY",
+		Short:   "Show one record",
+		Example: "  idemctl show acme pay-1 --content",
+		Args:    takes("SCOPE", "KEY"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withStore(cmd, func(ctx context.Context, store admin.Store) error {
+				r, err := admin.Show(ctx, store, idempotent.ID{Scope: args[0], Key: args[1]})
+				switch {
+				case err != nil:
+					return err
+				case a.json:
+					return writeJSON(a.out, shownOf(r, content))
+				}
+				return writeTable(a.out, shownOf(r, content).rows())
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&content, "content", false, "also print the stored answer and the steps' results, unless they are sealed")
+	return cmd
+}
+
+// A shown is a record as it is printed.
+type shown struct {
+	listed
+	Reason string   `json:"reason,omitempty"`
+	Sealed bool     `json:"sealed"`
+	Steps  []string `json:"steps,omitempty"`
+
+	Results    map[string]json.RawMessage `json:"step_results,omitempty"`
+	Body       string                     `json:"body,omitempty"`
+	BinaryBody []byte                     `json:"body_base64,omitempty"`
+}
+
+// shownOf leaves content out unless it is asked for: it is customers' data, and
+// this output gets pasted into tickets.
+func shownOf(r admin.Record, content bool) shown {
+	s := shown{listed: listedOf(r.Entry)[0], Reason: r.Reason, Sealed: r.Sealed, Steps: slices.Sorted(maps.Keys(r.Steps))}
+	switch {
+	case !content:
+	case utf8.Valid(r.Body):
+		s.Results, s.Body = r.Steps, string(r.Body)
+	default:
+		s.Results, s.BinaryBody = r.Steps, r.Body
+	}
+	return s
+}
+
+func (s shown) rows() [][]string {
+	rows := [][]string{
+		{"scope", s.Scope}, {"key", s.Key}, {"key digest", s.KeyDigest}, {"operation", s.Operation}, {"label", s.Label}, {"state", string(s.State)},
+		{"first attempt", s.CreatedAt.Format(time.RFC3339)},
+		{"last write", s.UpdatedAt.Format(time.RFC3339) + " (" + age(s.Age) + " ago)"},
+	}
+	switch s.State {
+	case idempotent.StateUnknown:
+	case idempotent.StateProcessing:
+		rows = append(rows, []string{"lease ends", s.ExpiresAt.Format(time.RFC3339)})
+	case idempotent.StateCompleted, idempotent.StateFailed:
+		rows = append(rows, []string{"status", strconv.Itoa(s.Status)})
+		fallthrough
+	default:
+		rows = append(rows, []string{"retention ends", s.ExpiresAt.Format(time.RFC3339)})
+	}
+	rows = append(rows, []string{"settled because", s.Reason}, []string{"body", s.Body + string(s.BinaryBody)})
+	if s.Sealed {
+		rows = append(rows, []string{"content", "sealed"})
+	}
+	for _, name := range s.Steps {
+		rows = append(rows, []string{"finished step", name}, []string{"its result", string(s.Results[name])})
+	}
+	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/idemgen/idemgen/runtime/admin"
+)
+
+func (a *app) stats() *cobra.Command {
+	var q admin.CountQuery
+	cmd := &cobra.Command{
+		Use:   "stats",
+		Short: "Count records by operation and state",
+		Long: `Count records by operation and state. On PostgreSQL, also list the running
+transactional calls, which have no record until they commit.`,
+		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if q.StuckAfter <= 0 {
+				return errors.New("--stuck-after must be positive")
+			}
+			return a.withStore(cmd, func(ctx context.Context, store admin.Store) error { return a.printStats(ctx, store, q) })
+		},
+	}
+	cmd.Flags().BoolVar(&q.Unresolved, "unresolved", false, "count only processing and unknown records, which is quick on a large table")
+	cmd.Flags().DurationVar(&q.StuckAfter, "stuck-after", admin.DefaultStuckAfter, "count a running call as stuck after this long without finishing a step")
+	return cmd
+}
+
+// A transaction is an [admin.Transaction] as it is printed.
+type transaction struct {
+	PID         int     `json:"pid"`
+	Seconds     float64 `json:"age_seconds"`
+	State       string  `json:"state"`
+	Client      string  `json:"client"`
+	Application string  `json:"application"`
+}
+
+type report struct {
+	Operations   []admin.Summary `json:"operations"`
+	Transactions []transaction   `json:"transactions"`
+}
+
+func (a *app) printStats(ctx context.Context, store admin.Store, q admin.CountQuery) error {
+	r, err := working(a, store, func(*counted) (report, error) { return gather(ctx, store, q) })
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return writeJSON(a.out, r)
+	case len(r.Operations) == 0:
+		fmt.Fprintln(a.log, "No records.")
+	}
+	if err := summaryLayout(q).table(a.out, r.Operations); err != nil || len(r.Transactions) == 0 {
+		return err
+	}
+	fmt.Fprintln(a.out, "\nRunning transactional calls:")
+	return transactionLayout.table(a.out, r.Transactions)
+}
+
+func gather(ctx context.Context, store admin.Store, q admin.CountQuery) (report, error) {
+	summaries, err := admin.Stats(ctx, store, q)
+	if err != nil {
+		return report{}, err
+	}
+	r := report{Operations: append([]admin.Summary{}, summaries...), Transactions: []transaction{}}
+	running, err := admin.Transactions(ctx, store)
+	for _, t := range running {
+		r.Transactions = append(r.Transactions, transaction{t.PID, t.Age.Seconds(), t.State, t.Client, t.Application})
+	}
+	return r, err
+}
+
+func summaryLayout(q admin.CountQuery) layout[admin.Summary] {
+	const unresolved = "OPERATION PROCESSING STUCK UNKNOWN"
+	if q.Unresolved {
+		return layout[admin.Summary]{unresolved, func(s admin.Summary) []string { return numbers(s.Operation, s.Processing, s.Stuck, s.Unknown) }}
+	}
+	return layout[admin.Summary]{unresolved + " COMPLETED FAILED RETRYABLE EXPIRED", func(s admin.Summary) []string {
+		return numbers(s.Operation, s.Processing, s.Stuck, s.Unknown, s.Completed, s.Failed, s.Retryable, s.Expired)
+	}}
+}
+
+var transactionLayout = layout[transaction]{"PID AGE STATE CLIENT APPLICATION", func(t transaction) []string {
+	return []string{strconv.Itoa(t.PID), age(time.Duration(t.Seconds * float64(time.Second))), t.State, t.Client, t.Application}
+}}
