@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"go/token"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/idemgen/idemgen/generator/internal/change"
@@ -22,6 +23,9 @@ type Config struct {
 	Dir      string   // where relative paths start; "" for the working directory
 	Patterns []string // packages, as the go command takes them; none for "."
 	Tags     string   // build tags, separated by commas
+
+	Client  bool   // also write a typed client; one that exists is kept up to date regardless
+	OpenAPI string // a .json, .yaml or .yml file to describe the routed methods in
 
 	SQLC       string // the service's sqlc config; "" to write no SQL
 	SQLCEntry  string // picks one of its entries by number, name, package or out
@@ -54,6 +58,9 @@ func (cfg Config) validate() error {
 	if cfg.SQLC == "" && cfg.SQLCEntry+cfg.SQLCEngine != "" {
 		return errors.New("-sqlc-entry and -sqlc-engine need -sqlc")
 	}
+	if cfg.OpenAPI != "" && !slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(cfg.OpenAPI)) {
+		return fmt.Errorf("-openapi is %q; name a .json, .yaml or .yml file", cfg.OpenAPI)
+	}
 	if e := cfg.SQLCEngine; e != "" && e != "postgresql" && e != "sqlite" {
 		return fmt.Errorf("-sqlc-engine is %q; use postgresql or sqlite", e)
 	}
@@ -77,6 +84,7 @@ func (r *run) generate(ctx context.Context) error {
 		units[i] = r.check(pkg)
 	}
 	r.checkOperations(units)
+	r.warnIfIdle(units)
 	if r.diags.Len() > 0 {
 		return r.diags
 	}
@@ -85,25 +93,32 @@ func (r *run) generate(ctx context.Context) error {
 			return err
 		}
 	}
-	if r.SQLC != "" {
-		r.updateSQL(units)
-	}
+	r.update(r.SQLC, units, r.updateSQL)
+	r.update(r.OpenAPI, units, r.updateOpenAPI)
 	if r.diags.Len() > 0 {
 		return r.diags
 	}
 	return nil
 }
 
-func (r *run) updateSQL(units []*unit) {
-	project := sqlc.Project{Config: r.SQLC, Entry: r.SQLCEntry, Engine: r.SQLCEngine, Now: time.Now(), Files: &r.files}
-	if !filepath.IsAbs(project.Config) {
-		project.Config = filepath.Join(r.Dir, project.Config)
+// update runs the stage for a file that a flag names, if it names one.
+func (r *run) update(path string, units []*unit, stage func(path string, units []*unit) error) {
+	if path == "" {
+		return
 	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(r.Dir, path)
+	}
+	if err := stage(path, units); err != nil {
+		r.diags.AddAtf(token.Position{Filename: path}, "%v", err)
+	}
+}
+
+func (r *run) updateSQL(config string, units []*unit) error {
 	pkgs := make([]sqlc.Package, len(units))
 	for i, u := range units {
 		pkgs[i] = u.forSQL()
 	}
-	if err := project.Update(pkgs); err != nil {
-		r.diags.AddAtf(token.Position{Filename: project.Config}, "%v", err)
-	}
+	project := sqlc.Project{Config: config, Entry: r.SQLCEntry, Engine: r.SQLCEngine, Now: time.Now(), Files: &r.files}
+	return project.Update(pkgs)
 }

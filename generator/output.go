@@ -8,59 +8,87 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/emit"
 	"github.com/idemgen/idemgen/generator/internal/load"
 	"github.com/idemgen/idemgen/generator/internal/model"
 )
 
+// The starts of the names of output files.
+const (
+	wrapperStem = "idempotent"
+	clientStem  = "idempotent_client"
+)
+
 var plainTag = regexp.MustCompile(`^(!?)([a-z0-9]+)$`)
 
-// emit plans one file for each build constraint among the package's annotations,
+func isClientOutput(path string) bool { return strings.HasPrefix(filepath.Base(path), clientStem+"_") }
+
+// emit plans the files for each build constraint among the package's annotations,
 // and the removal of all other output.
 func (r *run) emit(u *unit) error {
-	var constraints []string
+	var constraints, current []string
 	for _, a := range u.annotations {
 		if !slices.Contains(constraints, a.file.Constraint) {
 			constraints = append(constraints, a.file.Constraint)
 		}
 	}
 	emitter := emit.NewPackage(u.Types, u.Declared(), load.Header)
-	orphans := slices.Clone(u.Outputs)
 	for _, constraint := range constraints {
-		path := filepath.Join(u.Dir, outputName(constraint, len(constraints) == 1))
-		if services := u.servicesUnder(constraint); len(services) > 0 {
-			source, err := emitter.File(services, constraint)
-			if err != nil {
-				return fmt.Errorf("idemgen made invalid code for %s, which is a bug: %w", u.Path, err)
-			}
-			if err := r.write(path, source, services); err != nil {
+		suffix := outputSuffix(constraint, len(constraints) == 1)
+		paths, err := r.emitBuild(u, emitter, constraint, suffix)
+		if err != nil {
+			return err
+		}
+		current = append(current, paths...)
+	}
+	for _, path := range u.Outputs {
+		if !slices.Contains(current, path) {
+			if err := r.files.Write(path, nil); err != nil {
 				return err
 			}
-		} else if old, err := r.files.Read(path); err != nil || !bytes.Contains(old, []byte("\n//go:build "+constraint+"\n")) {
-			continue // it is not the output of that other build, so it may go
-		}
-		orphans = slices.DeleteFunc(orphans, func(p string) bool { return p == path })
-	}
-	for _, path := range orphans {
-		if err := r.files.Write(path, nil); err != nil {
-			return err
 		}
 	}
 	return nil
 }
 
-// outputName always ends in _gen.go, so the name adds no constraint of its own.
-func outputName(constraint string, alone bool) string {
+// emitBuild returns the paths of one constraint's output.
+func (r *run) emitBuild(u *unit, emitter *emit.Package, constraint, suffix string) ([]string, error) {
+	wrapper, client := filepath.Join(u.Dir, wrapperStem+suffix), filepath.Join(u.Dir, clientStem+suffix)
+	services := u.servicesUnder(constraint)
+	if len(services) == 0 {
+		// They are another build's, and so is their output if it has their constraint.
+		old, err := r.files.Read(wrapper)
+		if !bytes.Contains(old, []byte("\n//go:build "+constraint+"\n")) {
+			return nil, err
+		}
+		return []string{wrapper, client}, nil
+	}
+	source, err := emitter.File(services, constraint)
+	if err == nil {
+		err = r.write(wrapper, source, summaries(services)...)
+	}
+	if err != nil || !u.clients || !slices.ContainsFunc(services, (*model.Service).HasClient) {
+		return []string{wrapper}, err
+	}
+	if source, err = emitter.ClientFile(services, constraint); err != nil {
+		return nil, err
+	}
+	return []string{wrapper, client}, r.write(client, source)
+}
+
+// outputSuffix always ends in _gen.go, so the name adds no constraint of its own.
+func outputSuffix(constraint string, alone bool) string {
 	switch m := plainTag.FindStringSubmatch(constraint); {
 	case alone || constraint == "":
-		return "idempotent_gen.go"
-	case m == nil:
-		return fmt.Sprintf("idempotent_%08x_gen.go", crc32.ChecksumIEEE([]byte(constraint)))
+		return "_gen.go"
+	case m == nil || constraint == "client":
+		return fmt.Sprintf("_%08x_gen.go", crc32.ChecksumIEEE([]byte(constraint)))
 	case m[1] == "!":
-		return "idempotent_not_" + m[2] + "_gen.go"
+		return "_not_" + m[2] + "_gen.go"
 	}
-	return "idempotent_" + constraint + "_gen.go"
+	return "_" + constraint + "_gen.go"
 }
 
 func (u *unit) servicesUnder(constraint string) []*model.Service {
@@ -71,7 +99,7 @@ func (u *unit) servicesUnder(constraint string) []*model.Service {
 	})
 }
 
-func (r *run) write(path string, source []byte, services []*model.Service) error {
+func (r *run) write(path string, source []byte, notes ...string) error {
 	old, err := r.files.Read(path)
 	if err != nil {
 		return err
@@ -80,11 +108,15 @@ func (r *run) write(path string, source []byte, services []*model.Service) error
 		r.diags.AddAtf(token.Position{Filename: path, Line: 1, Column: 1}, "this file is in the way of the generated one, and idemgen did not write it").
 			Hintf("rename it")
 	}
+	return r.files.Write(path, source, notes...)
+}
+
+func summaries(services []*model.Service) []string {
 	var notes []string
 	for _, s := range services {
 		for _, m := range s.Methods {
 			notes = append(notes, m.Summary())
 		}
 	}
-	return r.files.Write(path, source, notes...)
+	return notes
 }

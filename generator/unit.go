@@ -16,6 +16,7 @@ type unit struct {
 	*load.Package
 	annotations []annotation     // of every file, whether it is built or not
 	services    []*model.Service // of the files that are built
+	clients     bool
 }
 
 type annotation struct {
@@ -24,7 +25,7 @@ type annotation struct {
 }
 
 func (r *run) check(pkg *load.Package) *unit {
-	u := &unit{Package: pkg}
+	u := &unit{Package: pkg, clients: r.Client || slices.ContainsFunc(pkg.Outputs, isClientOutput)}
 	for _, f := range pkg.Files {
 		r.scan(u, f)
 	}
@@ -39,7 +40,7 @@ func (r *run) check(pkg *load.Package) *unit {
 		}
 	}
 	u.services = model.Build(input, r.diags)
-	model.CheckNames(u.services, pkg.Declared(), r.diags)
+	model.CheckNames(u.services, pkg.Declared(), u.clients, r.diags)
 	return u
 }
 
@@ -85,9 +86,8 @@ func (a annotation) sameMethod(other annotation) bool {
 // the other's result.
 func (r *run) checkOperations(units []*unit) {
 	type name struct{ module, operation string }
-	first, annotated := map[name]*model.Method{}, false
+	first := map[name]*model.Method{}
 	for _, u := range units {
-		annotated = annotated || len(u.annotations) > 0
 		for _, s := range u.services {
 			for _, m := range s.Methods {
 				if other, ok := first[name{u.Module, m.Operation}]; ok {
@@ -97,6 +97,15 @@ func (r *run) checkOperations(units []*unit) {
 				first[name{u.Module, m.Operation}] = m
 			}
 		}
+	}
+}
+
+// warnIfIdle speaks up when a run that was asked for something has nothing to make.
+func (r *run) warnIfIdle(units []*unit) {
+	annotated := slices.ContainsFunc(units, func(u *unit) bool { return len(u.annotations) > 0 })
+	callable := slices.ContainsFunc(units, func(u *unit) bool { return slices.ContainsFunc(u.services, (*model.Service).HasClient) })
+	if r.Client && annotated && !callable {
+		r.warnings.AddAtf(token.Position{}, "-client found no method to call").Hintf("it needs route=, and neither decode= nor a plain handler")
 	}
 	if !annotated {
 		r.warnings.AddAtf(token.Position{}, "found no %s annotations", directives.Prefix).Hintf("idemgen -h shows how to write one")

@@ -62,18 +62,14 @@ func (c command) run(ctx context.Context, args []string) int {
 	flags.StringVar(&cfg.SQLC, "sqlc", "", "")
 	flags.StringVar(&cfg.SQLCEntry, "sqlc-entry", "", "")
 	flags.StringVar(&cfg.SQLCEngine, "sqlc-engine", "", "")
-	var reserved string
-	for _, name := range []string{"client", "openapi"} {
-		flags.BoolFunc(name, "", func(string) error { reserved = name; return nil })
-	}
+	flags.BoolVar(&cfg.Client, "client", false, "")
+	flags.StringVar(&cfg.OpenAPI, "openapi", "", "")
 	err := flags.Parse(args)
 	cfg.Patterns = flags.Args()
 	switch {
 	case errors.Is(err, flag.ErrHelp):
 		show(c.stdout, strings.ReplaceAll(usage, "\r", ""))
 		return exitOK
-	case reserved != "":
-		return c.fail(fmt.Errorf("-%s is not supported", reserved))
 	case err != nil:
 		return c.fail(fmt.Errorf("%w\n\tidemgen -h lists the flags", err))
 	case slices.ContainsFunc(cfg.Patterns, func(p string) bool { return strings.HasPrefix(p, "-") }):

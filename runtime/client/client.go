@@ -61,15 +61,14 @@ type Route struct {
 	KeyField string // keyfield=
 }
 
-// Call sends req under key, or under a new UUID if key is "", and decodes the
+// Call sends req under key, or under a new UUID if key is "", and fills in
 // result. A refusal is an [*idempotent.Problem], for which [errors.Is] and
 // [idempotent.IsFinal] hold as on the server. An error that a later call with the
 // same key may not get is inside an [*UnresolvedError].
-func Call[T, R any](ctx context.Context, c *Client, route Route, key string, req R) (idempotent.Result[T], error) {
-	var result idempotent.Result[T]
+func Call[R, T any](ctx context.Context, c *Client, route Route, key string, req R, result *idempotent.Result[T]) error {
 	r, key, err := c.newRequest(ctx, route, key, req)
 	if err != nil {
-		return result, fmt.Errorf("client: %s %s: %w", route.Method, route.Path, err)
+		return fmt.Errorf("client: %s %s: %w", route.Method, route.Path, err)
 	}
 	res, err := c.http.Do(r)
 	if err == nil {
@@ -83,7 +82,7 @@ func Call[T, R any](ctx context.Context, c *Client, route Route, key string, req
 	if err != nil && !idempotent.IsFinal(err) {
 		err = &UnresolvedError{Key: key, Err: err}
 	}
-	return result, err
+	return err
 }
 
 func decode[T any](res *http.Response, value *T) error {

@@ -15,7 +15,7 @@ import (
 // never pass over a directive in silence, nor point outside the file.
 func FuzzScan(f *testing.F) {
 	for _, seed := range []string{
-		"//idempotent:scope=tenant,user hash=Amount,Item.ID",
+		"//idempotent:scope=tenant,user:Owner.ID hash=Amount,Item.ID",
 		"//idempotent:scope=global route=\"POST /orders/{id}/{rest...}\" status=201\n//idempotent:ttl=1d12h timeout=10s wait=0",
 		"//idempotent:scope=t keyfield=ID nokey=run keyspace=a/b op=x.y isolation=serializable",
 		"//idempotent:scope=t unknown=rerun reconcile=Check label=ID rebuild=Get ref=ID tx=pgx decode=D",

@@ -10,6 +10,8 @@ import (
 // A Route is a valid net/http pattern.
 type Route struct {
 	Token
+	Method    string  // POST for a pattern that takes any
+	Path      string  // without the host
 	Wildcards []Token // their names
 }
 
@@ -51,8 +53,10 @@ func (p *parser) route(value Token) Route {
 		p.diags.Addf(value.Pos, "route: %v", err).Hintf(`use a net/http pattern, such as route="POST /orders/{id}"`)
 		return Route{}
 	}
-	route := Route{Token: value}
-	if method, path := value.cutAny(" \t"); path.Text != "" && method.Text != "" {
+	_, path := value.cutAny("/")
+	route := Route{Token: value, Method: http.MethodPost, Path: path.Text}
+	if method, rest := value.cutAny(" \t"); rest.Text != "" && method.Text != "" {
+		route.Method = method.Text
 		p.checkMethod(method)
 	}
 	for _, segment := range value.Split("/")[1:] {

@@ -19,6 +19,7 @@ type Annotation struct {
 	Type   *ast.Ident    // the receiver's type, or the interface
 	Method *ast.Ident    // its name
 	Decl   *ast.FuncDecl // nil in an interface
+	Doc    string        // the rest of its comment
 	Options
 }
 
@@ -75,7 +76,7 @@ func (s site) parse(diags *diag.List) *Annotation {
 	if !first.IsValid() {
 		return nil
 	}
-	return &Annotation{Pos: first, Type: s.owner, Method: s.named, Decl: s.decl, Options: p.finish(first)}
+	return &Annotation{Pos: first, Type: s.owner, Method: s.named, Decl: s.decl, Doc: s.doc.Text(), Options: p.finish(first)}
 }
 
 func sites(file *ast.File) []site {

@@ -19,21 +19,22 @@ import (
 // A Package is the package that files are written for. Use one value for all its
 // files, which share a scope.
 type Package struct {
-	types  *types.Package
-	header string
-	top    model.Names // declared at package level, or predeclared
-	locals locals
+	types        *types.Package
+	header       string
+	top          model.Names // declared at package level, or predeclared
+	locals       locals
+	paramStructs map[*model.Method]string
 }
 
 // locals are the names of parameters and variables. None hides a type of the
 // package, and no import takes one.
 type locals struct {
-	api, svc, store, scopes, opts, mux, ctx, key, tx, req, res, err string
+	api, svc, store, scopes, opts, mux, ctx, key, tx, req, res, err, baseURL, httpClient string
 }
 
 // NewPackage takes the names that the package's own files declare.
 func NewPackage(pkg *types.Package, declared map[string]token.Pos, header string) *Package {
-	p := &Package{types: pkg, header: header, top: model.Names{}}
+	p := &Package{types: pkg, header: header, top: model.Names{}, paramStructs: map[*model.Method]string{}}
 	for _, name := range append(slices.Collect(maps.Keys(declared)), types.Universe.Names()...) {
 		p.top[name] = true
 	}
@@ -47,22 +48,32 @@ func NewPackage(pkg *types.Package, declared map[string]token.Pos, header string
 	p.locals = locals{
 		api: local("api"), svc: local("svc"), store: local("store"), scopes: local("scopes"), opts: local("opts"), mux: local("mux"),
 		ctx: local("ctx"), key: local("key"), tx: local("tx"), req: local("req"), res: local("res"), err: local("err"),
+		baseURL: local("baseURL"), httpClient: local("httpClient"),
 	}
 	return p
 }
 
 // File returns the source for services, under a build constraint if it is not "".
 func (p *Package) File(services []*model.Service, constraint string) ([]byte, error) {
-	f := &file{Package: p, out: jen.NewFilePathName(p.types.Path(), p.types.Name()), imports: map[string]string{}}
-	f.out.HeaderComment(p.header)
-	if constraint != "" {
-		f.out.HeaderComment("//go:build " + constraint)
-	}
+	f := p.newFile(constraint)
 	f.out.Comment("If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.")
 	f.out.Const().Id("_").Op("=").Add(f.runtime("SupportsGeneratedV1"))
 	for _, s := range services {
 		f.service(s)
 	}
+	return f.render()
+}
+
+func (p *Package) newFile(constraint string) *file {
+	f := &file{Package: p, out: jen.NewFilePathName(p.types.Path(), p.types.Name()), imports: map[string]string{}}
+	f.out.HeaderComment(p.header)
+	if constraint != "" {
+		f.out.HeaderComment("//go:build " + constraint)
+	}
+	return f
+}
+
+func (f *file) render() ([]byte, error) {
 	f.nameImports()
 	var source bytes.Buffer
 	err := f.out.Render(&source)
@@ -73,13 +84,16 @@ type file struct {
 	*Package
 	out     *jen.File
 	imports map[string]string // path to package name
+	hidden  []string          // names that no import may take
 }
 
 // nameImports gives each import its own name if that is free. The standard
 // library chooses first.
 func (f *file) nameImports() {
 	taken := maps.Clone(f.top)
-	taken["init"], taken["main"] = true, true
+	for _, name := range append(f.hidden, "init", "main") {
+		taken[name] = true
+	}
 	paths := slices.Sorted(maps.Keys(f.imports))
 	isStd := func(p string) bool { return !strings.Contains(p, ".") }
 	for _, std := range []bool{true, false} {

@@ -26,6 +26,7 @@ func (s *service) newMethod(m *model.Method, fields model.Names) method {
 		for made.params == "" || made.paramNames()[made.params] {
 			made.params = s.top.Fresh("idempotent" + model.Exported(s.Type.Name()) + model.Exported(m.Func.Name()) + "Request")
 		}
+		s.paramStructs[m] = made.params
 	}
 	return made
 }
@@ -105,19 +106,32 @@ func (m method) handler(name, delegate string) {
 	)
 }
 
-func (m method) directCall() {
-	s, l, names := m.s, m.s.locals, m.paramNames()
-	api, ctx := names.Fresh(l.api), names.Fresh(l.ctx)
-	params, key := []jen.Code{jen.Id(ctx).Add(s.std("context", "Context"))}, jen.Lit("")
+// A callShape is what the direct call and the client's have in common.
+type callShape struct {
+	receiver, ctx string
+	params        []jen.Code
+	key, request  jen.Code
+}
+
+func (m method) callShape() callShape {
+	l, names := m.s.locals, m.paramNames()
+	c := callShape{receiver: names.Fresh(l.api), ctx: names.Fresh(l.ctx), key: jen.Lit("")}
+	c.params = []jen.Code{jen.Id(c.ctx).Add(m.s.std("context", "Context"))}
 	if m.KeyPath == "" {
 		name := names.Fresh(l.key, "idempotencyKey")
-		params, key = append(params, jen.Id(name).String()), jen.Id(name)
+		c.params, c.key = append(c.params, jen.Id(name).String()), jen.Id(name)
 	}
-	requestParams, request := m.directRequest()
+	params, request := m.directRequest()
+	c.params, c.request = append(c.params, params...), request
+	return c
+}
+
+func (m method) directCall() {
+	s, c := m.s, m.callShape()
 	s.doc(m.contract(m.Func.Name())...)
-	s.wrapperMethod(api, m.Func.Name()).Params(append(params, requestParams...)...).
+	s.wrapperMethod(c.receiver, m.Func.Name()).Params(c.params...).
 		Params(s.runtime("Result").Types(m.resultType()), jen.Error()).
-		Block(jen.Return(jen.Id(api).Dot(m.field).Dot("Call").Call(jen.Id(ctx), key, request)))
+		Block(jen.Return(jen.Id(c.receiver).Dot(m.field).Dot("Call").Call(jen.Id(c.ctx), c.key, c.request)))
 }
 
 // directRequest returns the direct call's last parameters, and the request made of them.
@@ -172,11 +186,7 @@ func (m method) paramsStruct() {
 	m.s.doc(m.params + " holds the parameters of " + m.Func.Name() + ".")
 	m.s.out.Type().Id(m.params).StructFunc(func(g *jen.Group) {
 		for _, p := range m.Request.Params {
-			tags := map[string]string{"json": p.Var.Name()}
-			if p.InPath {
-				tags["path"] = p.Var.Name()
-			}
-			g.Id(p.Field).Add(m.s.typ(p.Var.Type())).Tag(tags)
+			g.Id(p.Field).Add(m.s.typ(p.Var.Type())).Id("`" + p.Tag() + "`")
 		}
 	})
 }

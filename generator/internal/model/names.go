@@ -68,6 +68,12 @@ func (s *Service) WrapperName() string { return "Idempotent" + Exported(s.Type.N
 // ConstructorName names the wrapper's constructor.
 func (s *Service) ConstructorName() string { return "New" + s.WrapperName() }
 
+// ClientName names the generated client.
+func (s *Service) ClientName() string { return Exported(s.Type.Name()) + "Client" }
+
+// HasClient reports whether a generated client could call any method.
+func (s *Service) HasClient() bool { return slices.ContainsFunc(s.Methods, (*Method).HasClient) }
+
 // HandlerName names the wrapper's method that returns the HTTP handler.
 func (m *Method) HandlerName() string { return m.Func.Name() + "Handler" }
 
@@ -93,7 +99,7 @@ func (m *Method) WrapperMethods() []string {
 
 // CheckNames reports generated names that the package declares, or that two of
 // its services or methods would both get.
-func CheckNames(services []*Service, declared map[string]token.Pos, diags *diag.List) {
+func CheckNames(services []*Service, declared map[string]token.Pos, clients bool, diags *diag.List) {
 	generated := map[string]*Service{}
 	for _, s := range services {
 		checkWrapperNames(s, diags)
@@ -102,7 +108,11 @@ func CheckNames(services []*Service, declared map[string]token.Pos, diags *diag.
 				Hintf("rename one, or annotate only one")
 		}
 		generated[s.WrapperName()] = s
-		for _, name := range []string{s.MethodsName(), s.ScopesName(), s.WrapperName(), s.ConstructorName()} {
+		names := []string{s.MethodsName(), s.ScopesName(), s.WrapperName(), s.ConstructorName()}
+		if clients && s.HasClient() {
+			names = append(names, s.ClientName(), "New"+s.ClientName())
+		}
+		for _, name := range names {
 			if pos, ok := declared[name]; ok {
 				diags.Addf(pos, "%s is also the name of code generated for %s at %s", name, s.Type.Name(), diags.Where(s.Type.Pos())).Hintf("rename one of the two")
 			}

@@ -14,6 +14,7 @@ import (
 type Request struct {
 	Whole  *types.Var // the parameter, if it is a struct or a pointer to one
 	Params []Param
+	Struct *types.Struct // what Whole is, or what stands for Params; nil for no request
 
 	fields []Field
 }
@@ -28,9 +29,13 @@ type Param struct {
 
 func (b *builder) request(m *Method, params []*types.Var) Request {
 	if len(params) == 1 && isRequestStruct(params[0].Type()) {
-		return Request{Whole: params[0], fields: flatten(structOf(params[0].Type()), true)}
+		return Request{Whole: params[0], Struct: structOf(params[0].Type()), fields: flatten(structOf(params[0].Type()), true)}
 	}
-	var r Request
+	var (
+		r    Request
+		vars []*types.Var
+		tags []string
+	)
 	taken := Names{}
 	for i, v := range params {
 		if v.Name() == "" || v.Name() == "_" {
@@ -43,13 +48,25 @@ func (b *builder) request(m *Method, params []*types.Var) Request {
 			InPath:   slices.ContainsFunc(m.Route.Wildcards, func(t directives.Token) bool { return t.Text == v.Name() }),
 			Variadic: i == len(params)-1 && m.Func.Signature().Variadic(),
 		}
-		f := Field{Var: types.NewField(v.Pos(), b.Types, p.Field, v.Type(), false), Path: v.Name(), index: []int{i}}
-		if p.InPath {
-			f.source, f.wire = fromPath, v.Name()
-		}
-		r.Params, r.fields = append(r.Params, p), append(r.fields, f)
+		r.Params = append(r.Params, p)
+		vars, tags = append(vars, types.NewField(v.Pos(), b.Types, p.Field, v.Type(), false)), append(tags, p.Tag())
+	}
+	if len(vars) > 0 {
+		r.Struct = types.NewStruct(vars, tags)
+		r.fields = flatten(r.Struct, true)
+	}
+	for i, p := range r.Params {
+		r.fields[i].Path = p.Var.Name() // as options and messages call it
 	}
 	return r
+}
+
+// Tag returns the struct tag of the parameter's field.
+func (p Param) Tag() string {
+	if p.InPath {
+		return fmt.Sprintf("json:%[1]q path:%[1]q", p.Var.Name())
+	}
+	return fmt.Sprintf("json:%q", p.Var.Name())
 }
 
 // isRequestStruct tells a request from a lone value such as a time.Time.

@@ -1,0 +1,96 @@
+package openapi
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+
+	"github.com/idemgen/idemgen/generator/internal/model"
+)
+
+const (
+	problemName = "Problem"
+	problemType = "application/problem+json"
+)
+
+func problemSchema() *schema {
+	described := func(kind, text string) *schema { return &schema{Type: kinds{kind}, Description: text} }
+	return &schema{
+		Description: "An error, as in RFC 9457.",
+		Type:        kinds{"object"},
+		Required:    []string{"title", "status", "code"},
+		Properties: map[string]*schema{
+			"type":   described("string", "A URI for the kind of problem."),
+			"title":  described("string", "A summary, for people."),
+			"status": described("integer", "The HTTP status."),
+			"detail": described("string", "The cause, for people."),
+			"code":   described("string", "A stable name for the problem, for programs."),
+		},
+	}
+}
+
+// A refusal is the wrapper's own answers with one status. A method may use the
+// status too, with codes of its own.
+type refusal struct {
+	status  int
+	name    string // of its component; http.StatusText may change between Go releases
+	codes   []string
+	meaning string
+}
+
+func refusalsOf(m *model.Method) []refusal {
+	all := []refusal{
+		{400, "Invalid", []string{"key-missing", "key-invalid", "request-invalid"}, "The key or the request is not valid. The key is not used up."},
+		{403, "Forbidden", []string{"forbidden"}, "The caller may not do this. The key is not used up."},
+		{409, "InProgress", []string{"in-progress"}, "A request with this key is still running. Retry with the same key."},
+		{410, "NotStored", []string{"response-not-stored"}, "The request succeeded earlier, but its response was not kept."},
+		{413, "TooLarge", []string{"request-too-large"}, "The body is too large."},
+		{422, "KeyReused", []string{"key-reused"}, "The key was used for a different request."},
+		{500, "Failed", []string{"internal", "outcome-unknown"}, "The request failed. After outcome-unknown it may have taken effect: do not repeat it under a new key."},
+		{503, "Unavailable", []string{"unavailable"}, "The request could not be finished now. Retry with the same key."},
+	}
+	if len(m.Scopes) > 0 {
+		all = append(all, refusal{401, "ScopeMissing", []string{"scope-missing"}, "The caller could not be identified. The key is not used up."})
+	}
+	if !m.Plain && m.Decoder == nil {
+		all = append(all, refusal{415, "NotJSON", []string{"unsupported-media-type"}, "The body is not sent as application/json."})
+	}
+	return all
+}
+
+func (b *builder) responses(m *model.Method) map[string]*response {
+	all := map[string]*response{}
+	for _, r := range refusalsOf(m) {
+		name, described := r.name, problem(r.meaning)
+		described.Codes = r.codes
+		if r.status == http.StatusConflict || r.status == http.StatusServiceUnavailable {
+			described.Headers["Retry-After"] = parameter{Description: "Seconds to wait before the retry.", Schema: ofKind("string", "")}
+		}
+		if m.Plain {
+			name, described.Content[anyType] = name+"OrHandler", mediaType{}
+		}
+		b.doc.Components.Responses[name] = described
+		all[strconv.Itoa(r.status)] = &response{Ref: "#/components/responses/" + name}
+	}
+	if m.Plain {
+		all["default"] = &response{Description: "What the handler wrote.", Headers: replayHeader(), Content: content{anyType: {}}}
+		return all
+	}
+	b.doc.Components.Responses["OtherProblem"] = problem("An error of the operation's own. A 4xx is final and replayed, except 401, 403, 408, 425 and 429.")
+	all["default"] = &response{Ref: "#/components/responses/OtherProblem"}
+
+	status, success := http.StatusNoContent, &response{Description: "Done, by this request or an earlier one with its key.", Headers: replayHeader()}
+	if m.Result != nil {
+		status, success.Content = http.StatusOK, content{jsonType: {b.outputs.of(m.Result)}}
+	}
+	all[strconv.Itoa(cmp.Or(m.Status, status))] = success
+	return all
+}
+
+func problem(meaning string) *response {
+	return &response{Description: meaning, Headers: replayHeader(), Content: content{problemType: {refTo(problemName)}}}
+}
+
+func replayHeader() map[string]parameter {
+	return map[string]parameter{"Idempotent-Replayed": {Description: "true if this is the stored answer to an earlier request.", Schema: ofKind("boolean", "")}}
+}

@@ -1,0 +1,79 @@
+package generator
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/idemgen/idemgen/generator/internal/load"
+	"github.com/idemgen/idemgen/generator/internal/openapi"
+)
+
+// updateOpenAPI describes the routed methods of all the run's packages in one file.
+func (r *run) updateOpenAPI(path string, units []*unit) error {
+	old, err := r.files.Read(path)
+	if err != nil {
+		return err
+	}
+	doc, err := openapi.Parse(old)
+	if err != nil {
+		return err
+	}
+	if err := checkCovered(filepath.Dir(path), doc.Origin.Packages, units); err != nil {
+		return err
+	}
+	src, err := r.openAPISource(filepath.Dir(path), units)
+	if err != nil {
+		return err
+	}
+	if len(src.Methods) == 0 && old == nil {
+		return errors.New("there is nothing to describe\n\tgive a method a route= option")
+	}
+	doc.Describe(src, r.diags)
+	text, err := doc.Encode(path)
+	if err != nil {
+		return err
+	}
+	return r.files.Write(path, text)
+}
+
+func (r *run) openAPISource(dir string, units []*unit) (openapi.Source, error) {
+	src := openapi.Source{Title: "API", Packages: []string{}}
+	var pkgs []*load.Package
+	for _, u := range units {
+		before := len(src.Methods)
+		for _, s := range u.services {
+			for _, m := range s.Methods {
+				if m.Route.Given() {
+					src.Methods = append(src.Methods, m)
+				}
+			}
+		}
+		if len(src.Methods) > before {
+			rel, err := filepath.Rel(dir, u.Dir)
+			if err != nil {
+				return src, err
+			}
+			src.Title, src.Packages, pkgs = u.Module, append(src.Packages, filepath.ToSlash(rel)), append(pkgs, u.Package)
+		}
+	}
+	src.Docs = load.NewDocs(pkgs, r.diags.Fset).Of
+	return src, nil
+}
+
+// checkCovered keeps a run for one package from dropping another's operations.
+func checkCovered(dir string, described []string, units []*unit) error {
+	for _, rel := range described {
+		folder := filepath.Join(dir, filepath.FromSlash(rel))
+		annotated, err := load.HasAnnotations(folder)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if annotated && !slices.ContainsFunc(units, func(u *unit) bool { return u.Dir == folder }) {
+			return fmt.Errorf("it describes the package in %q, which this run leaves out\n\tname all its packages in one run, or use a file for each", rel)
+		}
+	}
+	return nil
+}
