@@ -69,12 +69,16 @@ func (p *Project) entries(pkgs []Package) ([]entry, error) {
 
 // parseConfig reads JSON as YAML, as sqlc does.
 func parseConfig(text []byte, dir string) ([]entry, error) {
-	var config struct {
+	type sqlcConfig struct {
 		SQL      []entry `yaml:"sql"`
 		Packages []entry `yaml:"packages"`
 	}
+	var config sqlcConfig
 	if err := yaml.Unmarshal(text, &config); err != nil {
 		return nil, err
+	}
+	for i, e := range config.Packages {
+		config.Packages[i].Engine = cmp.Or(e.Engine, postgresql) // only version 1 has a default
 	}
 	entries := slices.Concat(config.SQL, config.Packages)
 	if len(entries) == 0 {
@@ -89,7 +93,7 @@ func parseConfig(text []byte, dir string) ([]entry, error) {
 				e.names = append(e.names, name)
 			}
 		}
-		e.Engine, e.out = cmp.Or(e.Engine, postgresql), filepath.Join(dir, out)
+		e.Engine, e.out = cmp.Or(e.Engine, "no engine"), filepath.Join(dir, out)
 	}
 	return entries, nil
 }
