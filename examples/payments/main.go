@@ -1,5 +1,5 @@
 // Command payments is a payment service on PostgreSQL, at DATABASE_URL. It
-// prints its URL once it listens.
+// prints its URL once it listens, and serves its metrics at /metrics.
 package main
 
 import (
@@ -22,6 +22,7 @@ import (
 	"github.com/idemgen/idemgen/examples/payments/provider"
 	"github.com/idemgen/idemgen/examples/quickstart/auth"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/otelidem"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 )
 
@@ -56,16 +57,33 @@ func run() error {
 	if err := store.Migrate(ctx); err != nil {
 		return err
 	}
+	return serveFrom(ctx, store)
+}
 
+func serveFrom(ctx context.Context, store *pgstore.Store) error {
+	metrics, err := exportMetrics()
+	if err != nil {
+		return err
+	}
+	observer, err := otelidem.NewObserver()
+	if err != nil {
+		return err
+	}
+	stopGauges, err := otelidem.WatchStore(store)
+	if err != nil {
+		return err
+	}
 	svc := &billing.Service{Provider: provider.Client{URL: *providerURL}}
-	api, err := billing.NewIdempotentService(svc, store, billing.ServiceScopes{Tenant: auth.TenantID}, idempotent.WithLease(*lease))
+	api, err := billing.NewIdempotentService(svc, store, billing.ServiceScopes{Tenant: auth.TenantID},
+		idempotent.WithObserver(observer), idempotent.WithLease(*lease))
 	if err != nil {
 		return err
 	}
 	mux := http.NewServeMux()
 	api.RegisterRoutes(mux)
 	mux.Handle("GET /payments/requests/{key}", api.PayStatusHandler())
-	return serve(ctx, auth.Middleware(mux), api)
+	mux.Handle("GET /metrics", metrics) // in production, on a port that clients cannot reach
+	return errors.Join(serve(ctx, auth.Middleware(mux), api), stopGauges())
 }
 
 func serve(ctx context.Context, h http.Handler, api *billing.IdempotentService) error {

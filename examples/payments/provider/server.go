@@ -34,7 +34,13 @@ func (s *Server) Ledger() ([]Charge, int) {
 	return slices.Clone(s.charges), s.requests
 }
 
+// ServeHTTP makes a charge, or for GET lists those with the query's reference.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodGet {
+		charges, _ := s.Ledger()
+		_ = json.NewEncoder(w).Encode(slices.DeleteFunc(charges, func(c Charge) bool { return c.Reference != r.FormValue("reference") }))
+		return
+	}
 	var charge Charge
 	body, err := io.ReadAll(r.Body)
 	key := r.Header.Get("Idempotency-Key")

@@ -1,0 +1,56 @@
+# Prometheus rules for a service that uses otelidem. docs/operations.md says what
+# to do about each. Gauges describe the whole store, so they are combined with max.
+groups:
+  - name: idemgen
+    rules:
+      - alert: IdempotentOutcomeUnknown
+        expr: max by (job, operation) (idempotent_records_unknown) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value }} calls to {{ $labels.operation }} may or may not have had their effect"
+          description: Find them with idemctl list, and settle them by the runbook.
+
+      - alert: IdempotentCallsUnavailable
+        expr: >
+          sum by (job, operation) (rate(idempotent_calls_total{outcome="unavailable"}[5m]))
+          / sum by (job, operation) (rate(idempotent_calls_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.operation }} get 503"
+          description: The store is failing, or a sealing key or hash secret is missing. The log says which.
+
+      - alert: IdempotentCallStuck
+        expr: max by (job, operation) (idempotent_records_stuck) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Calls to {{ $labels.operation }} are running without progress"
+
+      - alert: IdempotentTransactionStuck
+        expr: max by (job) (idempotent_transactions_stuck) > 0
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: Transactional calls are holding their keys and connections
+          description: idemctl stats --unresolved names their PostgreSQL processes.
+
+      - alert: IdempotentGaugesBlind
+        expr: max by (job) (idempotent_store_up) == 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: No instance can count unresolved records, so the alerts on them cannot fire
+
+      - alert: IdempotentKeysReused
+        expr: sum by (job, operation) (increase(idempotent_calls_total{outcome="mismatch"}[15m])) > 10
+        labels: {severity: ticket}
+        annotations:
+          summary: "Clients of {{ $labels.operation }} are sending different requests under one key"
+
+      - alert: IdempotentUniqueConflicts
+        expr: sum by (job, operation) (increase(idempotent_calls_total{outcome="unique_conflict"}[15m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.operation }} ran, but another record for its key was stored first"
