@@ -22,5 +22,6 @@ sql:
       go:
         package: db
         out: runtime/sqlitestore/internal/db
+        emit_prepared_queries: true
         omit_unused_structs: true
         omit_sqlc_version: true

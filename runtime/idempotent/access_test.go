@@ -3,6 +3,7 @@ package idempotent_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -89,4 +90,38 @@ func TestAuthorizerGuardsClaimReplayAndLookUp(t *testing.T) {
 	wantProblem(t, post(m.Handler(), "/", `{"amount":1}`, keyHeader, "k"), 404, "not-found", "")
 	wantProblem(t, post(m.StatusHandler(), "/", "", keyHeader, "k"), 404, "not-found", "")
 	r.wantRuns(1)
+}
+
+func TestScopeFromAFieldNeedsAnAuthorizerOverHTTP(t *testing.T) {
+	op := orderOp{Scopes: []idempotent.Scope{{Name: "tenant", Field: "Note"}}}
+	open := newRig(t)
+	m := leased(open, op, echo)
+	for _, tenant := range []string{"a", "b"} {
+		if res, err := m.Call(t.Context(), "k", order{Note: tenant}); err != nil || res.Replayed {
+			t.Fatalf("got %+v, %v", res, err)
+		}
+	}
+	if s, err := m.Lookup(t.Context(), "k", "b"); err != nil || s.Value.Note != "b" {
+		t.Fatalf("got %+v, %v", s, err)
+	}
+	if _, err := m.Call(t.Context(), "k", order{}); !idempotent.IsFinal(err) {
+		t.Fatalf("with no tenant: %v", err)
+	}
+	wantProblem(t, post(m.Handler(), "/", `{"note":"a"}`, keyHeader, "k"), 500, "internal", "")
+	wantProblem(t, post(m.StatusHandler(), "/?key=k&tenant=a", ""), 500, "internal", "")
+	routed := op
+	routed.Routed = true
+	if leased(open, routed, echo); !strings.Contains(fmt.Sprint(open.Start()), "WithAuthorizer") {
+		t.Error("a route was accepted with no authorizer")
+	}
+
+	m = leased(newRig(t, idempotent.WithAuthorizer(func(ctx context.Context, a idempotent.Access) error {
+		if a.Scopes[0] != ctx.Value(tenantKey{}) {
+			return errors.New("another tenant")
+		}
+		return nil
+	})), op, echo)
+	wantBody(t, post(m.Handler(), "/", `{"note":"acme"}`, keyHeader, "k"), 200, `{"amount":0,"note":"acme"}`, false)
+	wantProblem(t, post(m.Handler(), "/", `{"note":"other"}`, keyHeader, "k"), 403, "forbidden", "")
+	wantProblem(t, post(m.StatusHandler(), "/?key=k&tenant=other", ""), 403, "forbidden", "")
 }

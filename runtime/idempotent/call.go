@@ -43,7 +43,10 @@ type reply struct {
 	outcome  Outcome // if this is what the method itself answered
 }
 
-var errShuttingDown = errors.New("the wrapper is shut down")
+var (
+	errShuttingDown = errors.New("the wrapper is shut down")
+	errTwice        = errors.New("the call is made inside another with the same scope and key, and would be refused as its duplicate; protect it once, or give it another key or a keyspace")
+)
 
 func unavailable(cause error) reply { return reply{problem: errUnavailable.because(cause)} }
 
@@ -54,6 +57,9 @@ func (c *call) execute(ctx context.Context, attempt func(context.Context) reply)
 	}
 	if c.op.wouldBlock(ctx) {
 		return reply{problem: errInternal.because(errSelfBlock)}
+	}
+	if c.id.Key != "" && withinCall(ctx, func(outer *call) bool { return outer.id == c.id }) {
+		return reply{problem: errInternal.because(errTwice)}
 	}
 	if !c.op.enter(ctx) {
 		return unavailable(errShuttingDown)

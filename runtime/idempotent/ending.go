@@ -106,6 +106,9 @@ func (c *call) conclude(p product) ending {
 	}
 	if p.encodeErr != nil || e.draft.size() > c.op.maxStored {
 		e.draft.body, e.draft.detail = nil, detail{Omitted: true}
+		if e.draft.state == StateFailed {
+			e.draft = failed(&Problem{Status: status})
+		}
 	}
 	return e
 }

@@ -17,6 +17,8 @@ const (
 	jsonType       = "application/json"
 )
 
+var errDrained = errors.New("the body is empty, though the headers announce one: send Content-Length: 0, or find the server's middleware that reads the body and does not put it back")
+
 // Handler serves the method over HTTP, on any router that sets the request's
 // path values.
 func (m *Method[R, T]) Handler() http.Handler {
@@ -90,11 +92,19 @@ func (op *operation) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *
 		p.Detail = "The body could not be read to its end."
 		return nil, p
 	}
-	if len(body) == 0 && (r.ContentLength > 0 || len(r.PostForm) > 0 || r.MultipartForm != nil) {
+	if drained(r, body) {
 		// Going on would make every such request look like the same empty one.
-		return nil, errInternal.because(errors.New("outer middleware has read the request body and not put it back"))
+		return nil, errRequestInvalid.saying(errDrained)
 	}
 	return body, nil
+}
+
+// drained reports whether rest may be what outer middleware left of the body. A
+// JSON decoder leaves trailing space, and a body of unknown length leaves no
+// trace but its type.
+func drained(r *http.Request, rest []byte) bool {
+	announced := r.ContentLength > int64(len(rest)) || r.ContentLength < 0 && r.Header.Get("Content-Type") != ""
+	return announced && len(bytes.TrimSpace(rest)) == 0
 }
 
 func tooLarge(limit int64) *Problem {

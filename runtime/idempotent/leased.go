@@ -56,7 +56,9 @@ func (c *call) unfinished(state State, owner int64, steps map[string]step) draft
 // no lease and the view that is.
 func (c *call) claim(ctx context.Context, view View, inDoubt bool) (*lease, View, error) {
 	l := &lease{call: c, owner: token(), inDoubt: inDoubt, sent: time.Now()}
+	var keepFor time.Duration // if the claim is withdrawn
 	if view.recorded() != StateAbsent {
+		keepFor = c.op.ttl
 		if err := l.learn(view.Record); err != nil {
 			return nil, view, err
 		}
@@ -75,7 +77,7 @@ func (c *call) claim(ctx context.Context, view View, inDoubt bool) (*lease, View
 	}
 	if err != nil {
 		// The claim may stand though the method will not run.
-		c.persistLater(ctx, l.withdraw)
+		c.persistLater(ctx, l.withdraw(keepFor))
 		return nil, View{}, err
 	}
 	return l, current, nil
@@ -83,7 +85,7 @@ func (c *call) claim(ctx context.Context, view View, inDoubt bool) (*lease, View
 
 // attempt runs the method under the lease, and stores what came of it.
 func (l *lease) attempt(ctx context.Context, method leasedMethod, reconcile reconciler) reply {
-	l.held = l
+	l.held, l.header = l, nil
 	defer l.op.polls.wake(l.id)
 	methodCtx, cancel := context.WithTimeout(ctx, l.op.timeout)
 	defer cancel()
@@ -140,6 +142,10 @@ func (l *lease) finish(ctx context.Context, e ending) reply {
 		l.report(ctx, slog.LevelError, "idempotent: the outcome could not be stored yet; the key stays held", err)
 		fate, final := e.fate, e.draft
 		l.persistLater(ctx, func(ctx context.Context) error { return unlessLost(l.save(ctx, fate, final)) })
+		if fate == fateFinal && l.op.policy != (recovery{}) {
+			// If the lease lapses first, another attempt may store another answer.
+			return unavailable(err)
+		}
 	}
 	return e.reply
 }
@@ -161,13 +167,9 @@ func (l *lease) release(ctx context.Context, inDoubt bool, ttl time.Duration) (V
 	return l.end(ctx, func() draft { return l.unfinished(state, l.owner, l.steps) }, ttl)
 }
 
-// withdraw undoes a claim under which nothing ran.
-func (l *lease) withdraw(ctx context.Context) error {
-	var ttl time.Duration
-	if len(l.steps) > 0 {
-		ttl = l.op.ttl
-	}
-	return unlessLost(l.release(ctx, false, ttl))
+// withdraw returns the save that undoes a claim under which nothing ran.
+func (l *lease) withdraw(ttl time.Duration) func(context.Context) error {
+	return func(ctx context.Context) error { return unlessLost(l.release(ctx, false, ttl)) }
 }
 
 func unlessLost(_ View, err error) error {

@@ -157,6 +157,18 @@ func TestNestedRefusalSaysNothingOfTheOuterEffect(t *testing.T) {
 	}
 }
 
+func TestCallInsideItsOwnKeyIsAnErrorAndNotStored(t *testing.T) {
+	r := newRig(t)
+	inner := leased(r, orderOp{Wait: time.Hour}, echo)
+	outer := transactional(r, orderOp{}, func(ctx context.Context, o order) (order, error) {
+		res, err := inner.Call(ctx, "k", o)
+		return res.Value, err
+	})
+	if _, err := outer.Call(t.Context(), "k", order{}); err == nil || idempotent.IsFinal(err) || !strings.Contains(err.Error(), "protect it once") {
+		t.Fatal(err)
+	}
+}
+
 func TestDownstreamKeyIsStable(t *testing.T) {
 	var got []string
 	r := newRig(t)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/recent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
 
@@ -46,7 +47,7 @@ type database[S session] struct {
 // records is the part of a store that does not depend on its driver.
 type records[S session] struct {
 	names     *names
-	recent    *recent
+	recent    *recent.Set
 	pick      func(ctx context.Context, scope string) (*database[S], error)
 	only      *database[S] // unless the store is ByScope
 	databases *sync.Map    // those picked so far, as values
@@ -54,7 +55,7 @@ type records[S session] struct {
 
 func onOne[S session](n *names, drv driver[S]) records[S] {
 	d := &database[S]{driver: drv}
-	r := records[S]{names: n, recent: new(recent), only: d, databases: new(sync.Map)}
+	r := records[S]{names: n, recent: recent.New(), only: d, databases: new(sync.Map)}
 	r.pick = func(context.Context, string) (*database[S], error) { return d, nil }
 	r.databases.Store(d, d)
 	return r

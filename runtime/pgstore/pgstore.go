@@ -15,6 +15,8 @@ import (
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/idemgen/idemgen/runtime/internal/recent"
 )
 
 // A Store is an idempotent.TxStore whose transactions are pgx.Tx.
@@ -60,7 +62,7 @@ func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error)
 	if pick == nil {
 		return nil
 	}
-	s := &Store{records[*pgxSession]{names: newNames(opts), recent: new(recent), databases: new(sync.Map)}}
+	s := &Store{records[*pgxSession]{names: newNames(opts), recent: recent.New(), databases: new(sync.Map)}}
 	s.pick = func(ctx context.Context, scope string) (*database[*pgxSession], error) {
 		pool, err := pick(ctx, scope)
 		if err != nil || pool == nil {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
@@ -61,7 +60,7 @@ func (s *pgxSession) alone(ctx context.Context, script func(*db.Queries)) error 
 
 func (s *pgxSession) transact(ctx context.Context, fn func(db.DBTX) error) error {
 	return pgx.BeginTxFunc(ctx, s.conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		return fn(qualified{tx, s.names})
+		return fn(&direct{target: tx, names: s.names})
 	})
 }
 
@@ -70,22 +69,4 @@ func (s *pgxSession) release() {
 	if s.from != nil {
 		s.from.leave()
 	}
-}
-
-// qualified is a DBTX that applies names.
-type qualified struct {
-	tx    pgx.Tx
-	names *names
-}
-
-func (q qualified) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	return q.tx.Exec(ctx, q.names.qualify(sql), args...)
-}
-
-func (q qualified) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	return q.tx.Query(ctx, q.names.qualify(sql), args...)
-}
-
-func (q qualified) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	return q.tx.QueryRow(ctx, q.names.qualify(sql), args...)
 }

@@ -36,13 +36,12 @@ func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.
 		return nil, idempotent.View{}, explain(err)
 	}
 	t := &tx{pgxSession: session, claimed: true}
-	lock := lockID(claim.ID)
 	var view idempotent.View
-	if s.recent.add(lock) {
+	if s.recent.Add(claim.ID) {
 		view, err = d.read(ctx, session, claim.ID)
 	}
 	if err == nil && view.Vacant() {
-		view, err = t.claim(ctx, d, claim.ID, lock, o)
+		view, err = t.claim(ctx, d, claim.ID, o)
 		if err == nil && !view.Locked && view.Vacant() {
 			return t, view, nil
 		}
@@ -60,13 +59,13 @@ func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.
 // A serializable transaction must not read the record at all: that would lock
 // the gap where it belongs, and fail the inserts of neighbouring keys. It is
 // read just before, and the unique key covers what that misses.
-func (t *tx) claim(ctx context.Context, d *database[*pgxSession], id idempotent.ID, lock int64, o idempotent.TxOptions) (view idempotent.View, err error) {
+func (t *tx) claim(ctx context.Context, d *database[*pgxSession], id idempotent.ID, o idempotent.TxOptions) (view idempotent.View, err error) {
 	begin, err := beginSQL(o.Isolation)
 	if err != nil {
 		return view, err
 	}
 	readFirst := o.Isolation == sql.LevelSerializable || o.Isolation == sql.LevelDefault && d.settings.Load().Isolation == "serializable"
-	entry := d.entry(o, pgtype.Int8{Int64: lock, Valid: true})
+	entry := d.entry(o, pgtype.Int8{Int64: lockID(id), Valid: true})
 	inner, err := t.send(ctx, func(b *batch, q *db.Queries) {
 		if readFirst {
 			b.begin(ctx, beginReadCommitted)

@@ -65,7 +65,7 @@ func (r *records[S]) Swap(ctx context.Context, w idempotent.Write) (view idempot
 }
 
 func (r *records[S]) swap(ctx context.Context, d *database[S], s S, w idempotent.Write) (view idempotent.View, ok bool, err error) {
-	if w.Expect == 0 && r.recent.add(lockID(w.ID)) {
+	if w.Expect == 0 && r.recent.Add(w.ID) {
 		if view, err = d.read(ctx, s, w.ID); err != nil || view.Record != nil {
 			return view, false, err
 		}
@@ -113,11 +113,14 @@ func (r *records[S]) Sweep(ctx context.Context, limit int) (swept int, faults er
 
 func (d *database[S]) sweep(ctx context.Context, limit int) (int, error) {
 	s, err := d.acquire(ctx)
+	if err == nil {
+		err = d.meet(ctx, s)
+	}
 	if err != nil {
 		return 0, err
 	}
 	defer s.release()
 	var n int64
-	err = s.exchange(ctx, func(q *db.Queries) { n, _ = q.Sweep(ctx, int32(limit)) })
+	err = d.single(ctx, s, func(q *db.Queries) { n, _ = q.Sweep(ctx, int32(limit)) })
 	return int(n), err
 }

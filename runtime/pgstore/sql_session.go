@@ -3,7 +3,6 @@ package pgstore
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"strconv"
 
 	"github.com/jackc/pgx/v5"
@@ -21,7 +20,13 @@ type sqlSession struct {
 }
 
 func (s *sqlSession) exchange(ctx context.Context, script func(*db.Queries)) error {
-	return s.within(ctx, func(tx *sql.Tx) error { return s.play(tx, script) })
+	return s.within(ctx, func(tx *sql.Tx) error {
+		// The statements go one by one, and a frozen process must not keep their locks.
+		if _, err := tx.ExecContext(ctx, "SET LOCAL idle_in_transaction_session_timeout = '5s'"); err != nil {
+			return err
+		}
+		return s.play(tx, script)
+	})
 }
 
 func (s *sqlSession) alone(_ context.Context, script func(*db.Queries)) error {
@@ -29,7 +34,7 @@ func (s *sqlSession) alone(_ context.Context, script func(*db.Queries)) error {
 }
 
 func (s *sqlSession) transact(ctx context.Context, fn func(db.DBTX) error) error {
-	return s.within(ctx, func(tx *sql.Tx) error { return fn(&adapter{target: tx, names: s.names}) })
+	return s.within(ctx, func(tx *sql.Tx) error { return fn(&direct{target: adapter{tx}, names: s.names}) })
 }
 
 func (s *sqlSession) within(ctx context.Context, fn func(*sql.Tx) error) error {
@@ -45,9 +50,9 @@ func (s *sqlSession) within(ctx context.Context, fn func(*sql.Tx) error) error {
 }
 
 func (s *sqlSession) play(target querier, script func(*db.Queries)) error {
-	a := &adapter{target: target, names: s.names}
-	script(db.New(a))
-	return a.err
+	d := &direct{target: adapter{target}, names: s.names}
+	script(db.New(d))
+	return d.err
 }
 
 func (s *sqlSession) release() {
@@ -65,43 +70,25 @@ type querier interface {
 }
 
 // An adapter lets the queries that sqlc wrote for pgx run on database/sql.
-type adapter struct {
-	target querier
-	names  *names
-	err    error // the first
-}
+type adapter struct{ querier }
 
-func (a *adapter) note(err error) error {
-	if a.err == nil && !errors.Is(err, sql.ErrNoRows) {
-		a.err = err
-	}
-	return err
-}
-
-func (a *adapter) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {
-	result, err := a.target.ExecContext(ctx, a.names.qualify(query), args...)
+func (a adapter) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {
+	result, err := a.ExecContext(ctx, query, args...)
 	if err != nil {
-		return pgconn.CommandTag{}, a.note(err)
+		return pgconn.CommandTag{}, err
 	}
 	n, _ := result.RowsAffected() // DDL has no count
 	return pgconn.NewCommandTag("UPDATE " + strconv.FormatInt(n, 10)), nil
 }
 
-func (a *adapter) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
-	return adaptedRow{a.target.QueryRowContext(ctx, a.names.qualify(query), args...), a}
+func (a adapter) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
+	return a.QueryRowContext(ctx, query, args...)
 }
 
-func (a *adapter) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
-	rows, err := a.target.QueryContext(ctx, a.names.qualify(query), args...) //nolint:rowserrcheck // sqlc's code does
-	return adaptedRows{rows: rows}, a.note(err)
+func (a adapter) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
+	rows, err := a.QueryContext(ctx, query, args...) //nolint:rowserrcheck // sqlc's code does
+	return adaptedRows{rows: rows}, err
 }
-
-type adaptedRow struct {
-	row     *sql.Row
-	adapter *adapter
-}
-
-func (r adaptedRow) Scan(dest ...any) error { return r.adapter.note(r.row.Scan(dest...)) }
 
 // adaptedRows has the four methods that sqlc's code calls.
 type adaptedRows struct {

@@ -31,7 +31,7 @@ func (s *SQLStore) Begin(ctx context.Context, scope string, o idempotent.TxOptio
 	}
 	t := &sqlTx{sqlSession: session, database: d}
 	if err := t.begin(ctx, o); err != nil {
-		t.close()
+		t.close(ctx)
 		return nil, explain(err)
 	}
 	return t, nil
@@ -44,34 +44,45 @@ func (s *SQLStore) Claim(ctx context.Context, claim idempotent.Write, o idempote
 		return nil, idempotent.View{}, explain(err)
 	}
 	t := &sqlTx{sqlSession: session, database: d, claim: &claim}
-	view, claimed, err := t.take(ctx, o)
+	view, claimed, err := t.take(ctx, o, s.recent.Add(claim.ID))
 	if err != nil || !claimed {
-		t.close()
+		t.close(ctx)
 		return nil, view, explain(err)
 	}
 	return t, view, nil
 }
 
-// take reads before it begins, so that a replay is one statement.
-func (t *sqlTx) take(ctx context.Context, o idempotent.TxOptions) (view idempotent.View, claimed bool, err error) {
-	if view, err = t.database.read(ctx, t.sqlSession, t.claim.ID); err != nil || !view.Vacant() {
-		return view, false, err
+// take begins and writes the claim. If that is refused, or the key is a likely
+// retry, it reads the record outside the transaction, and claims over it if it can.
+func (t *sqlTx) take(ctx context.Context, o idempotent.TxOptions, likelyRetry bool) (view idempotent.View, claimed bool, err error) {
+	if !likelyRetry {
+		if claimed, err = t.try(ctx, o); claimed || err != nil {
+			return view, claimed, err
+		}
 	}
-	if err = t.begin(ctx, o); err != nil {
+	if view, err = t.database.read(ctx, t.sqlSession, t.claim.ID); err != nil || !view.Vacant() {
 		return view, false, err
 	}
 	if view.Record != nil {
 		t.claim.Expect = view.Record.Revision
 	}
-	err = t.play(t.inner, func(q *db.Queries) { claimed = put(ctx, q, *t.claim).Record != nil })
-	if claimed || err != nil && !isConflict(err) {
+	if claimed, err = t.try(ctx, o); claimed || err != nil {
 		return view, claimed, err
 	}
-	if err = t.inner.Rollback(); err == nil {
-		view, err = t.database.read(ctx, t.sqlSession, t.claim.ID)
-	}
+	view, err = t.database.read(ctx, t.sqlSession, t.claim.ID)
 	view.Locked = true // if it is still vacant, a rival has it
 	return view, false, err
+}
+
+func (t *sqlTx) try(ctx context.Context, o idempotent.TxOptions) (claimed bool, err error) {
+	if err = t.begin(ctx, o); err != nil {
+		return false, err
+	}
+	err = t.play(t.inner, func(q *db.Queries) { claimed = put(ctx, q, *t.claim).Record != nil })
+	if claimed || err != nil && !isConflict(err) {
+		return claimed, err
+	}
+	return false, t.rollback(ctx)
 }
 
 func (t *sqlTx) begin(ctx context.Context, o idempotent.TxOptions) (err error) {
@@ -89,7 +100,7 @@ func (t *sqlTx) begin(ctx context.Context, o idempotent.TxOptions) (err error) {
 func (t *sqlTx) Handle() *sql.Tx { return t.inner }
 
 func (t *sqlTx) Commit(ctx context.Context, w *idempotent.Write) error {
-	defer t.close()
+	defer t.close(ctx)
 	defer context.AfterFunc(ctx, t.cancel)()
 	err := t.write(ctx, w)
 	if err == nil {
@@ -142,14 +153,14 @@ func (t *sqlTx) checkSame(ctx context.Context) error {
 }
 
 func (t *sqlTx) Rollback(ctx context.Context) error {
-	defer t.close()
+	defer t.close(ctx)
 	switch err := t.checkSame(ctx); {
 	case errors.Is(err, sql.ErrTxDone):
 		return t.endedEarly(ctx, nil)
 	case errors.Is(err, idempotent.ErrTxEnded):
 		return err
 	}
-	return explain(t.inner.Rollback())
+	return explain(t.rollback(ctx))
 }
 
 // endedEarly finds out whether the method called Commit or Rollback, by whether
@@ -168,12 +179,19 @@ func (t *sqlTx) endedEarly(ctx context.Context, ifRolledBack error) error {
 	return ifRolledBack
 }
 
-func (t *sqlTx) close() {
-	if t.inner != nil {
-		_ = t.inner.Rollback() // fails if the transaction is already over
+// rollback is bounded by ctx, which database/sql's own is not.
+func (t *sqlTx) rollback(ctx context.Context) error {
+	defer t.cancel()
+	defer context.AfterFunc(ctx, t.cancel)()
+	if t.inner == nil {
+		return nil
 	}
+	return t.inner.Rollback()
+}
+
+func (t *sqlTx) close(ctx context.Context) {
 	if t.cancel != nil {
-		t.cancel()
+		_ = t.rollback(ctx) // fails if the transaction is already over
 	}
 	t.release()
 }

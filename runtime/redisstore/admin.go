@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -39,16 +38,8 @@ func (s *Store) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, 
 	}
 }
 
-type listed struct {
-	State     string `redis:"state"`
-	Revision  int64  `redis:"revision"`
-	Operation string `redis:"operation"`
-	Label     string `redis:"label"`
-	Status    int    `redis:"status"`
-	CreatedAt int64  `redis:"created_at"`
-	UpdatedAt int64  `redis:"updated_at"`
-	ExpiresAt int64  `redis:"expires_at"`
-}
+// listedBytes is enough of a value to hold its operation and label.
+const listedBytes = 4096
 
 // entries leaves out the records that have gone since they were found.
 func (s *Store) entries(ctx context.Context, ids []idempotent.ID) ([]admin.Entry, error) {
@@ -57,36 +48,35 @@ func (s *Store) entries(ctx context.Context, ids []idempotent.ID) ([]admin.Entry
 	if err != nil {
 		return nil, err
 	}
-	pipe, reads := s.client.Pipeline(), make([]*redis.SliceCmd, len(ids))
+	pipe, reads := s.client.Pipeline(), make([]*redis.StringCmd, len(ids))
 	for i, id := range ids {
-		reads[i] = pipe.HMGet(ctx, s.name(id), "state", "revision", "operation", "label", "status", "created_at", "updated_at", "expires_at")
+		reads[i] = pipe.GetRange(ctx, s.name(id), 0, listedBytes)
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, err
 	}
 	var entries []admin.Entry
 	for i, read := range reads {
-		var r listed
-		if err := read.Scan(&r); err != nil {
+		// No layout version is printable, so text is somebody else's.
+		if read.Val() == "" || read.Val()[0] >= ' ' {
+			continue
+		}
+		r, err := decode(read.Val(), listedParts)
+		if err != nil {
 			return nil, err
 		}
-		if r.Revision != 0 {
-			entries = append(entries, admin.NewEntry(ids[i], idempotent.View{Now: now, Record: &idempotent.Record{
-				State: idempotent.State(r.State), Operation: r.Operation, Revision: r.Revision, Label: r.Label, Status: r.Status,
-				CreatedAt: time.UnixMilli(r.CreatedAt), UpdatedAt: time.UnixMilli(r.UpdatedAt), ExpiresAt: time.UnixMilli(r.ExpiresAt),
-			}}))
-		}
+		entries = append(entries, admin.NewEntry(ids[i], idempotent.View{Now: now, Record: r}))
 	}
 	return entries, nil
 }
 
-const deleteRevision = `return redis.call('HGET', KEYS[1], 'revision') == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`
+const deleteRevision = `return redis.call('GETRANGE', KEYS[1], 2, 9) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`
 
 // Delete implements [admin.Store].
 func (s *Store) Delete(ctx context.Context, entries []admin.Entry) (deleted int, err error) {
 	pipe, deletes := s.client.Pipeline(), make([]*redis.Cmd, len(entries))
 	for i, e := range entries {
-		deletes[i] = pipe.Eval(ctx, deleteRevision, []string{s.name(e.ID())}, e.Revision)
+		deletes[i] = pipe.Eval(ctx, deleteRevision, []string{s.name(e.ID())}, token(e.Revision))
 	}
 	_, err = pipe.Exec(ctx)
 	for _, d := range deletes {

@@ -12,8 +12,6 @@ import (
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
-func (s *Store) name(id idempotent.ID) string { return s.prefix + id.Scope + "|" + id.Key }
-
 // find returns the IDs that q selects, in order.
 func (s *Store) find(ctx context.Context, q admin.Query) ([]idempotent.ID, error) {
 	var mu sync.Mutex
@@ -48,7 +46,7 @@ func (s *Store) findOn(ctx context.Context, node redis.Cmdable, q admin.Query) (
 	}
 	for cursor := uint64(0); ; {
 		var names []string
-		names, cursor, err = node.ScanType(ctx, cursor, globEscaper.Replace(start)+"*", scanBatch, "hash").Result()
+		names, cursor, err = node.ScanType(ctx, cursor, globEscaper.Replace(start)+"*", scanBatch, "string").Result()
 		if err == nil && q.Unresolved {
 			names, err = s.persistent(ctx, names)
 		}

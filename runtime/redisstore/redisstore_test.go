@@ -2,7 +2,10 @@ package redisstore_test
 
 import (
 	"context"
+	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -54,13 +57,15 @@ func TestCluster(t *testing.T) {
 func TestFirstRequestTakesTwoRoundTripsAndAReplayOne(t *testing.T) {
 	proxy := testserver.StartProxy(t, testserver.StartRedis(t).Addr)
 	m := counted(t, open(t, proxy.Addr), new(int))
+	elsewhere := counted(t, open(t, proxy.Addr), new(int))
 	m.Want("warm", "ok")
 	for _, step := range []struct {
+		m      testmethod.Method
 		answer string
 		trips  int64
-	}{{"ok", 2}, {"ok again", 1}} {
+	}{{m, "ok", 2}, {m, "ok again", 1}, {elsewhere, "ok again", 1}} {
 		before := proxy.RoundTrips()
-		m.Want("k", step.answer)
+		step.m.Want("k", step.answer)
 		if got := proxy.RoundTrips() - before; got != step.trips {
 			t.Errorf("%q took %d round trips, want %d", step.answer, got, step.trips)
 		}
@@ -72,10 +77,14 @@ func TestClientResendsAreRecognised(t *testing.T) {
 	runs := 0
 	m := counted(t, open(t, proxy.Addr), &runs)
 	m.Want("warm", "ok")
-	for _, state := range []string{"processing", "completed"} {
-		proxy.Once(state, testserver.CutAfter)
-		m.Want(state[:1], "ok")
-		m.Want(state[:1], "ok again")
+	for _, state := range []string{"p", "c"} {
+		before := proxy.RoundTrips()
+		proxy.Once("\r\n\x01"+state, testserver.CutAfter) // the start of the value
+		m.Want(state, "ok")
+		if proxy.RoundTrips()-before < 3 {
+			t.Errorf("the %s write was not sent again", state)
+		}
+		m.Want(state, "ok again")
 	}
 	if runs != 3 {
 		t.Fatalf("%d runs for 3 keys", runs)
@@ -151,4 +160,27 @@ func TestOneForgetfulNodeRefusesTheCluster(t *testing.T) {
 func TestFastClockCannotTakeALease(t *testing.T) {
 	addr := testserver.StartRedis(t).Addr
 	testmethod.FastClockCannotTakeALease(t, func(t *testing.T) idempotent.Store { return open(t, addr) })
+}
+
+func TestConcurrentCallersSurviveAFlushedScriptCache(t *testing.T) {
+	client := connect(t, testserver.StartRedis(t).Addr)
+	store, err := redisstore.New(t.Context(), client)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var runs atomic.Int64
+	m := testmethod.Leased(t, store, testmethod.Op{}, func(ctx context.Context) (string, error) {
+		runs.Add(1)
+		return "ok", client.ScriptFlush(ctx).Err()
+	})
+	var wg sync.WaitGroup
+	for i := range 300 {
+		wg.Go(func() {
+			m.Want(strconv.Itoa(i), "ok")
+			m.Want(strconv.Itoa(i), "ok again")
+		})
+	}
+	if wg.Wait(); runs.Load() != 300 {
+		t.Fatalf("%d runs for 300 keys", runs.Load())
+	}
 }

@@ -35,7 +35,9 @@ type Store struct {
 	writer  *sql.DB // one connection, so that writes queue here and not in a busy loop
 	reader  *sql.DB
 	service *sql.DB
-	current atomic.Pointer[tx] // the last transaction begun on the writer
+	// Parsing a statement costs more than running it, so they are prepared once.
+	reads, writes *db.Queries
+	current       atomic.Pointer[tx] // the last transaction begun on the writer
 }
 
 // Open opens or creates the database file at path, in WAL mode with full sync
@@ -72,6 +74,12 @@ func open(path string) (*Store, error) {
 	ctx := context.Background()
 	if err = s.useWAL(ctx); err == nil {
 		err = s.Migrate(ctx)
+	}
+	if err == nil {
+		s.reads, err = db.Prepare(ctx, s.reader)
+	}
+	if err == nil {
+		s.writes, err = db.Prepare(ctx, s.writer)
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())

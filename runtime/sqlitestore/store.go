@@ -16,7 +16,7 @@ import (
 func (s *Store) Get(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
 	// Before the read, or a commit in between would be missed by both.
 	locked := s.current.Load().holds(id)
-	view, err := read(ctx, s.reader, id)
+	view, err := read(ctx, s.reads, id)
 	view.Locked = locked
 	return view, explain(err)
 }
@@ -29,8 +29,8 @@ func (s *Store) Swap(ctx context.Context, w idempotent.Write) (view idempotent.V
 		return view, false, err
 	}
 	err = s.write(ctx, func(t *tx) error {
-		if view, ok, err = put(ctx, t.inner, w); err == nil && !ok {
-			view, err = read(ctx, t.inner, w.ID)
+		if view, ok, err = put(ctx, t.queries(), w); err == nil && !ok {
+			view, err = read(ctx, t.queries(), w.ID)
 		}
 		return err
 	})
@@ -48,7 +48,7 @@ func matches(v idempotent.View, revision int64) bool {
 func (s *Store) Renew(ctx context.Context, id idempotent.ID, owner int64, lease time.Duration) (bool, error) {
 	var n int64
 	err := s.write(ctx, func(t *tx) (err error) {
-		n, err = db.New(t.inner).Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, ExpiresAt: expiry(time.Now(), lease)})
+		n, err = t.queries().Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, ExpiresAt: expiry(time.Now(), lease)})
 		return err
 	})
 	return n == 1 && err == nil, explain(err)
@@ -58,14 +58,14 @@ func (s *Store) Renew(ctx context.Context, id idempotent.ID, owner int64, lease 
 func (s *Store) Sweep(ctx context.Context, limit int) (int, error) {
 	var n int64
 	err := s.write(ctx, func(t *tx) (err error) {
-		n, err = db.New(t.inner).Sweep(ctx, db.SweepParams{Now: time.Now().UnixMilli(), Batch: int64(limit)})
+		n, err = t.queries().Sweep(ctx, db.SweepParams{Now: time.Now().UnixMilli(), Batch: int64(limit)})
 		return err
 	})
 	return int(n), explain(err)
 }
 
-func read(ctx context.Context, conn db.DBTX, id idempotent.ID) (idempotent.View, error) {
-	r, err := db.New(conn).Get(ctx, db.GetParams{Scope: id.Scope, Key: id.Key})
+func read(ctx context.Context, q *db.Queries, id idempotent.ID) (idempotent.View, error) {
+	r, err := q.Get(ctx, db.GetParams{Scope: id.Scope, Key: id.Key})
 	if errors.Is(err, sql.ErrNoRows) {
 		return idempotent.View{}, nil
 	}
@@ -84,7 +84,7 @@ func viewOf(r db.IdempotencyRecord) idempotent.View {
 }
 
 // put applies w, and returns the record as written.
-func put(ctx context.Context, conn db.DBTX, w idempotent.Write) (idempotent.View, bool, error) {
+func put(ctx context.Context, q *db.Queries, w idempotent.Write) (idempotent.View, bool, error) {
 	now, r := time.Now(), &w.Record
 	if r.CreatedAt.IsZero() {
 		r.CreatedAt = now
@@ -97,9 +97,9 @@ func put(ctx context.Context, conn db.DBTX, w idempotent.Write) (idempotent.View
 	var n int64
 	var err error
 	if w.Expect == 0 {
-		n, err = db.New(conn).Insert(ctx, db.InsertParams(row))
+		n, err = q.Insert(ctx, db.InsertParams(row))
 	} else {
-		n, err = db.New(conn).Update(ctx, db.UpdateParams{
+		n, err = q.Update(ctx, db.UpdateParams{
 			CreatedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt, ExpiresAt: row.ExpiresAt,
 			Revision: row.Revision, Owner: row.Owner, Status: row.Status, Scope: row.Scope, Key: row.Key, Expect: w.Expect,
 			Operation: row.Operation, State: row.State, Label: row.Label, RequestHash: row.RequestHash, Body: row.Body, Detail: row.Detail,

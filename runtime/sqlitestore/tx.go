@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
 )
 
 // limitGrace is how long past its timeout a method may keep the only writer.
@@ -19,6 +20,7 @@ var errChanged = errors.New("the record changed during the transaction")
 // *sql.Tx, and SQLite ends one by itself when a write is cancelled, so the
 // connection's hooks keep track of what really happened.
 type tx struct {
+	store  *Store
 	inner  *sql.Tx
 	cancel context.CancelFunc
 	limit  *time.Timer
@@ -68,7 +70,7 @@ func (s *Store) begin(ctx context.Context) (*tx, error) {
 		cancel()
 		return nil, err
 	}
-	t := &tx{inner: inner, cancel: cancel}
+	t := &tx{store: s, inner: inner, cancel: cancel}
 	s.current.Store(t)
 	return t, nil
 }
@@ -108,7 +110,7 @@ func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.
 	}
 	// The claim is written first: if the method commits, it commits the claim
 	// too, and the key cannot run again.
-	view, ok, err := writeClaim(ctx, t.inner, claim)
+	view, ok, err := writeClaim(ctx, t.queries(), claim)
 	if err != nil || !ok {
 		t.close()
 		return nil, view, explain(err)
@@ -119,18 +121,20 @@ func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.
 }
 
 // writeClaim returns the view from before the claim.
-func writeClaim(ctx context.Context, inner *sql.Tx, claim idempotent.Write) (idempotent.View, bool, error) {
-	if _, ok, err := put(ctx, inner, claim); ok || err != nil {
+func writeClaim(ctx context.Context, q *db.Queries, claim idempotent.Write) (idempotent.View, bool, error) {
+	if _, ok, err := put(ctx, q, claim); ok || err != nil {
 		return idempotent.View{}, ok, err
 	}
-	view, err := read(ctx, inner, claim.ID)
+	view, err := read(ctx, q, claim.ID)
 	if err != nil || !view.Vacant() {
 		return view, false, err
 	}
 	claim.Expect = view.Record.Revision
-	_, ok, err := put(ctx, inner, claim)
+	_, ok, err := put(ctx, q, claim)
 	return view, ok, err
 }
+
+func (t *tx) queries() *db.Queries { return t.store.writes.WithTx(t.inner) }
 
 func (t *tx) Handle() *sql.Tx { return t.inner }
 
@@ -148,7 +152,7 @@ func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
 	if claim := t.claim.Load(); claim != nil {
 		final.Expect = claim.Record.Revision
 	}
-	_, ok, err := put(ctx, t.inner, final)
+	_, ok, err := put(ctx, t.queries(), final)
 	switch {
 	case err == nil && !ok:
 		err = errChanged

@@ -15,6 +15,7 @@ var faultTests = []test[*env]{
 	{"MethodDoesNotRunWithoutAClaim", methodDoesNotRunWithoutAClaim},
 	{"UnconfirmedClaimIsWithdrawn", unconfirmedClaimIsWithdrawn},
 	{"UnsavedResultIsReturnedAndSavedLater", unsavedResultIsReturnedAndSavedLater},
+	{"UnsavedResultIsNotToldIfARerunCouldReplaceIt", unsavedResultIsNotToldIfARerunCouldReplaceIt},
 	{"MethodIsCancelledWhenRenewalFails", methodIsCancelledWhenRenewalFails},
 }
 
@@ -102,6 +103,19 @@ func unsavedResultIsReturnedAndSavedLater(e *env) {
 	e.eventually("the result to be saved", func() bool { return e.view().State() == idempotent.StateCompleted })
 	e.wantReplay(e.call(other), 1)
 	e.wantRuns(1)
+}
+
+func unsavedResultIsNotToldIfARerunCouldReplaceIt(e *env) {
+	f := &flaky{Store: e.store}
+	m := e.leased(f, operation{Rerun: true}, func(context.Context) error {
+		f.down.Store(true)
+		return errDeclined
+	})
+	e.wantError(e.call(m), idempotent.ErrUnavailable)
+	e.expire()
+	e.wantFresh(e.call(e.leased(e.store, operation{Rerun: true}, nil)), 2)
+	f.down.Store(false)
+	e.wantReplay(e.call(m), 2)
 }
 
 func methodIsCancelledWhenRenewalFails(e *env) {

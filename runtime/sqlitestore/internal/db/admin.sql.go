@@ -18,7 +18,7 @@ type EraseParams struct {
 }
 
 func (q *Queries) Erase(ctx context.Context, arg EraseParams) (int64, error) {
-	result, err := q.db.ExecContext(ctx, erase, arg.Scope, arg.Key, arg.Revision)
+	result, err := q.exec(ctx, q.eraseStmt, erase, arg.Scope, arg.Key, arg.Revision)
 	if err != nil {
 		return 0, err
 	}
@@ -53,7 +53,7 @@ type PageRow struct {
 }
 
 func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
-	rows, err := q.db.QueryContext(ctx, page, arg.Scope, arg.Key, arg.Size)
+	rows, err := q.query(ctx, q.pageStmt, page, arg.Scope, arg.Key, arg.Size)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ type PageUnresolvedRow struct {
 }
 
 func (q *Queries) PageUnresolved(ctx context.Context, arg PageUnresolvedParams) ([]PageUnresolvedRow, error) {
-	rows, err := q.db.QueryContext(ctx, pageUnresolved, arg.Scope, arg.Key, arg.Size)
+	rows, err := q.query(ctx, q.pageUnresolvedStmt, pageUnresolved, arg.Scope, arg.Key, arg.Size)
 	if err != nil {
 		return nil, err
 	}

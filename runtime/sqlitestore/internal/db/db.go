@@ -5,6 +5,7 @@ package db
 import (
 	"context"
 	"database/sql"
+	"fmt"
 )
 
 type DBTX interface {
@@ -18,12 +19,148 @@ func New(db DBTX) *Queries {
 	return &Queries{db: db}
 }
 
+func Prepare(ctx context.Context, db DBTX) (*Queries, error) {
+	q := Queries{db: db}
+	var err error
+	if q.eraseStmt, err = db.PrepareContext(ctx, erase); err != nil {
+		return nil, fmt.Errorf("error preparing query Erase: %w", err)
+	}
+	if q.getStmt, err = db.PrepareContext(ctx, get); err != nil {
+		return nil, fmt.Errorf("error preparing query Get: %w", err)
+	}
+	if q.insertStmt, err = db.PrepareContext(ctx, insert); err != nil {
+		return nil, fmt.Errorf("error preparing query Insert: %w", err)
+	}
+	if q.pageStmt, err = db.PrepareContext(ctx, page); err != nil {
+		return nil, fmt.Errorf("error preparing query Page: %w", err)
+	}
+	if q.pageUnresolvedStmt, err = db.PrepareContext(ctx, pageUnresolved); err != nil {
+		return nil, fmt.Errorf("error preparing query PageUnresolved: %w", err)
+	}
+	if q.renewStmt, err = db.PrepareContext(ctx, renew); err != nil {
+		return nil, fmt.Errorf("error preparing query Renew: %w", err)
+	}
+	if q.schemaVersionStmt, err = db.PrepareContext(ctx, schemaVersion); err != nil {
+		return nil, fmt.Errorf("error preparing query SchemaVersion: %w", err)
+	}
+	if q.sweepStmt, err = db.PrepareContext(ctx, sweep); err != nil {
+		return nil, fmt.Errorf("error preparing query Sweep: %w", err)
+	}
+	if q.updateStmt, err = db.PrepareContext(ctx, update); err != nil {
+		return nil, fmt.Errorf("error preparing query Update: %w", err)
+	}
+	return &q, nil
+}
+
+func (q *Queries) Close() error {
+	var err error
+	if q.eraseStmt != nil {
+		if cerr := q.eraseStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing eraseStmt: %w", cerr)
+		}
+	}
+	if q.getStmt != nil {
+		if cerr := q.getStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing getStmt: %w", cerr)
+		}
+	}
+	if q.insertStmt != nil {
+		if cerr := q.insertStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing insertStmt: %w", cerr)
+		}
+	}
+	if q.pageStmt != nil {
+		if cerr := q.pageStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing pageStmt: %w", cerr)
+		}
+	}
+	if q.pageUnresolvedStmt != nil {
+		if cerr := q.pageUnresolvedStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing pageUnresolvedStmt: %w", cerr)
+		}
+	}
+	if q.renewStmt != nil {
+		if cerr := q.renewStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing renewStmt: %w", cerr)
+		}
+	}
+	if q.schemaVersionStmt != nil {
+		if cerr := q.schemaVersionStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing schemaVersionStmt: %w", cerr)
+		}
+	}
+	if q.sweepStmt != nil {
+		if cerr := q.sweepStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing sweepStmt: %w", cerr)
+		}
+	}
+	if q.updateStmt != nil {
+		if cerr := q.updateStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing updateStmt: %w", cerr)
+		}
+	}
+	return err
+}
+
+func (q *Queries) exec(ctx context.Context, stmt *sql.Stmt, query string, args ...interface{}) (sql.Result, error) {
+	switch {
+	case stmt != nil && q.tx != nil:
+		return q.tx.StmtContext(ctx, stmt).ExecContext(ctx, args...)
+	case stmt != nil:
+		return stmt.ExecContext(ctx, args...)
+	default:
+		return q.db.ExecContext(ctx, query, args...)
+	}
+}
+
+func (q *Queries) query(ctx context.Context, stmt *sql.Stmt, query string, args ...interface{}) (*sql.Rows, error) {
+	switch {
+	case stmt != nil && q.tx != nil:
+		return q.tx.StmtContext(ctx, stmt).QueryContext(ctx, args...)
+	case stmt != nil:
+		return stmt.QueryContext(ctx, args...)
+	default:
+		return q.db.QueryContext(ctx, query, args...)
+	}
+}
+
+func (q *Queries) queryRow(ctx context.Context, stmt *sql.Stmt, query string, args ...interface{}) *sql.Row {
+	switch {
+	case stmt != nil && q.tx != nil:
+		return q.tx.StmtContext(ctx, stmt).QueryRowContext(ctx, args...)
+	case stmt != nil:
+		return stmt.QueryRowContext(ctx, args...)
+	default:
+		return q.db.QueryRowContext(ctx, query, args...)
+	}
+}
+
 type Queries struct {
-	db DBTX
+	db                 DBTX
+	tx                 *sql.Tx
+	eraseStmt          *sql.Stmt
+	getStmt            *sql.Stmt
+	insertStmt         *sql.Stmt
+	pageStmt           *sql.Stmt
+	pageUnresolvedStmt *sql.Stmt
+	renewStmt          *sql.Stmt
+	schemaVersionStmt  *sql.Stmt
+	sweepStmt          *sql.Stmt
+	updateStmt         *sql.Stmt
 }
 
 func (q *Queries) WithTx(tx *sql.Tx) *Queries {
 	return &Queries{
-		db: tx,
+		db:                 tx,
+		tx:                 tx,
+		eraseStmt:          q.eraseStmt,
+		getStmt:            q.getStmt,
+		insertStmt:         q.insertStmt,
+		pageStmt:           q.pageStmt,
+		pageUnresolvedStmt: q.pageUnresolvedStmt,
+		renewStmt:          q.renewStmt,
+		schemaVersionStmt:  q.schemaVersionStmt,
+		sweepStmt:          q.sweepStmt,
+		updateStmt:         q.updateStmt,
 	}
 }

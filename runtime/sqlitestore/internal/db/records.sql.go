@@ -17,7 +17,7 @@ type GetParams struct {
 }
 
 func (q *Queries) Get(ctx context.Context, arg GetParams) (IdempotencyRecord, error) {
-	row := q.db.QueryRowContext(ctx, get, arg.Scope, arg.Key)
+	row := q.queryRow(ctx, q.getStmt, get, arg.Scope, arg.Key)
 	var i IdempotencyRecord
 	err := row.Scan(
 		&i.CreatedAt,
@@ -64,7 +64,7 @@ type InsertParams struct {
 }
 
 func (q *Queries) Insert(ctx context.Context, arg InsertParams) (int64, error) {
-	result, err := q.db.ExecContext(ctx, insert,
+	result, err := q.exec(ctx, q.insertStmt, insert,
 		arg.CreatedAt,
 		arg.UpdatedAt,
 		arg.ExpiresAt,
@@ -99,7 +99,7 @@ type RenewParams struct {
 }
 
 func (q *Queries) Renew(ctx context.Context, arg RenewParams) (int64, error) {
-	result, err := q.db.ExecContext(ctx, renew,
+	result, err := q.exec(ctx, q.renewStmt, renew,
 		arg.ExpiresAt,
 		arg.Scope,
 		arg.Key,
@@ -116,7 +116,7 @@ SELECT CAST(coalesce(max(version), 0) AS INTEGER) FROM idempotency_migrations
 `
 
 func (q *Queries) SchemaVersion(ctx context.Context) (int64, error) {
-	row := q.db.QueryRowContext(ctx, schemaVersion)
+	row := q.queryRow(ctx, q.schemaVersionStmt, schemaVersion)
 	var column_1 int64
 	err := row.Scan(&column_1)
 	return column_1, err
@@ -138,7 +138,7 @@ type SweepParams struct {
 }
 
 func (q *Queries) Sweep(ctx context.Context, arg SweepParams) (int64, error) {
-	result, err := q.db.ExecContext(ctx, sweep, arg.Now, arg.Batch)
+	result, err := q.exec(ctx, q.sweepStmt, sweep, arg.Now, arg.Batch)
 	if err != nil {
 		return 0, err
 	}
@@ -172,7 +172,7 @@ type UpdateParams struct {
 }
 
 func (q *Queries) Update(ctx context.Context, arg UpdateParams) (int64, error) {
-	result, err := q.db.ExecContext(ctx, update,
+	result, err := q.exec(ctx, q.updateStmt, update,
 		arg.CreatedAt,
 		arg.UpdatedAt,
 		arg.ExpiresAt,

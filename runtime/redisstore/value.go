@@ -1,0 +1,77 @@
+package redisstore
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+// A record is one string, with big-endian numbers. The script knows the offsets
+// of the first part too.
+//
+//	 0  layout version     1 byte
+//	 1  state              1 byte, its first letter
+//	 2  revision           8 bytes
+//	10  owner              8 bytes
+//	18  created, updated and expires, in Unix milliseconds, 8 bytes each
+//	42  status             2 bytes
+//	44  operation, label, hash and detail, each after its length in 4 bytes
+//	    body               the rest
+const (
+	layoutVersion = 1
+	headSize      = 44
+	listedParts   = 2
+	allParts      = 4
+)
+
+var (
+	order  = binary.BigEndian
+	states = map[byte]idempotent.State{
+		'p': idempotent.StateProcessing, 'c': idempotent.StateCompleted, 'f': idempotent.StateFailed,
+		'r': idempotent.StateRetryable, 'u': idempotent.StateUnknown,
+	}
+	errLayout = errors.New("the key holds something other than a record, or one from a newer release of idemgen")
+)
+
+func token(n int64) []byte { return order.AppendUint64(nil, uint64(n)) }
+
+// encode leaves the times that the server sets at zero.
+func encode(r *idempotent.Record) []byte {
+	v := make([]byte, headSize, headSize+16+len(r.Operation)+len(r.Label)+len(r.Hash)+len(r.Detail)+len(r.Body))
+	v[0], v[1] = layoutVersion, r.State[0]
+	order.PutUint64(v[2:], uint64(r.Revision))
+	order.PutUint64(v[10:], uint64(r.Owner))
+	if !r.CreatedAt.IsZero() {
+		order.PutUint64(v[18:], uint64(r.CreatedAt.UnixMilli()))
+	}
+	order.PutUint16(v[42:], uint16(r.Status))
+	for _, part := range [][]byte{[]byte(r.Operation), []byte(r.Label), r.Hash, r.Detail} {
+		v = append(order.AppendUint32(v, uint32(len(part))), part...)
+	}
+	return append(v, r.Body...)
+}
+
+// decode reads the first n of the parts that have a length.
+func decode(value string, n int) (*idempotent.Record, error) {
+	v := []byte(value)
+	if len(v) < headSize || v[0] != layoutVersion || states[v[1]] == "" {
+		return nil, errLayout
+	}
+	var parts [allParts][]byte
+	rest := v[headSize:]
+	for i := range n {
+		if len(rest) < 4 || uint64(order.Uint32(rest)) > uint64(len(rest)-4) {
+			return nil, errLayout
+		}
+		end := 4 + int(order.Uint32(rest))
+		parts[i], rest = rest[4:end], rest[end:]
+	}
+	number := func(offset int) int64 { return int64(order.Uint64(v[offset:])) }
+	return &idempotent.Record{
+		State: states[v[1]], Revision: number(2), Owner: number(10), Status: int(order.Uint16(v[42:])),
+		CreatedAt: time.UnixMilli(number(18)), UpdatedAt: time.UnixMilli(number(26)), ExpiresAt: time.UnixMilli(number(34)),
+		Operation: string(parts[0]), Label: string(parts[1]), Hash: parts[2], Detail: parts[3], Body: rest,
+	}, nil
+}
