@@ -115,3 +115,13 @@ func TestLargeResponseIsAnsweredOnce(t *testing.T) {
 	want(t, f.protect(echo), post("text/plain", body), "410 response-not-stored again")
 	f.wantCounts(1, 1)
 }
+
+func TestLargeRefusalIsNotReplayedAsASuccess(t *testing.T) {
+	f := setUp(t, transactional, global, idempotent.WithMaxStoredBytes(100))
+	h := f.protect(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, strings.Repeat("x", 101), http.StatusPaymentRequired)
+	})
+	want(t, h, order(), "402")
+	want(t, h, order(), "402 payment-required again")
+	f.wantCounts(1, 0)
+}

@@ -206,3 +206,16 @@ func TestBadConfigIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestProtectingTwiceIsAnErrorThatIsNotStored(t *testing.T) {
+	f := setUp(t, transactional, global)
+	want(t, f.Wrap(f.protect(echo)), order(), "500 internal")
+	want(t, f.protect(echo), order(), "200")
+	f.wantCounts(1, 1)
+
+	f = setUp(t, leased, middleware.Config{Global: true, Rerun: true})
+	want(t, f.Wrap(f.protect(echo)), order(), "500 internal")
+	f.wantLogged("same scope and key")
+	want(t, f.protect(echo), order(), "200")
+	f.wantCounts(1, 1)
+}

@@ -54,26 +54,11 @@ func Decode(r *http.Request) (Request, error) {
 	if req.Query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
 		return req, fmt.Errorf("the query string is malformed: %w", err)
 	}
-	if req.body, err = io.ReadAll(r.Body); err != nil {
+	if req.body, err = io.ReadAll(r.Body); err != nil || len(req.body) == 0 {
 		return req, err
 	}
-	if drained(r, req.body) {
-		return req, errDrained
-	}
-	if len(req.body) > 0 {
-		err = req.canonicalise(r.Header)
-	}
+	err = req.canonicalise(r.Header)
 	return req, err
-}
-
-var errDrained = errors.New("the body is empty, though the headers announce one: send Content-Length: 0, or find the server's middleware that reads the body and does not put it back")
-
-// drained reports whether rest may be what outer middleware left of the body,
-// which would make all requests hash alike. A JSON decoder leaves trailing
-// space, and a body of unknown length leaves no trace but its type.
-func drained(r *http.Request, rest []byte) bool {
-	announced := r.ContentLength > int64(len(rest)) || r.ContentLength < 0 && r.Header.Get("Content-Type") != ""
-	return announced && len(bytes.TrimSpace(rest)) == 0
 }
 
 func (req *Request) canonicalise(h http.Header) (err error) {
