@@ -43,6 +43,7 @@ func NewIdempotentPgx(svc PgxMethods, store idempotent.TxStore[pgx.Tx], scopes P
 		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Hash:   []string{"Amount", "ProductID"},
 		Status: 201,
+		Routed: true,
 	}, svc.Create)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
@@ -247,7 +248,7 @@ type CheckoutMethods interface {
 	Rerun(ctx context.Context) (Order, error)
 }
 
-// CheckoutScopes is empty, because every method has scope=global.
+// CheckoutScopes is empty, because no method takes a scope from its context.
 type CheckoutScopes struct{}
 
 // IdempotentCheckout guards the annotated methods of Checkout with idempotency

@@ -45,6 +45,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.Store, scopes Ser
 		Status:  201,
 		Timeout: 10 * time.Second,
 		Rerun:   true,
+		Routed:  true,
 	}, svc.Pay)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err

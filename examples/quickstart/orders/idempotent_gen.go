@@ -44,6 +44,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[*sql.Tx],
 		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Hash:   []string{"Amount", "ProductID"},
 		Status: 201,
+		Routed: true,
 	}, func(ctx context.Context, tx *sql.Tx, req CreateOrder) (Order, error) {
 		return svc.Create(ctx, db.New(tx), req)
 	})
