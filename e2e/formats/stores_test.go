@@ -1,0 +1,84 @@
+package formats_test
+
+import (
+	"database/sql"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/queries"
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/pgstore"
+	"github.com/idemgen/idemgen/runtime/redisstore"
+	"github.com/idemgen/idemgen/runtime/sqlitestore"
+)
+
+// An opener loads a dump into an empty server and opens today's store on it,
+// migrations included. It also returns the function that makes a dump.
+type opener func(t *testing.T, dump string) (idempotent.Store, func() string)
+
+func openPostgres(t *testing.T, dump string) (idempotent.Store, func() string) {
+	pool := must(pgxpool.New(t.Context(), testserver.Postgres(t)))
+	t.Cleanup(pool.Close)
+	must(pool.Exec(t.Context(), dump))
+	store := pgstore.New(pool)
+	check(t, store.Migrate(t.Context()))
+	return store, func() (rows string) {
+		check(t, pool.QueryRow(t.Context(), `SELECT string_agg(format(E'INSERT INTO idempotency_records SELECT (%L::idempotency_records).*;\n', r), '' ORDER BY key)
+			FROM idempotency_records r`).Scan(&rows))
+		return pgstore.MigrationSQL() + rows
+	}
+}
+
+func openSQLite(t *testing.T, dump string) (idempotent.Store, func() string) {
+	path := filepath.Join(t.TempDir(), "old.db")
+	old := must(sql.Open("sqlite", path))
+	must(old.Exec(dump + "SELECT 1"))
+	check(t, old.Close())
+	store := must(sqlitestore.Open(path))
+	t.Cleanup(func() { _ = store.Close() })
+	return store, func() (text string) {
+		check(t, queries.SQLite.Apply(0, func(sql string) error { text += sql; return nil }))
+		var columns, rows string
+		check(t, store.DB().QueryRow(`SELECT group_concat('quote("' || name || '")', ' || '','' || ') FROM pragma_table_info('idempotency_records')`).Scan(&columns))
+		check(t, store.DB().QueryRow(`SELECT group_concat('INSERT INTO idempotency_records VALUES (' || `+columns+` || ');' || char(10), '') FROM idempotency_records`).Scan(&rows))
+		return text + rows
+	}
+}
+
+func openRedis(t *testing.T, dump string) (idempotent.Store, func() string) {
+	client := redis.NewClient(&redis.Options{Addr: testserver.StartRedis(t).Addr})
+	t.Cleanup(func() { _ = client.Close() })
+	for line := range strings.Lines(dump) {
+		var key, value string
+		must(fmt.Sscanf(line, "%q %q", &key, &value))
+		check(t, client.Set(t.Context(), key, value, 0).Err())
+	}
+	return must(redisstore.New(t.Context(), client)), func() string {
+		var text []byte
+		for _, key := range slices.Sorted(slices.Values(must(client.Keys(t.Context(), "*").Result()))) {
+			text = fmt.Appendf(text, "%+q %+q\n", key, must(client.Get(t.Context(), key).Result()))
+		}
+		return string(text)
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
