@@ -24,8 +24,8 @@ import (
 func TestMain(m *testing.M) { testserver.Main(m) }
 
 const (
-	rounds    = 9
-	roundTime = 500 * time.Millisecond
+	rounds    = 7
+	roundTime = 300 * time.Millisecond
 )
 
 // A rival is one way to serve a request.
@@ -35,8 +35,9 @@ type rival struct {
 }
 
 // compare runs the rivals in turns, so that the machine's moods hit them alike.
-// It prints each one's median rate, and its median ratio to the first.
-func compare(b *testing.B, title string, callers int, rivals ...rival) {
+// It prints each one's median rate and its median ratio to the first, and
+// returns the rates of each round.
+func compare(b *testing.B, title string, callers int, rivals ...rival) [][]float64 {
 	rates := make([][]float64, len(rivals))
 	for round := -1; round < rounds; round++ { // the first only warms up
 		for turn := range rivals {
@@ -49,13 +50,19 @@ func compare(b *testing.B, title string, callers int, rivals ...rival) {
 	out := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(out, "\n%s, %d at once\tper second\tratio\trange\n", title, callers)
 	for i, r := range rivals {
-		ratios := make([]float64, rounds)
-		for round := range ratios {
-			ratios[round] = rates[i][round] / rates[0][round]
-		}
+		ratios := ratiosOf(rates[i], rates[0])
 		fmt.Fprintf(out, "  %s\t%.0f\t%.2f\t%.2f-%.2f\n", r.name, median(rates[i]), median(ratios), slices.Min(ratios), slices.Max(ratios))
 	}
 	check(b, out.Flush())
+	return rates
+}
+
+func ratiosOf(these, those []float64) []float64 {
+	ratios := make([]float64, len(these))
+	for i := range ratios {
+		ratios[i] = these[i] / those[i]
+	}
+	return ratios
 }
 
 func rate(b *testing.B, callers int, do func() error) float64 {
@@ -117,13 +124,28 @@ func first(name string, h http.Handler) rival {
 	return rival{name, func() error { return serve(h, rand.Text(), orderJSON, false) }}
 }
 
+// seen sends n first requests, and returns their keys.
+func seen(b *testing.B, h http.Handler, n int) []string {
+	keys := make([]string, n)
+	var wg sync.WaitGroup
+	for part := range slices.Chunk(keys, n/8+1) {
+		wg.Go(func() {
+			for i := range part {
+				part[i] = rand.Text()
+				if err := serve(h, part[i], orderJSON, false); err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	}
+	wg.Wait()
+	return keys
+}
+
 // replays sends requests whose keys h has already seen.
 func replays(b *testing.B, name string, h http.Handler) rival {
-	keys := make([]string, 1000)
-	for i := range keys {
-		keys[i] = rand.Text()
-		check(b, serve(h, keys[i], orderJSON, false))
-	}
+	keys := seen(b, h, 1000)
 	var next atomic.Int64
 	return rival{name, func() error { return serve(h, keys[next.Add(1)%int64(len(keys))], orderJSON, true) }}
 }

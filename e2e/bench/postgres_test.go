@@ -2,13 +2,20 @@ package bench_test
 
 import (
 	"context"
+	"crypto/rand"
+	"fmt"
 	"net/http"
+	"os"
+	"sync"
 	"testing"
+	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/e2e/shop"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 )
 
@@ -40,11 +47,101 @@ func openPostgres(b *testing.B, url string) postgres {
 
 func BenchmarkPostgres(b *testing.B) {
 	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
+	rivals := []rival{first("unprotected", p.unprotected), first("transactional", p.transactional), first("leased", p.leased), first("three commits", p.baseline)}
+	var panels []panel
 	for _, callers := range []int{1, 16} {
-		compare(b, "pgx, first requests", callers,
-			first("unprotected", p.unprotected), first("transactional", p.transactional),
-			first("leased", p.leased), first("three commits", p.baseline))
-		compare(b, "pgx, replays", callers,
-			replays(b, "three commits", p.baseline), replays(b, "transactional", p.transactional), replays(b, "leased", p.leased))
+		rates := compare(b, "pgx, first requests", callers, append(rivals, p.oneMoreInsert())...)
+		fmt.Printf("  against three commits: transactional %.2f, leased %.2f\n", median(ratiosOf(rates[1], rates[3])), median(ratiosOf(rates[2], rates[3])))
+		panels = append(panels, panelOf(callers, rivals, rates))
+	}
+	check(b, os.WriteFile("../../docs/performance.svg", chart(panels), 0o644))
+}
+
+// oneMoreInsert is a ceiling for any design that stores its record with the work:
+// the unprotected transaction, with one row added to its COMMIT, and no lock,
+// read, hash or HTTP.
+func (p postgres) oneMoreInsert() rival {
+	return rival{"ceiling: one more row", func() error {
+		ctx := context.Background()
+		conn, err := p.pool.Acquire(ctx)
+		if err != nil {
+			return err
+		}
+		defer conn.Release()
+		tx, err := conn.Begin(ctx)
+		if err != nil {
+			return err
+		}
+		if _, err := (shop.Pgx{}).Create(ctx, tx, shop.CreateOrder{ProductID: "book", Amount: 1999}); err != nil {
+			return err
+		}
+		var end pgx.Batch
+		end.Queue(`INSERT INTO baseline_records VALUES (now(), now(), now() + '1 day', 1, 1, 201, 'acme', $1, 'shop.Pgx.Create', 'completed', '', $2, $2)`,
+			rand.Text(), []byte(orderJSON))
+		end.Queue("commit")
+		return conn.SendBatch(ctx, &end).Close()
+	}}
+}
+
+func BenchmarkReplays(b *testing.B) {
+	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
+	rivals := []rival{replays(b, "three commits", p.baseline), replays(b, "transactional", p.transactional), replays(b, "leased", p.leased), p.replaysElsewhere(b)}
+	before := p.number(b, "SELECT txid_snapshot_xmax(txid_current_snapshot())")
+	compare(b, "pgx, replays", 1, rivals...)
+	compare(b, "pgx, replays", 16, rivals...)
+	fmt.Printf("  transactions that wrote, autovacuum's included: %d\n", p.number(b, "SELECT txid_snapshot_xmax(txid_current_snapshot())")-before)
+}
+
+// replaysElsewhere sends each retry to a store that has not seen its key.
+func (p postgres) replaysElsewhere(b *testing.B) rival {
+	keys := seen(b, p.transactional, 4000)
+	var mu sync.Mutex
+	var h http.Handler
+	next := 0
+	return rival{"transactional, other process", func() error {
+		mu.Lock()
+		if next%len(keys) == 0 {
+			api := must(shop.NewIdempotentPgx(shop.Pgx{}, pgstore.New(p.pool), shop.PgxScopes{Tenant: shop.Tenant}, idempotent.WithSweepInterval(0)))
+			h = api.CreateHandler()
+		}
+		h, key := h, keys[next%len(keys)]
+		next++
+		mu.Unlock()
+		return serve(h, key, orderJSON, true)
+	}}
+}
+
+func (p postgres) number(b *testing.B, query string) (n int64) {
+	check(b, p.pool.QueryRow(b.Context(), query).Scan(&n))
+	return n
+}
+
+func BenchmarkDistantPostgres(b *testing.B) {
+	proxy, url := testserver.ProxyURL(b, testserver.StartPostgres(b).Database(b))
+	p := openPostgres(b, url)
+	proxy.Filter(func([]byte) testserver.Fault {
+		time.Sleep(time.Millisecond)
+		return testserver.Pass
+	})
+	for _, callers := range []int{1, 16} {
+		compare(b, "pgx, 1 ms added to each round trip", callers,
+			first("unprotected", p.unprotected), first("transactional", p.transactional), first("three commits", p.baseline))
+	}
+}
+
+func BenchmarkBytes(b *testing.B) {
+	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
+	const requests = 10_000
+	fmt.Printf("\nBytes for each of %d first requests\n", requests)
+	for _, c := range []struct {
+		name, table string
+		h           http.Handler
+	}{{"unprotected", "", p.unprotected}, {"transactional", "idempotency_records", p.transactional}, {"leased", "idempotency_records", p.leased}, {"three commits", "baseline_records", p.baseline}} {
+		must(p.pool.Exec(b.Context(), "TRUNCATE idempotency_records, baseline_records"))
+		const wal = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
+		before := p.number(b, wal)
+		seen(b, c.h, requests)
+		fmt.Printf("  %-14s WAL %4d, table and indexes %d\n", c.name, (p.number(b, wal)-before)/requests,
+			p.number(b, "SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::bigint FROM pg_class WHERE relname = '"+c.table+"'")/requests)
 	}
 }
