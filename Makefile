@@ -14,7 +14,7 @@ payments: ## Kill a payment service half-way, retry, and count the charges.
 	cd examples && ../scripts/with-postgres go run ./payments/demo
 
 test: .bin/sqlc ## Run every module's tests on real servers, skipping nothing.
-	@scripts/install-servers initdb redis-server pgbouncer gcc
+	@scripts/install-servers initdb redis-server pgbouncer curl gcc
 	@for m in $(MODULES); do (cd $$m && $(TOOLS) IDEMGEN_TEST_ALL=1 go test -race -timeout 30m ./...) || exit 1; done
 
 bench: ## Time generated handlers beside an unprotected one and a baseline.
@@ -32,6 +32,7 @@ check-generated: .bin/sqlc
 	@for p in $(SQLC_PROJECTS); do (cd $$p && $(TOOLS) sqlc diff) || exit 1; done
 	cd examples && go tool idemgen -check -sqlc quickstart/sqlc.yaml ./quickstart/...
 	cd examples && go tool idemgen -check -sqlc payments/sqlc.yaml ./payments/...
+	cd examples && go tool idemgen -check ./tutorial
 	cd e2e && go tool idemgen -check ./...
 
 .bin/sqlc: PACKAGE := github.com/sqlc-dev/sqlc/cmd/sqlc
