@@ -28,7 +28,7 @@ func (q *Queries) Erase(ctx context.Context, arg EraseParams) (int64, error) {
 const page = `-- name: Page :many
 SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
 FROM idempotency_records
-WHERE (scope, key) > (CAST(?1 AS TEXT), CAST(?2 AS TEXT))
+WHERE (scope, key) > (?1, ?2)
 ORDER BY scope, key
 LIMIT ?3
 `
@@ -52,6 +52,7 @@ type PageRow struct {
 	ExpiresAt int64
 }
 
+// A CAST on these parameters would make SQLite seek by the scope alone.
 func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 	rows, err := q.query(ctx, q.pageStmt, page, arg.Scope, arg.Key, arg.Size)
 	if err != nil {
@@ -89,7 +90,7 @@ func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 const pageUnresolved = `-- name: PageUnresolved :many
 SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
 FROM idempotency_records INDEXED BY idempotency_records_unresolved
-WHERE state IN ('processing', 'unknown') AND (scope, key) > (CAST(?1 AS TEXT), CAST(?2 AS TEXT))
+WHERE state IN ('processing', 'unknown') AND (scope, key) > (?1, ?2)
 ORDER BY scope, key
 LIMIT ?3
 `
