@@ -44,7 +44,7 @@ var sized = map[string]func(*testing.B) (admin.Store, func() int64){
 		client := redis.NewClient(&redis.Options{Addr: testserver.StartRedis(b).Addr})
 		b.Cleanup(func() { check(b, client.Close()) })
 		return must(redisstore.New(b.Context(), client)), func() int64 {
-			return must(strconv.ParseInt(client.InfoMap(b.Context(), "memory").Item("Memory", "used_memory_dataset"), 10, 64))
+			return must(strconv.ParseInt(client.InfoMap(b.Context(), "memory").Item("Memory", "used_memory"), 10, 64))
 		}
 	},
 }

@@ -68,7 +68,8 @@ func (s *sampler) update(last reading) {
 	next, err := s.read(last)
 	rest := restFactor * time.Since(start)
 	if err != nil {
-		next, rest = reading{operations: last.operations}, 0
+		// One read that hangs must not leave the gauges missing for long.
+		next, rest = reading{operations: last.operations}, min(rest, readTimeout)
 		if s.life.Err() == nil {
 			otel.Handle(fmt.Errorf("otelidem: counting unresolved records: %w", err))
 		}
