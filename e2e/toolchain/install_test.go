@@ -1,6 +1,8 @@
 package toolchain
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -44,13 +46,23 @@ func TestInstallRoutesGenerateAndServe(t *testing.T) {
 }
 
 // isolatedEnv keeps made-up versions out of the real module cache, which serves as
-// the first proxy instead, and keeps git to local files.
+// a proxy instead, and keeps git to local files.
 func isolatedEnv(t *testing.T) []string {
 	p := newProject(t)
 	goEnv := func(name string) string { return p.run("go", "env", name) }
+	// Some proxies refuse an unknown module, which stops the go command, instead of
+	// saying that it is not found. No route may depend on the difference.
+	strict := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "idemgen") {
+			w.WriteHeader(http.StatusForbidden)
+		} else {
+			w.WriteHeader(http.StatusNotFound)
+		}
+	}))
+	t.Cleanup(strict.Close)
 	return []string{
 		"GOMODCACHE=" + filepath.Join(p.dir, "modules"),
-		"GOPROXY=file://" + goEnv("GOMODCACHE") + "/cache/download," + goEnv("GOPROXY"),
+		"GOPROXY=" + strict.URL + ",file://" + goEnv("GOMODCACHE") + "/cache/download," + goEnv("GOPROXY"),
 		// Without -trimpath, a new module cache would make the build cache useless.
 		"GOFLAGS=-modcacherw -trimpath " + goEnv("GOFLAGS"),
 		"GIT_CONFIG_GLOBAL=" + filepath.Join(p.dir, "gitconfig"),
