@@ -14,8 +14,8 @@ payments: ## Kill a payment service half-way, retry, and count the charges.
 	cd examples && ../scripts/with-postgres go run ./payments/demo
 
 test: .bin/sqlc ## Run every module's tests on real servers, skipping nothing.
-	@scripts/install-servers initdb redis-server pgbouncer curl gcc
-	@for m in $(MODULES); do (cd $$m && $(TOOLS) IDEMGEN_TEST_ALL=1 go test -race -timeout 30m ./...) || exit 1; done
+	@scripts/install-servers initdb redis-server pgbouncer psql curl gcc
+	@for m in $(MODULES); do (cd $$m && $(TOOLS) IDEMGEN_TEST_ALL=1 go test -race -count=1 -timeout 30m ./...) || exit 1; done
 
 bench: ## Time generated handlers beside an unprotected one and a baseline.
 	@scripts/install-servers initdb redis-server

@@ -105,9 +105,11 @@ WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND owner = sqlc.arg(owner
 
 -- name: Sweep :execrows
 -- The outer condition is the one that is checked again if a row has just been
--- claimed. now() lets the index be used, and can only be early.
+-- claimed. IS TRUE hides it from the planner, which would walk the whole backlog
+-- for each batch if it had planned while there was none. now() lets the inner
+-- one use the index, and can only be early.
 DELETE FROM idempotency_records
-WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
+WHERE (state IN ('completed', 'failed', 'retryable') AND expires_at <= now()) IS TRUE
   AND ctid = ANY (ARRAY(
     SELECT ctid FROM idempotency_records
     WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()

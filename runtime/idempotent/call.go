@@ -67,9 +67,9 @@ func (c *call) execute(ctx context.Context, attempt func(context.Context) reply)
 	defer c.op.running.Done()
 
 	c.parent, c.detached = callFrom(ctx), callContext{ctx, c}
-	r := attempt(&c.detached)
+	r := c.first(attempt)
 	if r.problem == errInProgress && c.op.wait > 0 {
-		return c.await(ctx, func() reply { return attempt(&c.detached) })
+		return c.await(ctx, attempt)
 	}
 	return r
 }

@@ -6,5 +6,5 @@ func (w *Wrapper) Entries() int {
 	defer w.flights.mu.Unlock()
 	w.polls.mu.Lock()
 	defer w.polls.mu.Unlock()
-	return len(w.flights.byID) + len(w.polls.byID)
+	return len(w.flights.byID) + len(w.polls.byID) + len(w.polls.attempts)
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -224,4 +226,55 @@ func TestMisusedStepsAreErrors(t *testing.T) {
 	if effects != 2 {
 		t.Fatalf("%d effects, want 2", effects)
 	}
+}
+
+// slowStore takes a second over each call, and counts them.
+type slowStore struct {
+	idempotent.Store
+	calls atomic.Int64
+}
+
+func (s *slowStore) Get(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
+	defer time.Sleep(time.Second)
+	s.calls.Add(1)
+	return s.Store.Get(ctx, id)
+}
+
+func (s *slowStore) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, bool, error) {
+	defer time.Sleep(time.Second)
+	s.calls.Add(1)
+	return s.Store.Swap(ctx, w)
+}
+
+func TestDuplicatesShareAReadButNeverAnOlderOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		records := memstore.New()
+		store := &slowStore{Store: records}
+		m := idempotent.Leased(idempotent.NewWrapper(store), orderOp{}, echo)
+		_, _ = m.Call(t.Context(), "k", order{})
+		store.calls.Store(0)
+		var wg sync.WaitGroup
+		ask := func(i int64) {
+			wg.Go(func() {
+				if res, err := m.Call(t.Context(), "k", order{Amount: i % 2}); res.Replayed != (i%2 == 0) || errors.Is(err, idempotent.ErrKeyReused) != (i%2 == 1) {
+					t.Errorf("caller %d got %+v, %v", i, res, err)
+				}
+			})
+		}
+		for i := range int64(100) {
+			ask(i)
+		}
+		if wg.Wait(); store.calls.Load() > 3 {
+			t.Errorf("%d store calls for 100 duplicates", store.calls.Load())
+		}
+
+		// One goes to the store, and the other's read is under way when the record expires.
+		ask(0)
+		ask(0)
+		time.Sleep(time.Second / 2)
+		records.Advance(48 * time.Hour)
+		if res, err := m.Call(t.Context(), "k", order{}); err != nil || res.Replayed {
+			t.Errorf("after the record expired: %+v, %v", res, err)
+		}
+	})
 }

@@ -72,9 +72,7 @@ func (req *Request) canonicalise(h http.Header) (err error) {
 		req.Other, req.Type = req.body, media+" "+coding
 	// curl -d calls JSON a form, and many handlers read it as JSON all the same.
 	case (saysJSON || saysForm || media == "") && utf8.Valid(text) && json.Valid(text):
-		if req.JSON, req.body = text, text; repeatsMember(json.NewDecoder(bytes.NewReader(text))) {
-			req.JSON, req.Other = nil, text
-		}
+		req.JSON, req.body = text, text
 	case saysJSON && !utf8.Valid(text):
 		return errors.New("the body is not valid UTF-8")
 	case saysJSON:
@@ -109,31 +107,4 @@ func parts(r *multipart.Reader) (map[string][]Part, error) {
 		sum := sha256.Sum256(content)
 		all[p.FormName()] = append(all[p.FormName()], Part{p.Header, sum[:]})
 	}
-}
-
-// repeatsMember reports whether the next value, which is valid JSON, names a
-// member twice. Parsers differ on which one counts, so only the bytes say what
-// such a body means.
-func repeatsMember(d *json.Decoder) bool {
-	d.UseNumber()
-	open, _ := d.Token()
-	if open != json.Delim('{') && open != json.Delim('[') {
-		return false
-	}
-	seen := map[string]bool{}
-	for d.More() {
-		if open == json.Delim('{') {
-			token, _ := d.Token()
-			name, _ := token.(string)
-			if seen[name] {
-				return true
-			}
-			seen[name] = true
-		}
-		if repeatsMember(d) {
-			return true
-		}
-	}
-	_, _ = d.Token() // the closing bracket
-	return false
 }

@@ -123,16 +123,19 @@ func TestThousandWaitersHoldNoConnection(t *testing.T) {
 	url := testserver.Postgres(t) + "&pool_max_conns=4"
 	here, elsewhere := open(t, url), connect(t, url)
 	op := testmethod.Op{Wait: time.Minute, Timeout: time.Minute}
-	waiting := elsewhere.method(op, succeed)
+	var arrived atomic.Int64
+	waiting := elsewhere.method(op, succeed, idempotent.WithAuthorizer(func(context.Context, idempotent.Access) error {
+		arrived.Add(1)
+		return nil
+	}))
 	var waiters sync.WaitGroup
 	var local testmethod.Method
 	local = here.method(op, func(context.Context, pgx.Tx) error {
-		before := elsewhere.pool.Stat().AcquireCount()
 		for range 1000 {
 			waiters.Go(func() { waiting.Want("slow", "ok again") })
 			waiters.Go(func() { local.Want("slow", "ok again") })
 		}
-		testserver.Eventually(t, "the duplicates to arrive", func() bool { return elsewhere.pool.Stat().AcquireCount() >= before+1000 })
+		testserver.Eventually(t, "the duplicates to arrive", func() bool { return arrived.Load() == 1000 })
 		for i := range 20 {
 			waiting.Want("other"+strconv.Itoa(i), "ok")
 			here.plain(succeed).Want("another"+strconv.Itoa(i), "ok")

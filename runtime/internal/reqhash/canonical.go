@@ -19,10 +19,6 @@ func rawJSON(s *state, v reflect.Value) bool {
 		s.tag(tagNil)
 		return true
 	}
-	if !json.Valid(v.Bytes()) {
-		s.fail(errors.New("a json.RawMessage holds invalid JSON"))
-		return false
-	}
 	return s.document(v.Bytes())
 }
 
@@ -94,9 +90,33 @@ func (s *state) document(text []byte) bool {
 	d := json.NewDecoder(bytes.NewReader(text))
 	d.UseNumber()
 	var v any
-	s.fail(d.Decode(&v))
-	s.value(v)
+	if d.Decode(&v) != nil || len(bytes.TrimSpace(text[d.InputOffset():])) > 0 {
+		s.fail(errors.New("it holds invalid JSON"))
+	}
+	start, members := len(s.buf), s.members
+	if s.value(v); s.members-members != countMembers(text) {
+		// One is named twice. Parsers differ on which counts, so only the bytes say
+		// what the document means.
+		s.buf = s.buf[:start]
+		s.bytes(tagMarshaled, text)
+	}
 	return v == nil
+}
+
+// countMembers counts the colons of valid JSON that stand outside strings.
+func countMembers(text []byte) (n int) {
+	inString := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			inString = !inString
+		case c == ':' && !inString:
+			n++
+		}
+	}
+	return n
 }
 
 func (s *state) value(v any) {
@@ -120,7 +140,10 @@ func (s *state) value(v any) {
 		}
 	case map[string]any:
 		s.count(tagMap, len(v))
-		for _, key := range slices.Sorted(maps.Keys(v)) {
+		s.members += len(v)
+		keys := slices.AppendSeq(make([]string, 0, len(v)), maps.Keys(v))
+		slices.Sort(keys)
+		for _, key := range keys {
 			s.text(tagString, key)
 			s.value(v[key])
 		}

@@ -71,6 +71,7 @@ func TestEqualRequests(t *testing.T) {
 		{raw(`{"a":[1.50,"\u00e9"],"b":100}`), raw(`{ "b":1E2, "a":[15e-1,"é"] }`)},
 		{raw(`{"a":[1,-0.0]}`), of[any]{map[string][]int{"a": {1, 0}}}},
 		{raw(`null`), raw(``)},
+		{raw(`{"a\":\\":":"}`), raw(`{ "a\":\\" : ":" }`)},
 	} {
 		if sum(t, pair[0]) != sum(t, pair[1]) {
 			t.Errorf("pair %d: %+v and %+v differ", i, pair[0], pair[1])
@@ -106,6 +107,7 @@ func TestDifferentRequests(t *testing.T) {
 		{raw(`1e99999999999999999999`), raw(`1e99999999999999999998`)},
 		{raw(`-10`), raw(`-1`)},
 		{raw(`1`), raw(`"1"`)},
+		{raw(`[{"a":1,"a":2}]`), raw(`[{"a":2}]`)},
 		{of[big.Int]{*big.NewInt(1)}, of[big.Int]{*big.NewInt(2)}},
 		{of[time.Time]{time.Unix(1, 0)}, of[time.Time]{time.Unix(1, 1)}},
 		{of[map[netip.Addr]bool]{map[netip.Addr]bool{netip.IPv6Loopback(): true}}, of[map[netip.Addr]bool]{map[netip.Addr]bool{netip.IPv6Unspecified(): true}}},

@@ -35,9 +35,10 @@ var errTooDeep = errors.New("it contains itself or is nested too deeply")
 
 // A state is one encoding in progress.
 type state struct {
-	buf   []byte
-	depth int
-	err   error
+	buf     []byte
+	depth   int
+	members int // of the JSON objects encoded so far
+	err     error
 }
 
 func (s *state) tag(t byte) { s.buf = append(s.buf, t) }

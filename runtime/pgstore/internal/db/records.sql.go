@@ -377,7 +377,7 @@ func (q *Queries) Settings(ctx context.Context) (SettingsRow, error) {
 
 const sweep = `-- name: Sweep :execrows
 DELETE FROM idempotency_records
-WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
+WHERE (state IN ('completed', 'failed', 'retryable') AND expires_at <= now()) IS TRUE
   AND ctid = ANY (ARRAY(
     SELECT ctid FROM idempotency_records
     WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
@@ -388,7 +388,9 @@ WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
 `
 
 // The outer condition is the one that is checked again if a row has just been
-// claimed. now() lets the index be used, and can only be early.
+// claimed. IS TRUE hides it from the planner, which would walk the whole backlog
+// for each batch if it had planned while there was none. now() lets the inner
+// one use the index, and can only be early.
 func (q *Queries) Sweep(ctx context.Context, batch int32) (int64, error) {
 	result, err := q.db.Exec(ctx, sweep, batch)
 	if err != nil {
