@@ -1,0 +1,103 @@
+//go:build unix
+
+package chaos
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// clients are what all of a run's clients share.
+type clients struct {
+	addrs    []string
+	http     *http.Client
+	pending  sync.WaitGroup // requests and retries that nobody is waiting for
+	requests atomic.Int64
+}
+
+// A client stays with a server for as long as that answers.
+type client struct {
+	*clients
+	at int
+}
+
+func (cs *clients) another() *client { return &client{cs, rand.N(len(cs.addrs))} }
+
+// carryOut sends an intent as its habits say, and retries until it has an answer.
+func (c *client) carryOut(ctx context.Context, in *intent) {
+	for range in.duplicates {
+		c.pending.Go(func() { c.another().insist(ctx, in, in.Amount) })
+	}
+	if in.changed {
+		c.pending.Go(func() { c.another().insist(ctx, in, in.Amount+1) })
+	}
+	if in.hangUp > 0 {
+		brief, cancel := context.WithTimeout(ctx, in.hangUp)
+		c.send(brief, c.addrs[c.at], in, in.Amount)
+		cancel()
+	}
+	c.insist(ctx, in, in.Amount)
+	if in.retention == BriefRetention {
+		for range 2 { // these race the expiry, the sweeper and each other
+			c.pending.Go(func() {
+				time.Sleep(BriefRetention*3/4 + rand.N(BriefRetention/2))
+				c.another().insist(ctx, in, in.Amount)
+			})
+		}
+	}
+	if oneIn(20) {
+		c.at = rand.N(len(c.addrs))
+	}
+}
+
+// audit asks once more when the faults are over, which finds a record that was lost.
+func (c *client) audit(ctx context.Context, in *intent) {
+	in.ended = c.insist(ctx, in, in.Amount)
+	if in.ended == refused && in.changed {
+		in.ended = c.insist(ctx, in, in.Amount+1)
+	}
+}
+
+// insist retries until the answer is one to stop at. It leaves a slow request
+// running, because what a frozen server says when it wakes must be right too.
+func (c *client) insist(ctx context.Context, in *intent, amount int64) verdict {
+	for try := 1; ctx.Err() == nil; try++ {
+		addr, answered := c.addrs[c.at], make(chan verdict, 1)
+		c.pending.Go(func() { answered <- c.send(ctx, addr, in, amount) })
+		select {
+		case v := <-answered:
+			if v != retry {
+				return v
+			}
+			time.Sleep(time.Duration(min(try*try, 50)) * 2 * time.Millisecond)
+		case <-time.After(time.Duration(try) * Lease):
+		}
+		c.at = (c.at + 1) % len(c.addrs)
+	}
+	return retry
+}
+
+func (cs *clients) send(ctx context.Context, addr string, in *intent, amount int64) verdict {
+	cs.requests.Add(1)
+	payment := must(json.Marshal(Payment{in.Ref, amount}))
+	r := must(http.NewRequestWithContext(ctx, http.MethodPost, "http://"+addr+in.path, bytes.NewReader(payment)))
+	r.Header.Set("X-Tenant", in.tenant)
+	r.Header.Set("Idempotency-Key", in.Ref)
+	res, err := cs.http.Do(r)
+	if err != nil {
+		return retry
+	}
+	defer res.Body.Close()
+	body, err := io.ReadAll(res.Body)
+	if err != nil {
+		return retry
+	}
+	return in.hear(answer{amount, res.StatusCode, string(body), time.Now().UnixMicro()})
+}

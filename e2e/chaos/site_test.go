@@ -1,0 +1,100 @@
+//go:build unix
+
+package chaos
+
+import (
+	"database/sql"
+	"net/http/httptest"
+	"path/filepath"
+	"testing"
+
+	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/pgstore"
+	"github.com/idemgen/idemgen/runtime/sqlitestore"
+)
+
+var stores = []string{"pgx", "sql", "sqlite", "redis"}
+
+// A site is a deployment: servers, their store, and the provider.
+type site struct {
+	t        *testing.T
+	servers  []*process
+	front    *testserver.Proxy  // a second way to the first server
+	store    *testserver.Server // nil for SQLite
+	wire     *testserver.Proxy  // between the servers and the store; nil for SQLite
+	db       *sql.DB            // has the business table; nil for Redis
+	provider Provider
+}
+
+func newSite(t *testing.T, kind string, servers int) *site {
+	s := &site{t: t}
+	provider := httptest.NewServer(&s.provider)
+	t.Cleanup(provider.Close)
+	r := role{Kind: kind, Store: s.openStore(kind), Provider: ProviderURL(provider.URL)}
+	if s.db != nil {
+		must(s.db.Exec(Schema))
+	}
+	for range servers {
+		s.servers = append(s.servers, startProcess(t, r))
+	}
+	for _, p := range s.servers {
+		p.usage()
+	}
+	s.front = testserver.StartProxy(t, s.servers[0].addr)
+	return s
+}
+
+// openStore returns how the servers reach the store.
+func (s *site) openStore(kind string) (address string) {
+	t := s.t
+	switch kind {
+	case "redis":
+		s.store = testserver.StartRedis(t)
+		s.wire = testserver.StartProxy(t, s.store.Addr)
+		return s.wire.Addr
+	case "sqlite":
+		path := filepath.Join(t.TempDir(), "chaos.db")
+		store := must(sqlitestore.Open(path))
+		t.Cleanup(func() { _ = store.Close() })
+		s.db = store.DB()
+		return path
+	}
+	// Frequent checkpoints keep each recovery short.
+	s.store = testserver.StartPostgres(t, "max_wal_size=32MB", "min_wal_size=32MB")
+	url := s.store.Database(t)
+	s.db = must(sql.Open("pgx", url))
+	s.db.SetMaxIdleConns(0) // a restart would break them
+	t.Cleanup(func() { _ = s.db.Close() })
+	if err := pgstore.NewSQL(s.db).Migrate(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	s.wire, address = testserver.ProxyURL(t, url)
+	return address
+}
+
+// addrs returns everywhere that a client can send a request.
+func (s *site) addrs() []string {
+	addrs := []string{s.front.Addr}
+	for _, p := range s.servers {
+		addrs = append(addrs, p.addr)
+	}
+	return addrs
+}
+
+// books returns what really happened. It never reads an idempotency record.
+func (s *site) books() books {
+	b := books{charges: s.provider.Ledger()}
+	if s.db == nil {
+		return b
+	}
+	rows := must(s.db.Query("SELECT run, tenant, ref, amount, at FROM payments"))
+	defer rows.Close()
+	for rows.Next() {
+		var r Run
+		if err := rows.Scan(&r.ID, &r.Tenant, &r.Ref, &r.Amount, &r.At); err != nil {
+			s.t.Fatal(err)
+		}
+		b.rows = append(b.rows, r)
+	}
+	return must(b, rows.Err())
+}
