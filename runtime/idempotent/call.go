@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -23,6 +24,7 @@ type call struct {
 	admitted bool // nothing refused it before the claim
 	outrun   bool // its method ran, and another's record was stored
 
+	over     atomic.Bool // its context may live on, in a goroutine of the method's
 	detached callContext
 	parent   *call       // the call whose method made this one
 	held     *lease      // while a leased method runs
@@ -65,6 +67,7 @@ func (c *call) execute(ctx context.Context, attempt func(context.Context) reply)
 		return unavailable(errShuttingDown)
 	}
 	defer c.op.running.Done()
+	defer c.over.Store(true)
 
 	c.parent, c.detached = callFrom(ctx), callContext{ctx, c}
 	r := c.first(attempt)

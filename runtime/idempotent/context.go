@@ -34,10 +34,10 @@ func callFrom(ctx context.Context) *call {
 	return c
 }
 
-// withinCall reports whether ctx comes from a method, at any depth, whose call matches.
+// withinCall reports whether ctx comes from a running method, at any depth, whose call matches.
 func withinCall(ctx context.Context, match func(*call) bool) bool {
 	for c := callFrom(ctx); c != nil; c = c.parent {
-		if match(c) {
+		if !c.over.Load() && match(c) {
 			return true
 		}
 	}

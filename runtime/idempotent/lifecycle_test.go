@@ -162,12 +162,17 @@ func TestNestedRefusalSaysNothingOfTheOuterEffect(t *testing.T) {
 func TestCallInsideItsOwnKeyIsAnErrorAndNotStored(t *testing.T) {
 	r := newRig(t)
 	inner := leased(r, orderOp{Wait: time.Hour}, echo)
+	var kept context.Context
 	outer := transactional(r, orderOp{}, func(ctx context.Context, o order) (order, error) {
+		kept = context.WithoutCancel(ctx)
 		res, err := inner.Call(ctx, "k", o)
 		return res.Value, err
 	})
 	if _, err := outer.Call(t.Context(), "k", order{}); err == nil || idempotent.IsFinal(err) || !strings.Contains(err.Error(), "protect it once") {
 		t.Fatal(err)
+	}
+	if _, err := inner.Call(kept, "k", order{}); err != nil {
+		t.Fatalf("once the outer call is over: %v", err)
 	}
 }
 
