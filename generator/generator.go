@@ -75,9 +75,13 @@ type run struct {
 }
 
 func (r *run) generate(ctx context.Context) error {
-	loaded, err := load.Load(ctx, load.Config{Dir: r.Dir, Patterns: r.Patterns, Tags: r.Tags}, r.diags)
+	request := load.Config{Dir: r.Dir, Patterns: r.Patterns, Tags: r.Tags}
+	loaded, err := load.Load(ctx, request, r.diags)
 	if err != nil {
 		return err
+	}
+	for _, dir := range load.Omitted(request, loaded) {
+		r.warnings.AddAtf(token.Position{Filename: dir}, "skipped, because this build has none of the package's files").Hintf(otherBuildHint)
 	}
 	units := make([]*unit, len(loaded))
 	for i, pkg := range loaded {

@@ -11,6 +11,8 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/sqlc"
 )
 
+const otherBuildHint = "its wrapper is neither written nor checked; run idemgen again with -tags, GOOS or GOARCH"
+
 // A unit is one package, checked.
 type unit struct {
 	*load.Package
@@ -48,7 +50,7 @@ func (r *run) scan(u *unit, f *load.File) {
 	found := directives.Scan(f.Syntax, r.diags)
 	if len(found) > 0 && !f.Built {
 		r.warnings.Addf(found[0].Pos, "skipped, because this build does not satisfy %q", f.Constraint).
-			Hintf("its wrapper is neither written nor checked; run idemgen again with -tags, GOOS or GOARCH")
+			Hintf(otherBuildHint)
 	}
 	for _, a := range found {
 		u.annotations = append(u.annotations, annotation{a, f})

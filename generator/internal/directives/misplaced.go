@@ -15,6 +15,16 @@ import (
 // An annotation quoted in a comment, with slashes of its own, does not match.
 var lookalike = regexp.MustCompile(`^(?://+|/\*+)[\s\pZ]*(?:go:|[@+])?(\pL+)([\s\pZ:：;.]+)([A-Za-z_-]+)(\s*=)?`)
 
+var (
+	// buried matches the prefix and an option anywhere in a comment, as an editor
+	// leaves them when it refills a paragraph. Its group is the option.
+	buried = regexp.MustCompile(`(?i)\bidempotent: ?([a-z]+)=`)
+	// cited matches the text before an annotation that is an example or switched off.
+	cited = regexp.MustCompile("^//\\s*//$|[`\"](//)?$")
+	// onlyOptions matches a comment of name=value pairs. Its group is the first name.
+	onlyOptions = regexp.MustCompile(`^//\s*([a-z]+)=(?:"[^"]*"|\S+)(?:\s+[a-z]+=(?:"[^"]*"|\S+))*\s*$`)
+)
+
 func isDirective(text string) bool {
 	rest, ok := strings.CutPrefix(text, Prefix)
 	return ok && rest != "" && strings.TrimLeft(rest, " \t") == rest
@@ -42,9 +52,29 @@ func nearMiss(text string) (offset int, ok bool) {
 	return m[6], separator == ":" && slices.Contains(knownOptions(), option)
 }
 
+// reportUnprefixed reports options on a line of their own in an annotated method's
+// comment. They need not follow the annotation: gofmt moves that to the end.
+func reportUnprefixed(doc *ast.CommentGroup, diags *diag.List) {
+	for _, c := range doc.List {
+		if m := onlyOptions.FindStringSubmatchIndex(c.Text); m != nil && slices.Contains(knownOptions(), c.Text[m[2]:m[3]]) {
+			diags.Addf(c.Pos(), "these options would be ignored, because their line does not start with %s", Prefix).
+				Replace(c.Pos(), c.Text, Prefix+c.Text[m[2]:])
+		}
+	}
+}
+
+func reportBuried(c *ast.Comment, diags *diag.List) {
+	m := buried.FindStringSubmatchIndex(c.Text)
+	if m != nil && slices.Contains(knownOptions(), c.Text[m[2]:m[3]]) && !cited.MatchString(c.Text[:m[0]]) {
+		diags.Addf(c.Pos()+token.Pos(m[0]), "this annotation is inside another comment, where it protects nothing").
+			Hintf("give it a line comment of its own that starts with %s, or put it in backquotes if it is prose", Prefix)
+	}
+}
+
 func reportNearMiss(c *ast.Comment, diags *diag.List) {
 	offset, ok := nearMiss(c.Text)
 	if !ok {
+		reportBuried(c, diags)
 		return
 	}
 	d := diags.Addf(c.Pos(), "this comment looks like an annotation, but does not start with exactly %s and an option", Prefix)

@@ -76,6 +76,7 @@ func (s site) parse(diags *diag.List) *Annotation {
 	if !first.IsValid() {
 		return nil
 	}
+	reportUnprefixed(s.doc, diags)
 	return &Annotation{Pos: first, Type: s.owner, Method: s.named, Decl: s.decl, Doc: s.doc.Text(), Options: p.finish(first)}
 }
 

@@ -83,7 +83,8 @@ func HasAnnotations(dir string) (bool, error) {
 // relevant is a quick test that spares other packages a second parse, and
 // spares the run their syntax errors.
 func (s source) relevant() bool {
-	if IsOutput(s.path, s.text) {
+	// A line within a block comment has no slash to look for.
+	if IsOutput(s.path, s.text) || bytes.Contains(s.text, []byte("idempotent:")) {
 		return true
 	}
 	for line := range bytes.Lines(s.text) {

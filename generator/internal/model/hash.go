@@ -80,6 +80,9 @@ func (w *hashWalk) value(f Field, t types.Type) {
 	switch elem := elementOf(t); {
 	case isInvalid(t):
 		w.unresolved(w.posOf(f, w.param()), f.Path, f.Var.Pos())
+	case hidesFields(t):
+		w.diags.Addf(w.posOf(f, w.param()), "%s cannot be hashed: %s %s", f.Path, w.show(t), hidesFieldsFault).
+			Hintf("give the embedded field a name, or the type a marshaller of its own")
 	case marshals(t), types.IsInterface(t), isData(t) && t.Underlying() != types.Typ[types.Uintptr]:
 	case elem == nil && !isStruct, isOpaque(t):
 		w.diags.Addf(w.posOf(f, w.param()), "%s cannot be hashed: the value of a %s cannot be read", f.Path, w.show(t)).

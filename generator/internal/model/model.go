@@ -215,6 +215,9 @@ func (m *Method) Summary() string {
 	if m.NoKeyRun {
 		line += "; unprotected without a key"
 	}
+	if skipped := m.Request.skippedValidators(); len(skipped) > 0 {
+		line += "; does not call " + strings.Join(skipped, ", nor ")
+	}
 	if len(m.LeftOut) > 0 {
 		line += "; left out of the hash: " + strings.Join(m.LeftOut, ", ")
 	}

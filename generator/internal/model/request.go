@@ -29,7 +29,10 @@ type Param struct {
 
 func (b *builder) request(m *Method, params []*types.Var) Request {
 	if len(params) == 1 && isRequestStruct(params[0].Type()) {
-		return Request{Whole: params[0], Struct: structOf(params[0].Type()), fields: flatten(structOf(params[0].Type()), true)}
+		// One that is named like a wildcard, as in id pgtype.UUID, is meant as its value.
+		if whole := wholeRequest(params[0]); !m.hasWildcard(params[0].Name()) || len(whole.Bound()) > 0 {
+			return whole
+		}
 	}
 	var (
 		r    Request
@@ -42,10 +45,11 @@ func (b *builder) request(m *Method, params []*types.Var) Request {
 			b.diags.Addf(v.Pos(), "this %s parameter of %s needs a name", b.show(v.Type()), m.Method).Hintf("its name is its name in JSON and in the hash")
 			continue
 		}
+		b.checkUnbound(m, v)
 		p := Param{
 			Var:      v,
 			Field:    taken.Fresh(Exported(Camel(v.Name()))),
-			InPath:   slices.ContainsFunc(m.Route.Wildcards, func(t directives.Token) bool { return t.Text == v.Name() }),
+			InPath:   m.hasWildcard(v.Name()),
 			Variadic: i == len(params)-1 && m.Func.Signature().Variadic(),
 		}
 		r.Params = append(r.Params, p)
@@ -59,6 +63,41 @@ func (b *builder) request(m *Method, params []*types.Var) Request {
 		r.fields[i].Path = p.Var.Name() // as options and messages call it
 	}
 	return r
+}
+
+func wholeRequest(param *types.Var) Request {
+	s := structOf(param.Type())
+	return Request{Whole: param, Struct: s, fields: flatten(s, true)}
+}
+
+// checkUnbound refuses a named parameter whose type expects a field from the path,
+// the query or a header. The body would fill that field instead.
+func (b *builder) checkUnbound(m *Method, param *types.Var) {
+	if structOf(param.Type()) == nil {
+		return
+	}
+	if bound := wholeRequest(param).Bound(); len(bound) > 0 {
+		b.diags.Addf(param.Pos(), "%s.%s would come from the body and not the %s, because %s is not the whole request of %s",
+			param.Name(), bound[0].Path, bound[0].source, param.Name(), m.Method).Hintf("make the other parameters fields of its struct")
+	}
+}
+
+// skippedValidators names the Validate methods that the runtime does not call:
+// that of a named parameter, and one that is not a func() error.
+func (r Request) skippedValidators() []string {
+	var skipped []string
+	for _, p := range r.Params {
+		if methodOf(p.Var.Type(), "Validate") != nil {
+			skipped = append(skipped, p.Var.Name()+".Validate, as "+p.Var.Name()+" is only a part of the request")
+		}
+	}
+	if r.Whole != nil {
+		called := signatureOf(nil, []types.Type{types.Universe.Lookup("error").Type()})
+		if fn := methodOf(r.Whole.Type(), "Validate"); fn != nil && !types.Identical(fn.Type(), called) {
+			skipped = append(skipped, "the request's Validate, as it is not a func() error")
+		}
+	}
+	return skipped
 }
 
 // Tag returns the struct tag of the parameter's field.

@@ -78,7 +78,7 @@ func (w *resultWalk) fault(t types.Type) (fault, hint string) {
 	reads := has(t, unmarshalJSON, unmarshalText)
 	switch {
 	case hidesFields(t):
-		return "takes its marshaller from an embedded type, which drops its other fields", "give the embedded field a name"
+		return hidesFieldsFault, "give the embedded field a name"
 	case reads && marshals(t):
 		return "", ""
 	case !reads && marshalsOneWay(t):
@@ -123,6 +123,8 @@ func marshalsOneWay(t types.Type) bool {
 	}
 	return !has(t, marshalJSON) || isData(t) || isOpaque(t)
 }
+
+const hidesFieldsFault = "takes its marshaller from an embedded type, which drops its other fields"
 
 // hidesFields reports whether t is like struct{ time.Time; ID int }.
 func hidesFields(t types.Type) bool {

@@ -40,6 +40,10 @@ func (b *builder) checkWildcards(m *Method) {
 	}
 }
 
+func (m *Method) hasWildcard(name string) bool {
+	return slices.ContainsFunc(m.Route.Wildcards, func(t directives.Token) bool { return t.Text == name })
+}
+
 func (r Request) paramNames() []string {
 	var names []string
 	for _, p := range r.Params {

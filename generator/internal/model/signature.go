@@ -3,7 +3,6 @@ package model
 import (
 	"go/types"
 	"slices"
-	"strings"
 )
 
 const validForm = "the form is (ctx context.Context [, transaction] [, request]) ([result,] error)"
@@ -47,7 +46,7 @@ func (b *builder) signature(m *Method) bool {
 func (b *builder) resolved(fn *types.Func) bool {
 	sig := fn.Signature()
 	for _, v := range slices.Concat(slices.Collect(sig.Params().Variables()), slices.Collect(sig.Results().Variables())) {
-		if isInvalid(deref(v.Type())) || strings.Contains(v.Type().String(), "invalid type") {
+		if isInvalid(deref(v.Type())) || mentionsInvalid(v.Type()) {
 			what := "a result of " + fn.Name()
 			if v.Kind() == types.ParamVar {
 				what = "a parameter of " + fn.Name()
@@ -79,11 +78,16 @@ func (b *builder) checkParam(m *Method, p *types.Var) {
 		b.diags.Addf(p.Pos(), "%s takes a second context", m.Method).Hintf(validForm)
 	case TxOf(p) != nil:
 		b.diags.Addf(p.Pos(), "the one transaction of %s must come straight after its context", m.Method).Hintf(validForm)
+	case hasUnresolvedDriver(t):
+		b.unresolved(p.Pos(), "the transaction behind "+b.show(t), p.Pos())
 	case isDatabase(t):
 		b.diags.Addf(p.Pos(), "%s is not a transaction that the wrapper can supply", b.show(t)).
 			Hintf("take a pgx.Tx of pgx/v5, a *sql.Tx, or a sqlc *Queries or Querier whose package has New(DBTX)")
 	case isHTTPRequest(t), isNamed(t, "net/http", "ResponseWriter"):
 		b.diags.Addf(p.Pos(), "a %s parameter is not supported", b.show(t)).Hintf(`take a struct, with fields tagged path:"id", query:"x" or header:"X"; or use decode=`)
+	case m.Route.Given() && !m.Has("decode") && isNonEmptyInterface(t):
+		b.diags.Addf(p.Pos(), "%s is an interface, which a JSON body cannot fill, and not a transaction that the wrapper can supply", b.show(t)).
+			Hintf("keep dependencies in the receiver; for a transaction, take a pgx.Tx, a *sql.Tx, or sqlc's own *Queries or Querier")
 	}
 }
 

@@ -79,6 +79,13 @@ func sqlcNew(t types.Type) *types.Func {
 	return constructor
 }
 
+// hasUnresolvedDriver reports whether t is from sqlc but its driver did not load,
+// as after the first sqlc generate, when go.mod does not have it yet.
+func hasUnresolvedDriver(t types.Type) bool {
+	constructor := sqlcNew(t)
+	return constructor != nil && mentionsInvalid(constructor.Signature().Params().At(0).Type().Underlying())
+}
+
 // sqlcPackage returns the package of t if t has one of sqlc's two names.
 func sqlcPackage(t types.Type) *types.Package {
 	named, ok := types.Unalias(deref(t)).(*types.Named)
@@ -98,7 +105,7 @@ func isDatabase(t types.Type) bool {
 	if pkg := sqlcPackage(t); pkg != nil && pkg.Scope().Lookup("DBTX") != nil {
 		return true
 	}
-	return slices.ContainsFunc([]string{"QueryRow", "QueryRowContext", "ExecContext", "Rollback"}, func(name string) bool {
+	return slices.ContainsFunc([]string{"QueryRow", "QueryRowContext", "ExecContext", "Rollback", "WithTx"}, func(name string) bool {
 		return methodOf(deref(t), name) != nil
 	})
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"go/types"
 	"slices"
+	"strings"
 )
 
 func isNamed(t types.Type, path, name string) bool {
@@ -20,9 +21,16 @@ func isError(t types.Type) bool { return types.Identical(t, types.Universe.Looku
 
 func isInvalid(t types.Type) bool { return t.Underlying() == types.Typ[types.Invalid] }
 
+func mentionsInvalid(t types.Type) bool { return strings.Contains(t.String(), "invalid type") }
+
 func isPointer(t types.Type) bool {
 	_, ok := t.Underlying().(*types.Pointer)
 	return ok
+}
+
+func isNonEmptyInterface(t types.Type) bool {
+	iface, ok := t.Underlying().(*types.Interface)
+	return ok && !iface.Empty()
 }
 
 // deref returns what t points to, or t.
