@@ -117,6 +117,7 @@ func TestDifferentRequests(t *testing.T) {
 		{direct{"a"}, direct{"b"}},
 		{masked{"4242"}, masked{"5555"}},
 		{stamped{Amount: 1}, stamped{Amount: 2}},
+		{of[stamped]{stamped{Amount: 1}}, of[stamped]{stamped{Amount: 2}}},
 	} {
 		if sum(t, pair[0]) == sum(t, pair[1]) {
 			t.Errorf("pair %d: %+v and %+v hash alike", i, pair[0], pair[1])

@@ -1,0 +1,110 @@
+package reqhash
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/idemgen/idemgen/runtime/internal/fields"
+)
+
+func (c *compiler) structure(t reflect.Type) (codec, error) {
+	return c.members(slices.DeleteFunc(fields.OfValue(t), func(f fields.Field) bool { return f.Unhashed }))
+}
+
+// embedsMarshaller reports whether t's marshaller may be a promoted one, blind to
+// the other fields, as in struct{ decimal.Decimal; Currency string }.
+func embedsMarshaller(t reflect.Type) bool {
+	if t.Kind() != reflect.Struct || t.NumField() < 2 {
+		return false
+	}
+	for f := range t.Fields() {
+		if f.Anonymous && fields.Marshals(fields.Deref(f.Type)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *compiler) marshalledAndMembers(t reflect.Type) codec {
+	whole := marshalled(t)
+	// With a compiler of its own, because a failure here is not the caller's.
+	members, err := (&compiler{seen: maps.Clone(c.seen)}).structure(t)
+	if err != nil {
+		return whole
+	}
+	return func(s *state, v reflect.Value) bool {
+		zero := whole(s, v)
+		return members(s, v) && zero
+	}
+}
+
+type member struct {
+	fields.Field
+	label string
+	codec codec
+}
+
+// members encodes the fields that are not zero, in the order of their wire names.
+func (c *compiler) members(chosen []fields.Field) (codec, error) {
+	all := make([]member, len(chosen))
+	uses := map[string]int{}
+	for i, f := range chosen {
+		encode, err := c.compile(f.Type)
+		if err != nil {
+			return nil, fmt.Errorf("field %s: %w", f.GoPath, err)
+		}
+		all[i] = member{f, string(f.Source) + ":" + f.Name, encode}
+		uses[all[i].label]++
+	}
+	for i, m := range all {
+		if uses[m.label] > 1 { // a shadowed field, which a direct call can still set
+			all[i].label += "\x01" + m.GoPath
+		}
+	}
+	slices.SortFunc(all, func(a, b member) int { return strings.Compare(a.label, b.label) })
+	return func(s *state, v reflect.Value) bool {
+		s.tag(tagStruct)
+		empty := len(s.buf)
+		for i := range all {
+			all[i].encode(s, v)
+		}
+		zero := len(s.buf) == empty
+		s.tag(tagEnd)
+		return zero
+	}, nil
+}
+
+func (m *member) encode(s *state, parent reflect.Value) {
+	v, ok := m.Get(parent)
+	if !ok {
+		return
+	}
+	start := len(s.buf)
+	s.text(tagMember, m.label)
+	if m.codec(s, v) {
+		s.buf = s.buf[:start]
+	}
+}
+
+// opaque reports whether all of a struct's content is out of reach, so that
+// every value would hash alike. An empty protobuf message only looks that way.
+func opaque(t reflect.Type) bool {
+	_, isProto := reflect.PointerTo(t).MethodByName("ProtoReflect")
+	return !isProto && hasUnexported(t) && len(fields.OfValue(t)) == 0
+}
+
+func hasUnexported(t reflect.Type) bool {
+	for f := range t.Fields() {
+		if !f.IsExported() && f.Type.Size() > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func unreadable(t reflect.Type) error {
+	return fmt.Errorf(`the value of a %s cannot be read; give it a MarshalJSON or MarshalText method, or tag the field idempotent:"-"`, t)
+}
