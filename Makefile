@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.bin
 TOOLS := PATH="$(BIN):$$PATH"
 SQLC_PROJECTS := . examples/quickstart examples/payments
 
-.PHONY: demo payments test bench lint generate check-generated
+.PHONY: demo payments test bench chaos soak lint generate check-generated
 
 demo: ## Serve the quickstart on SQLite and send it duplicates.
 	cd examples && go generate ./quickstart/... && go run ./quickstart -demo
@@ -20,6 +20,15 @@ test: .bin/sqlc ## Run every module's tests on real servers, skipping nothing.
 bench: ## Time generated handlers beside an unprotected one and a baseline.
 	@scripts/install-servers initdb redis-server
 	cd e2e && IDEMGEN_TEST_ALL=1 go test ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m
+
+chaos: ## Run 100,000 payments through 500 faults, and check the books.
+	@scripts/install-servers initdb redis-server
+	cd e2e && IDEMGEN_TEST_ALL=1 go test ./chaos -count 1 -v -timeout 60m -parallel 1 -run TestGuaranteesHoldUnderFaults \
+		-intents 25000 -faults 125 -clients 64 -seed $(or $(SEED),1)
+
+soak: ## Serve for ten minutes through faults, and watch memory, goroutines and connections.
+	@scripts/install-servers initdb redis-server
+	cd e2e && IDEMGEN_TEST_ALL=1 go test ./chaos -count 1 -v -timeout 30m -tags soak -run TestSoak
 
 lint: .bin/golangci-lint
 	@for m in $(MODULES); do (cd $$m && go vet ./... && $(TOOLS) golangci-lint run ./... && go mod tidy -diff) || exit 1; done

@@ -33,7 +33,7 @@ var byTenant = []idempotent.Scope{{Name: "tenant", Value: shop.Tenant}}
 func direct(name string, m *idempotent.Method[shop.CreateOrder, shop.Order], want error) rival {
 	return rival{name, func() error {
 		if _, err := m.Call(signedIn, rand.Text(), shop.CreateOrder{ProductID: "book", Amount: 1999}); !errors.Is(err, want) {
-			return fmt.Errorf("%s: want %v: %w", name, want, err)
+			return errors.Join(fmt.Errorf("%s got the wrong answer", name), err)
 		}
 		return nil
 	}}

@@ -40,8 +40,7 @@ func asChild(t *testing.T) bool {
 	check(t, json.Unmarshal([]byte(text), &r))
 	b := r.Site.open(t)
 	if r.Steps != nil {
-		_, err := b.checkout(*r.Steps, r.reach)
-		t.Fatal("not killed: ", err)
+		t.Fatal("not killed: ", b.checkout(*r.Steps, r.reach))
 	}
 	server := httptest.NewServer(b.handler(func(context.Context) error {
 		r.reach("method")

@@ -43,7 +43,7 @@ var stepNames = []string{"reserve", "charge", "record"}
 
 // checkout calls a method of three steps. The first and last commit to the
 // database where the store can do that, and go to the provider where not.
-func (b *backend) checkout(r stepRole, reach func(point string)) (idempotent.Result[shop.Order], error) {
+func (b *backend) checkout(r stepRole, reach func(point string)) (err error) {
 	service := must(shop.NewIdempotentCheckout(shop.Checkout(func(ctx context.Context) (shop.Order, error) {
 		for _, name := range stepNames {
 			reach("before " + name)
@@ -56,9 +56,11 @@ func (b *backend) checkout(r stepRole, reach func(point string)) (idempotent.Res
 	}), b.store, shop.CheckoutScopes{}))
 	defer func() { check(b.t, service.Shutdown(context.Background())) }()
 	if r.Rerun {
-		return service.Rerun(b.t.Context(), r.Key)
+		_, err = service.Rerun(b.t.Context(), r.Key)
+	} else {
+		_, err = service.Hold(b.t.Context(), r.Key)
 	}
-	return service.Hold(b.t.Context(), r.Key)
+	return err
 }
 
 func (b *backend) step(ctx context.Context, r stepRole, name string, inside func()) (err error) {
@@ -124,13 +126,13 @@ func killAndRetry(t *testing.T, b *backend, point string, rerun bool) {
 		t.Fatalf("%s: the child ended with %v: %s", r.Key, err, out)
 	}
 	effectsBefore, requestsBefore := tally()
-	if _, err := b.checkout(r, func(string) {}); !errors.Is(err, idempotent.ErrInProgress) {
+	if err := b.checkout(r, func(string) {}); !errors.Is(err, idempotent.ErrInProgress) {
 		t.Fatalf("%s: under the dead owner's lease: %v", r.Key, err)
 	}
 	id := idempotent.ID{Scope: idempotent.EncodeScope(""), Key: r.Key}
 	must(b.store.Renew(t.Context(), id, must(b.store.Get(t.Context(), id)).Record.Owner, -time.Second))
 
-	_, err := b.checkout(r, func(string) {})
+	err := b.checkout(r, func(string) {})
 	effects, requests := tally()
 	if !rerun {
 		if !errors.Is(err, idempotent.ErrOutcomeUnknown) || effects != effectsBefore || requests != requestsBefore {
