@@ -49,7 +49,7 @@ func (s *site) verify(r *run) {
 		}
 		ends[in.path][in.ended]++
 	}
-	t.Logf("%d intents, %d requests, %d faults, %d rows, %d charges", len(r.history), r.clients.requests.Load(), r.faultCount(), len(b.rows), len(b.charges))
+	t.Logf("%d intents, %d requests, %d faults, %d rows, %d charges", len(r.history), r.crowd.requests.Load(), r.faultCount(), len(b.rows), len(b.charges))
 	for _, path := range slices.Sorted(maps.Keys(ends)) {
 		t.Logf("%-12s %6d final %5d unknown", path, ends[path][final], ends[path][unknown])
 		if ends[path][final] == 0 {

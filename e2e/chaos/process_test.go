@@ -75,9 +75,11 @@ var control = &http.Client{Timeout: time.Minute, Transport: &http.Transport{Disa
 
 // usage also waits until the server is up.
 func (p *process) usage() (u usage) {
-	res := must(control.Get("http://" + p.addr + "/usage"))
-	defer res.Body.Close()
-	err := json.NewDecoder(res.Body).Decode(&u)
+	res, err := control.Get("http://" + p.addr + "/usage")
+	if err == nil {
+		defer res.Body.Close()
+		err = json.NewDecoder(res.Body).Decode(&u)
+	}
 	return must(u, err)
 }
 

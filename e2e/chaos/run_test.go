@@ -4,12 +4,14 @@ package chaos
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"testing"
 	"time"
 )
 
@@ -31,43 +33,55 @@ type plan struct {
 // A run is a plan being carried out.
 type run struct {
 	plan
-	clients clients
-	started atomic.Int64
+	t       *testing.T
+	crowd   clients
+	started atomic.Int64 // in this round
 	history []*intent
 
 	mu     sync.Mutex
 	struck map[string]int
 }
 
+func (s *site) newRun(p plan) *run {
+	r := &run{plan: p, t: s.t, struck: map[string]int{}}
+	r.crowd.addrs, r.crowd.http = s.addrs(), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: p.clients}}
+	return r
+}
+
 func (s *site) run(p plan) *run {
-	transport := &http.Transport{MaxIdleConnsPerHost: p.clients}
-	defer transport.CloseIdleConnections()
-	r := &run{plan: p, struck: map[string]int{}}
-	r.clients.addrs, r.clients.http = s.addrs(), &http.Client{Transport: transport}
-	ctx, giveUp := context.WithCancel(s.t.Context())
+	r := s.newRun(p)
+	r.round()
+	return r
+}
+
+// round carries out the plan on new keys, and then audits them.
+func (r *run) round() {
+	defer r.crowd.http.CloseIdleConnections()
+	ctx, giveUp := context.WithCancel(r.t.Context())
 	defer giveUp()
+	first := len(r.history)
+	r.started.Store(0)
 
 	var lanes sync.WaitGroup
-	for i := range p.lanes {
-		lanes.Go(func() { r.strike(i) })
+	for i := range r.lanes {
+		lanes.Go(func() { r.strike(ctx, i) })
 	}
-	calm, calmed := context.WithCancel(ctx)
+	calm, calmed := context.WithCancel(context.Background())
 	go func() {
 		lanes.Wait()
 		calmed()
 	}()
-	r.share(giveUp, r.generate(calm), func(c *client, in *intent) { c.carryOut(ctx, in) })
+	r.share(giveUp, r.generate(ctx, calm), func(c *client, in *intent) { c.carryOut(ctx, in) })
 	lanes.Wait()
-	r.share(giveUp, slices.Values(r.history), func(c *client, in *intent) { c.audit(ctx, in) })
-	return r
+	r.share(giveUp, slices.Values(r.history[first:]), func(c *client, in *intent) { c.audit(ctx, in) })
 }
 
-func (r *run) generate(calm context.Context) func(func(*intent) bool) {
+func (r *run) generate(ctx, calm context.Context) iter.Seq[*intent] {
 	return func(yield func(*intent) bool) {
 		start := time.Now()
-		for n := 0; n < r.intents || calm.Err() == nil; n++ {
+		for n := 0; ctx.Err() == nil && (n < r.intents || calm.Err() == nil); n++ {
 			time.Sleep(time.Until(start.Add(time.Duration(n) * r.every)))
-			in := newIntent(r.seed, n, r.ops)
+			in := newIntent(r.seed, len(r.history), r.ops)
 			r.history = append(r.history, in)
 			r.started.Add(1)
 			if !yield(in) {
@@ -78,12 +92,12 @@ func (r *run) generate(calm context.Context) func(func(*intent) bool) {
 }
 
 // share hands intents to the clients, and gives up if they stop making progress.
-func (r *run) share(giveUp func(), intents func(func(*intent) bool), do func(*client, *intent)) {
+func (r *run) share(giveUp func(), intents iter.Seq[*intent], do func(*client, *intent)) {
 	queue := make(chan *intent)
 	var workers sync.WaitGroup
-	for range r.plan.clients {
+	for range r.clients {
 		workers.Go(func() {
-			c := r.clients.another()
+			c := r.crowd.another()
 			for in := range queue {
 				do(c, in)
 			}
@@ -97,12 +111,12 @@ func (r *run) share(giveUp func(), intents func(func(*intent) bool), do func(*cl
 	}
 	close(queue)
 	workers.Wait()
-	r.clients.pending.Wait()
+	r.crowd.pending.Wait()
 }
 
 // strike deals a lane's faults like cards, spread evenly over the intents. One
 // that hits nothing is not counted, and is tried again.
-func (r *run) strike(number int) {
+func (r *run) strike(ctx context.Context, number int) {
 	deck := slices.Clone(r.lanes[number])
 	random := rand.New(rand.NewPCG(r.seed, 1<<63|uint64(number)))
 	count := max(len(deck), r.faults*len(deck)/len(slices.Concat(r.lanes...))+1)
@@ -111,8 +125,11 @@ func (r *run) strike(number int) {
 			random.Shuffle(len(deck), func(a, b int) { deck[a], deck[b] = deck[b], deck[a] })
 		}
 		// Some work must get through between two faults.
-		due := max(int64((i+1)*r.intents/(count+1)), r.started.Load()+int64(r.plan.clients))
+		due := max(int64((i+1)*r.intents/(count+1)), r.started.Load()+int64(r.clients))
 		for r.started.Load() < due {
+			if ctx.Err() != nil {
+				return
+			}
 			time.Sleep(5 * time.Millisecond)
 		}
 		f, seed := deck[i%len(deck)], random.Uint64()

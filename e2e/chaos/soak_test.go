@@ -13,55 +13,58 @@ import (
 var soakTime = flag.Duration("soak", 10*time.Minute, "how long the soak lasts")
 
 const (
-	soakEvery   = 20 * time.Millisecond // between intents, on each store
-	soakSamples = 60
+	soakEvery    = 20 * time.Millisecond // between intents, on each store
+	roundIntents = 1000
 )
 
 func TestSoak(t *testing.T) {
-	var all sync.WaitGroup
+	var all sync.WaitGroup // t.Parallel would run only as many as there are cores
 	for _, store := range stores {
 		all.Go(func() { t.Run(store, func(t *testing.T) { soak(t, store) }) })
 	}
 	all.Wait()
 }
 
-// soak keeps one process alive through faults, and compares what it holds early and late.
+// soak keeps one process alive through rounds of requests and faults, and
+// compares what it holds early and late.
 func soak(t *testing.T, store string) {
 	s := newSite(t, store, 1)
+	r := s.newRun(plan{
+		ops: operations(store), intents: roundIntents, clients: 8, every: soakEvery,
+		lanes: []lane{append(s.network(store), s.exhaust())},
+	})
 	var samples []usage
-	var sampler sync.WaitGroup
-	sampler.Go(func() {
-		for range soakSamples {
-			samples = append(samples, s.servers[0].usage())
-			time.Sleep(*soakTime / soakSamples)
-		}
-	})
-	r := s.run(plan{
-		seed: *seed, ops: operations(store), intents: int(*soakTime / soakEvery), clients: 8, every: soakEvery,
-		lanes: []lane{append(s.network(store), s.exhaust())}, faults: int(*soakTime / (5 * time.Second)),
-	})
-	sampler.Wait()
+	start := time.Now()
+	for r.seed = *seed; time.Since(start) < *soakTime; r.seed++ {
+		r.round()
+		samples = append(samples, s.servers[0].atRest())
+	}
+	t.Logf("%d rounds in %s", len(samples), time.Since(start).Round(time.Second))
 	s.verify(r)
 
-	const fifth = soakSamples / 5
-	early, late := samples[fifth:2*fifth], samples[4*fifth:] // the first fifth warms up
 	flat := func(name string, slack int, of func(usage) int) {
-		before, after := median(early, of), median(late, of)
-		t.Logf("%-10s %8d early %8d late", name, before, after)
-		if after > before+slack {
+		var series []int
+		for _, u := range samples {
+			series = append(series, of(u))
+		}
+		third := max(1, len(series)/3)
+		early, late := median(series[:third]), median(series[len(series)-third:])
+		t.Logf("%s: %d early, %d late: %v", name, early, late, series)
+		if late > early+slack {
 			t.Errorf("%s grew by more than %d", name, slack)
 		}
 	}
-	flat("heap", 512<<10, func(u usage) int { return u.Heap })
-	flat("goroutines", 10, func(u usage) int { return u.Goroutines })
-	flat("files", 10, func(u usage) int { return u.Files })
+	flat("heap KB", 384, func(u usage) int { return u.Heap >> 10 })
+	flat("goroutines", poolSize, func(u usage) int { return u.Goroutines })
+	flat("descriptors", poolSize, func(u usage) int { return u.Files })
 }
 
-func median(samples []usage, of func(usage) int) int {
-	var values []int
-	for _, u := range samples {
-		values = append(values, of(u))
-	}
-	slices.Sort(values)
-	return values[len(values)/2]
+// atRest lets background saves end first. Under load, the figures would follow
+// how busy the machine is.
+func (p *process) atRest() usage {
+	time.Sleep(2 * time.Second)
+	p.usage() // a sync.Pool takes two collections to empty
+	return p.usage()
 }
+
+func median(values []int) int { return slices.Sorted(slices.Values(values))[len(values)/2] }
