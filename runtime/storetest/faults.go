@@ -22,9 +22,10 @@ var faultTests = []test[*env]{
 // A flaky store stands for the network between a process and the real one.
 type flaky struct {
 	idempotent.Store
-	down   atomic.Bool  // nothing arrives
-	lose   atomic.Int64 // this many writes are applied, and their replies lost
-	resend bool         // every write arrives twice, and the second reply counts
+	down         atomic.Bool  // nothing arrives
+	lose         atomic.Int64 // this many writes are applied, and their replies lost
+	deafToClaims atomic.Bool  // the replies to takeovers are lost
+	resend       bool         // every write arrives twice, and the second reply counts
 }
 
 func (f *flaky) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, bool, error) {
@@ -35,7 +36,7 @@ func (f *flaky) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, 
 	if f.resend {
 		return f.Store.Swap(ctx, w)
 	}
-	if f.lose.Add(-1) >= 0 {
+	if f.lose.Add(-1) >= 0 || f.deafToClaims.Load() && w.Expect != 0 && w.Record.State == idempotent.StateProcessing {
 		return idempotent.View{}, false, errBroken
 	}
 	return view, ok, err
@@ -88,6 +89,14 @@ func unconfirmedClaimIsWithdrawn(e *env) {
 	f.lose.Store(0)
 	e.eventually("the claim to be withdrawn", func() bool { return e.view().State() == idempotent.StateAbsent })
 	e.wantFresh(e.send(m, 2), 1)
+
+	// A claim over an earlier attempt leaves that attempt's hash in place.
+	e.id.Key = "retried"
+	e.call(e.leased(e.store, operation{}, failFirst(idempotent.Retryable(errBroken))))
+	f.deafToClaims.Store(true)
+	e.wantError(e.call(m), idempotent.ErrUnavailable)
+	e.eventually("the claim to be withdrawn", func() bool { return e.view().Vacant() })
+	e.wantError(e.send(m, 2), idempotent.ErrKeyReused)
 }
 
 func unsavedResultIsReturnedAndSavedLater(e *env) {
