@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,14 @@ import (
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
+
+// In a synctest bubble, the race detector runs all timers on one shadow stack, and
+// can crash when two threads fire them at once. It finds races on one thread just
+// as well, and the store suites run this package on many.
+func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(1)
+	m.Run()
+}
 
 type order struct {
 	Amount int64  `json:"amount"`
