@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -76,16 +75,10 @@ func BenchmarkLargeTable(b *testing.B) {
 			return serve(p.transactional, fmt.Sprintf("%016X%016X", rand.Uint64(), rand.Uint64()), orderJSON, false)
 		}})
 	}
-	heap := func() uint64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&m)
-		return m.HeapAlloc >> 10
-	}
 	for _, r := range rivals {
 		rate(b, 16, r.do)
 	}
-	before := heap()
+	before := liveHeap()
 	compare(b, "pgx, by size of table", 16, rivals...)
-	fmt.Printf("  live heap: %d KiB before, %d KiB after\n", before, heap())
+	fmt.Printf("  live heap: %.1f MiB before, %.1f MiB after\n", before, liveHeap())
 }

@@ -89,10 +89,10 @@ func (p postgres) bare(name string, claims bool) rival {
 func BenchmarkReplays(b *testing.B) {
 	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
 	rivals := []rival{replays(b, "three commits", p.baseline), replays(b, "transactional", p.transactional), replays(b, "leased", p.leased), p.replaysElsewhere(b)}
-	before := p.number(b, "SELECT txid_snapshot_xmax(txid_current_snapshot())")
+	before := number(b, p.pool, "SELECT txid_snapshot_xmax(txid_current_snapshot())")
 	compare(b, "pgx, replays", 1, rivals...)
 	compare(b, "pgx, replays", 16, rivals...)
-	fmt.Printf("  transactions that wrote, autovacuum's included: %d\n", p.number(b, "SELECT txid_snapshot_xmax(txid_current_snapshot())")-before)
+	fmt.Printf("  transactions that wrote, autovacuum's included: %d\n", number(b, p.pool, "SELECT txid_snapshot_xmax(txid_current_snapshot())")-before)
 }
 
 // replaysElsewhere sends each retry to a store that has not seen its key.
@@ -112,11 +112,6 @@ func (p postgres) replaysElsewhere(b *testing.B) rival {
 		mu.Unlock()
 		return serve(h, key, orderJSON, true)
 	}}
-}
-
-func (p postgres) number(b *testing.B, query string) (n int64) {
-	check(b, p.pool.QueryRow(b.Context(), query).Scan(&n))
-	return n
 }
 
 func BenchmarkDistantPostgres(b *testing.B) {
@@ -142,9 +137,9 @@ func BenchmarkBytes(b *testing.B) {
 	}{{"unprotected", "", p.unprotected}, {"transactional", "idempotency_records", p.transactional}, {"leased", "idempotency_records", p.leased}, {"three commits", "baseline_records", p.baseline}} {
 		must(p.pool.Exec(b.Context(), "TRUNCATE idempotency_records, baseline_records"))
 		const wal = "SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint"
-		before := p.number(b, wal)
+		before := number(b, p.pool, wal)
 		seen(b, c.h, requests)
-		fmt.Printf("  %-14s WAL %4d, table and indexes %d\n", c.name, (p.number(b, wal)-before)/requests,
-			p.number(b, "SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::bigint FROM pg_class WHERE relname = '"+c.table+"'")/requests)
+		fmt.Printf("  %-14s WAL %4d, table and indexes %d\n", c.name, (number(b, p.pool, wal)-before)/requests,
+			number(b, p.pool, "SELECT coalesce(sum(pg_total_relation_size(oid)), 0)::bigint FROM pg_class WHERE relname = '"+c.table+"'")/requests)
 	}
 }
