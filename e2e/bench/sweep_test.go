@@ -54,6 +54,7 @@ func BenchmarkSweep(b *testing.B) {
 
 	checkPlans(b, url)
 	timeCommands(b, idemctl, url)
+	watchWhileServing(b, pool)
 	sweepWhileServing(b, pool)
 }
 
@@ -119,6 +120,30 @@ func timeCommands(b *testing.B, idemctl, url string) {
 		execute(b, idemctl, append(strings.Fields(args), "--store", url)...)
 		fmt.Printf("idemctl %s: %.2f s\n", args, time.Since(start).Seconds())
 	}
+}
+
+// watchWhileServing reads the gauges and lists the unknown records ten times a
+// second, which is far more often than a scraper or an operator would.
+func watchWhileServing(b *testing.B, pool *pgxpool.Pool) {
+	store := pgstore.New(pool)
+	api := must(shop.NewIdempotentPgx(shop.Pgx{}, store, shop.PgxScopes{Tenant: shop.Tenant}, idempotent.WithSweepInterval(0)))
+	stopLater(b, api)
+	quiet := first("quiet", api.CreateHandler())
+	due := time.NewTicker(100 * time.Millisecond)
+	defer due.Stop()
+	compare(b, "pgx, while watched", sweepCallers, quiet, rival{"gauges and list", func() error {
+		select {
+		case <-due.C:
+			must(admin.Stats(b.Context(), store, admin.CountQuery{Unresolved: true}))
+			for _, err := range admin.List(b.Context(), store, admin.Filter{States: []idempotent.State{idempotent.StateUnknown}}) {
+				if err != nil {
+					return err
+				}
+			}
+		default:
+		}
+		return quiet.do()
+	}})
 }
 
 // A gate lets a wrapper's own sweeper work only in some rounds.
