@@ -73,10 +73,7 @@ func (n *node) exchange(name string, apply func() error) error {
 		return errMishap
 	}
 	if m == arrivesLate {
-		n.late.Go(func() {
-			time.Sleep(latency * 1000)
-			_ = apply()
-		})
+		time.AfterFunc(latency*1000, func() { _ = apply() })
 		return errMishap
 	}
 	err := apply()

@@ -62,7 +62,6 @@ type world struct {
 	plan   map[int]mishap // by the number of the call
 	store  *memstore.TxStore[struct{}]
 	start  time.Time
-	late   sync.WaitGroup // writes still on their way
 
 	mu          sync.Mutex
 	random      *rand.Rand
@@ -177,16 +176,20 @@ func (w *world) play() error {
 		})
 	}
 	callers.Wait()
-	w.late.Wait()
-	time.Sleep(10 * modelLease)
+	settle()
 	for _, p := range processes {
 		if err := p.wrapper.Shutdown(context.Background()); err != nil || p.wrapper.Entries() > 0 {
 			return fmt.Errorf("%d entries are left after the shutdown: %w", p.wrapper.Entries(), err)
 		}
 	}
-	w.late.Wait()
-	time.Sleep(10 * modelLease)
+	settle()
 	return errors.Join(w.audit(), w.verify())
+}
+
+// settle lets every stall, lease and late write run its course.
+func settle() {
+	time.Sleep(15 * modelLease)
+	synctest.Wait()
 }
 
 // audit checks that the key ends once nothing goes wrong any more.
