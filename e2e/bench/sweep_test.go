@@ -106,8 +106,8 @@ func checkPlans(b *testing.B, url string) {
 		}
 	}
 	wantIndex("list by scope", "idempotency_records_pkey", list(admin.Filter{Scope: "tenant-500"}))
-	wantIndex("list unknown", "idempotency_records_unresolved", list(admin.Filter{States: []idempotent.State{idempotent.StateUnknown}}))
-	wantIndex("gauges", "idempotency_records_unresolved", func() { must(admin.Stats(b.Context(), store, admin.CountQuery{Unresolved: true})) })
+	wantIndex("list unknown", "idempotency_records_state", list(admin.Filter{States: []idempotent.State{idempotent.StateUnknown}}))
+	wantIndex("gauges", "idempotency_records_state", func() { must(admin.Stats(b.Context(), store, admin.CountQuery{Unresolved: true})) })
 }
 
 func timeCommands(b *testing.B, idemctl, url string) {

@@ -8,7 +8,7 @@ ORDER BY scope, key
 LIMIT sqlc.arg(size)::integer;
 
 -- name: PageUnresolved :many
--- MATERIALIZED keeps the planner on the small index of unresolved records, where
+-- MATERIALIZED keeps the planner on the index by state, where
 -- the order and the limit would tempt it to walk the whole primary key.
 WITH unresolved AS MATERIALIZED (
     SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at

@@ -7,6 +7,10 @@ SELECT sqlc.embed(r), clock_timestamp()::timestamptz AS now
 FROM idempotency_records r
 WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key);
 
+-- name: Probe :one
+-- Costs much less than Get when there is no record.
+SELECT true::boolean FROM idempotency_records WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key);
+
 -- name: Locked :one
 -- Looks at the lock without trying it, which would turn a first request away.
 SELECT EXISTS (
@@ -113,7 +117,7 @@ WHERE (state IN ('completed', 'failed', 'retryable') AND expires_at <= now()) IS
   AND ctid = ANY (ARRAY(
     SELECT ctid FROM idempotency_records
     WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
-    ORDER BY expires_at
+    ORDER BY state, expires_at
     LIMIT sqlc.arg(batch)::integer
     FOR UPDATE SKIP LOCKED
 ));

@@ -7,6 +7,8 @@ import (
 
 // SQLSTATE codes.
 const (
+	featureNotSupported   = "0A000"
+	invalidStatementName  = "26000"
 	notNullViolation      = "23502"
 	inFailedTransaction   = "25P02"
 	serializationFailure  = "40001"
@@ -19,8 +21,11 @@ const (
 var errChanged = errors.New("the record changed during the transaction")
 
 func sqlState(err error) string {
-	var e interface{ SQLState() string }
-	if err != nil && errors.As(err, &e) {
+	type stated interface {
+		error
+		SQLState() string
+	}
+	if e, ok := errors.AsType[stated](err); ok {
 		return e.SQLState()
 	}
 	return ""
@@ -29,6 +34,12 @@ func sqlState(err error) string {
 func isConflict(err error) bool {
 	state := sqlState(err)
 	return state == serializationFailure || state == deadlockDetected
+}
+
+// isStale reports whether a prepared statement is gone, or no longer fits its table.
+func isStale(err error) bool {
+	state := sqlState(err)
+	return state == invalidStatementName || state == featureNotSupported
 }
 
 func isMissing(err error) bool {

@@ -15,39 +15,62 @@ import (
 // queue the statements, when every result is empty, and again to read the
 // results.
 type batch struct {
-	queued  pgx.Batch
+	carrier carrier
+	queries *db.Queries // on this batch
 	names   *names
-	results pgx.BatchResults // nil while queueing
+	sent    bool
 	err     error
 }
 
+type batchScript = func(*batch, *db.Queries)
+
 var errQueued = errors.New("pgstore: the statement is only queued")
 
-// send plays script, and returns the transaction that it began, if any.
-func (s *pgxSession) send(ctx context.Context, script func(*batch, *db.Queries)) (pgx.Tx, error) {
-	conn, b := s.conn.Conn(), &batch{names: s.names}
-	q := db.New(b)
-	script(b, q)
-	b.results = conn.SendBatch(ctx, &b.queued)
-	script(b, q)
-	b.note(b.results.Close())
-	if b.err != nil && !conn.IsClosed() && conn.PgConn().TxStatus() != txIdle {
-		// On its own, because a failed transaction refuses to prepare a batch.
-		// If this fails too, the pool destroys the connection.
-		_, _ = conn.Exec(ctx, "rollback")
-	}
-	return b.results.Tx(), b.err
+// In capitals, because pgx would use a prepared "commit" for the service's own.
+const (
+	beginReadCommitted = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	commit             = "COMMIT"
+	rollback           = "ROLLBACK"
+)
+
+// send plays fn, and rolls back if that fails.
+func (s *pgxSession) send(ctx context.Context, fn batchScript) error {
+	return s.play(ctx, fn, fn)
 }
 
-const beginReadCommitted = "begin isolation level read committed"
+// sendUnread is send for a script that looks at no result, and so is played once.
+func (s *pgxSession) sendUnread(ctx context.Context, fn batchScript) error {
+	return s.play(ctx, fn, func(*batch, *db.Queries) {})
+}
 
-// begin starts the transaction that send returns, and must come first.
-func (b *batch) begin(ctx context.Context, sql string) {
-	if b.results == nil {
-		b.queued.BeginTx(pgx.TxOptions{BeginQuery: sql})
-	} else {
-		b.command(ctx, sql)
+func (s *pgxSession) play(ctx context.Context, queue, read batchScript) error {
+	b := &s.kit.batch
+	b.names, b.sent, b.err = s.names, false, nil
+	b.play(ctx, queue, read)
+	switch conn := s.conn.Conn(); {
+	case b.err == nil || conn.IsClosed():
+	case isStale(b.err):
+		_ = conn.Close(ctx) // pgx would not prepare the statement again
+	case conn.PgConn().TxStatus() != txIdle:
+		_ = s.rollback(ctx) // if this fails too, the pool destroys the connection
 	}
+	return b.err
+}
+
+func (b *batch) play(ctx context.Context, queue, read batchScript) {
+	// Even after a panic, nothing may be left for the connection's next user to send.
+	defer func() { b.note(b.carrier.close()) }()
+	if queue(b, b.queries); b.err == nil {
+		b.carrier.send(ctx)
+		b.sent = true
+		read(b, b.queries)
+	}
+}
+
+// rollback is not batched, because a failed transaction refuses to prepare.
+func (s *pgxSession) rollback(ctx context.Context) error {
+	_, err := s.conn.Exec(ctx, "rollback")
+	return err
 }
 
 func (b *batch) command(ctx context.Context, sql string) { _, _ = b.Exec(ctx, sql) }
@@ -58,12 +81,18 @@ func (b *batch) note(err error) {
 	}
 }
 
-func (b *batch) Exec(_ context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	if b.results == nil {
-		b.queued.Queue(b.names.qualify(sql), args...)
+func (b *batch) queue(ctx context.Context, sql string, args []any) {
+	if b.err == nil {
+		b.err = b.carrier.queue(ctx, b.names.qualify(sql), args)
+	}
+}
+
+func (b *batch) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	if !b.sent {
+		b.queue(ctx, sql, args)
 		return pgconn.CommandTag{}, errQueued
 	}
-	tag, err := b.results.Exec()
+	tag, err := b.carrier.tag()
 	b.note(err)
 	return tag, err
 }
@@ -73,19 +102,19 @@ func (b *batch) Query(context.Context, string, ...any) (pgx.Rows, error) {
 	return nil, b.err
 }
 
-func (b *batch) QueryRow(_ context.Context, sql string, args ...any) pgx.Row {
-	if b.results == nil {
-		b.queued.Queue(b.names.qualify(sql), args...)
+func (b *batch) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	if !b.sent {
+		b.queue(ctx, sql, args)
 	}
 	return b
 }
 
 // Scan makes the batch the row that QueryRow returns.
 func (b *batch) Scan(dest ...any) error {
-	if b.results == nil {
+	if !b.sent {
 		return errQueued
 	}
-	err := b.results.QueryRow().Scan(dest...)
+	err := b.carrier.scan(dest)
 	b.note(err)
 	return err
 }

@@ -11,9 +11,8 @@ import (
 
 var errNotYours = errors.New("pgstore: a method must not end its transaction; it is committed when the method returns")
 
-// A guard stands between a method and its connection. pgx does not notice a
-// COMMIT sent in a batch, so without it a handle kept too long would act on the
-// next request's transaction.
+// A guard stands between a method and its connection. Without it, a handle
+// kept too long would act on the next request's transaction.
 type guard struct {
 	mu        sync.Mutex // held during each use of the connection
 	closed    bool       // the method has returned

@@ -18,7 +18,10 @@ type pgxDriver struct {
 
 func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) {
 	conn, err := d.pool.Acquire(ctx)
-	return &pgxSession{conn: conn, names: d.names}, err
+	if err != nil {
+		return nil, err
+	}
+	return &pgxSession{conn: conn, kit: kitOf(conn.Conn()), names: d.names}, nil
 }
 
 func (d *pgxDriver) spare(ctx context.Context) (*pgxSession, error) {
@@ -31,31 +34,57 @@ func (d *pgxDriver) spare(ctx context.Context) (*pgxSession, error) {
 		d.reserve.leave()
 		return nil, err
 	}
-	return &pgxSession{conn: conn, names: d.names, from: &d.reserve}, nil
+	return &pgxSession{conn: conn, kit: kitOf(conn.Conn()), names: d.names, from: &d.reserve}, nil
 }
 
 // expectLease has nothing to prepare: the reserve connects when it is needed.
 func (d *pgxDriver) expectLease(*pgxSession, time.Duration) {}
 
+// A kit is what stores keep with a connection, for as long as it lives.
+type kit struct {
+	batch batch
+	tx    pgx.Tx // see [pgxSession.lend]
+}
+
+func kitOf(conn *pgx.Conn) *kit {
+	const name = "idemgen"
+	data := conn.PgConn().CustomData()
+	k, ok := data[name].(*kit)
+	if !ok {
+		k = &kit{batch: batch{carrier: newCarrier(conn)}}
+		k.batch.queries, data[name] = db.New(&k.batch), k
+	}
+	return k
+}
+
 // A pgxSession sends each script in one round trip.
 type pgxSession struct {
 	conn  *pgxpool.Conn
+	kit   *kit
 	names *names
 	from  *reserve
 }
 
+// lend returns the pgx.Tx for the connection's next transaction. Only pgx can
+// make one, which takes a round trip, and it does not notice a BEGIN or COMMIT
+// that others send. So one, begun with an empty statement, serves them all.
+func (s *pgxSession) lend(ctx context.Context) (_ pgx.Tx, err error) {
+	if s.kit.tx == nil {
+		s.kit.tx, err = s.conn.Conn().BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
+	}
+	return s.kit.tx, err
+}
+
 func (s *pgxSession) exchange(ctx context.Context, script func(*db.Queries)) error {
-	_, err := s.send(ctx, func(b *batch, q *db.Queries) {
+	return s.send(ctx, func(b *batch, q *db.Queries) {
 		b.command(ctx, beginReadCommitted)
 		script(q)
-		b.command(ctx, "commit")
+		b.command(ctx, commit)
 	})
-	return err
 }
 
 func (s *pgxSession) alone(ctx context.Context, script func(*db.Queries)) error {
-	_, err := s.send(ctx, func(_ *batch, q *db.Queries) { script(q) })
-	return err
+	return s.send(ctx, func(_ *batch, q *db.Queries) { script(q) })
 }
 
 func (s *pgxSession) transact(ctx context.Context, fn func(db.DBTX) error) error {

@@ -196,7 +196,7 @@ type PageUnresolvedRow struct {
 	Now       time.Time
 }
 
-// MATERIALIZED keeps the planner on the small index of unresolved records, where
+// MATERIALIZED keeps the planner on the index by state, where
 // the order and the limit would tempt it to walk the whole primary key.
 func (q *Queries) PageUnresolved(ctx context.Context, arg PageUnresolvedParams) ([]PageUnresolvedRow, error) {
 	rows, err := q.db.Query(ctx, pageUnresolved, arg.Scope, arg.Key, arg.Size)

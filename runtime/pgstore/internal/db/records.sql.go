@@ -317,6 +317,23 @@ func (q *Queries) Locked(ctx context.Context, lock int64) (bool, error) {
 	return column_1, err
 }
 
+const probe = `-- name: Probe :one
+SELECT true::boolean FROM idempotency_records WHERE scope = $1 AND key = $2
+`
+
+type ProbeParams struct {
+	Scope string
+	Key   string
+}
+
+// Costs much less than Get when there is no record.
+func (q *Queries) Probe(ctx context.Context, arg ProbeParams) (bool, error) {
+	row := q.db.QueryRow(ctx, probe, arg.Scope, arg.Key)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const renew = `-- name: Renew :execrows
 UPDATE idempotency_records SET expires_at = clock_timestamp() + $1::bigint * interval '1 microsecond'
 WHERE scope = $2 AND key = $3 AND owner = $4 AND state = 'processing'
@@ -381,7 +398,7 @@ WHERE (state IN ('completed', 'failed', 'retryable') AND expires_at <= now()) IS
   AND ctid = ANY (ARRAY(
     SELECT ctid FROM idempotency_records
     WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
-    ORDER BY expires_at
+    ORDER BY state, expires_at
     LIMIT $1::integer
     FOR UPDATE SKIP LOCKED
 ))
