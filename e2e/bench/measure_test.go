@@ -24,8 +24,8 @@ import (
 func TestMain(m *testing.M) { testserver.Main(m) }
 
 const (
-	rounds    = 7
-	roundTime = 300 * time.Millisecond
+	rounds    = 21
+	roundTime = 100 * time.Millisecond
 )
 
 // A rival is one way to serve a request.

@@ -8,7 +8,7 @@ LIMIT @size;
 
 -- name: PageUnresolved :many
 SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
-FROM idempotency_records INDEXED BY idempotency_records_unresolved
+FROM idempotency_records INDEXED BY idempotency_records_state
 WHERE state IN ('processing', 'unknown') AND (scope, key) > (@scope, @key)
 ORDER BY scope, key
 LIMIT @size;

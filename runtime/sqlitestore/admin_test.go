@@ -21,7 +21,7 @@ func TestListingSeeksInAnIndex(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, want := range map[string]string{"Page": "((scope,key)>(?,?))", "PageUnresolved": "idempotency_records_unresolved"} {
+	for name, want := range map[string]string{"Page": "((scope,key)>(?,?))", "PageUnresolved": "idempotency_records_state"} {
 		_, query, _ := strings.Cut(string(source), "-- name: "+name+" :many")
 		query, _, _ = strings.Cut(query, ";")
 		var ignored int

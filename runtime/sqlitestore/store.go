@@ -85,6 +85,9 @@ func viewOf(r db.IdempotencyRecord) idempotent.View {
 
 // put applies w, and returns the record as written.
 func put(ctx context.Context, q *db.Queries, w idempotent.Write) (idempotent.View, bool, error) {
+	// Whoever has the writer waits for nothing, and the driver would start a
+	// goroutine to watch the context.
+	ctx = context.WithoutCancel(ctx)
 	now, r := time.Now(), &w.Record
 	if r.CreatedAt.IsZero() {
 		r.CreatedAt = now

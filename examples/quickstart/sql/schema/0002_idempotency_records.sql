@@ -18,11 +18,9 @@ CREATE TABLE IF NOT EXISTS idempotency_records (
     PRIMARY KEY (scope, key)
 );
 
-CREATE INDEX IF NOT EXISTS idempotency_records_expiry ON idempotency_records (expires_at)
-    WHERE state IN ('completed', 'failed', 'retryable');
-
-CREATE INDEX IF NOT EXISTS idempotency_records_unresolved ON idempotency_records (operation, created_at)
-    WHERE state IN ('processing', 'unknown');
+-- For the sweeper, and for finding unresolved records. Two partial indexes would
+-- be smaller, but slow every write.
+CREATE INDEX IF NOT EXISTS idempotency_records_state ON idempotency_records (state, expires_at);
 
 CREATE TABLE IF NOT EXISTS idempotency_migrations (
     version INTEGER PRIMARY KEY

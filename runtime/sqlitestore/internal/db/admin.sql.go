@@ -89,7 +89,7 @@ func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 
 const pageUnresolved = `-- name: PageUnresolved :many
 SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
-FROM idempotency_records INDEXED BY idempotency_records_unresolved
+FROM idempotency_records INDEXED BY idempotency_records_state
 WHERE state IN ('processing', 'unknown') AND (scope, key) > (?1, ?2)
 ORDER BY scope, key
 LIMIT ?3
