@@ -2,15 +2,14 @@ package bench_test
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/e2e/shop"
@@ -48,42 +47,15 @@ func openPostgres(b *testing.B, url string) postgres {
 func BenchmarkPostgres(b *testing.B) {
 	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
 	rivals := []rival{first("unprotected", p.unprotected), first("transactional", p.transactional), first("leased", p.leased), first("three commits", p.baseline)}
+	ceilings := []rival{first("the protocol by hand", byHand(p.pool, true)), first("one more row by hand", byHand(p.pool, false))}
 	var panels []panel
 	for _, callers := range []int{1, 16} {
-		rates := compare(b, "pgx, first requests", callers, append(rivals, p.bare("only the store's statements", true), p.bare("only one more row", false))...)
+		rates := compare(b, "pgx, first requests", callers, slices.Concat(rivals, ceilings)...)
 		fmt.Printf("  against three commits: transactional %.2f, leased %.2f\n", median(ratiosOf(rates[1], rates[3])), median(ratiosOf(rates[2], rates[3])))
+		fmt.Printf("  against the protocol by hand: transactional %.2f\n", median(ratiosOf(rates[1], rates[4])))
 		panels = append(panels, panelOf(callers, rivals, rates))
 	}
 	check(b, os.WriteFile("../../docs/performance.svg", chart(panels), 0o644))
-}
-
-// bare is a ceiling: SQL with no wrapper, hash or HTTP around it. It adds a record
-// to the business transaction's COMMIT, and if claims is set, the lock, limits and
-// read to its BEGIN.
-func (p postgres) bare(name string, claims bool) rival {
-	return rival{name, func() error {
-		ctx, key := context.Background(), rand.Text()
-		var start, end pgx.Batch
-		start.BeginTx(pgx.TxOptions{})
-		if claims {
-			start.Queue(`SELECT pg_try_advisory_xact_lock(hashtext($1)), now()
-				WHERE set_config('idle_in_transaction_session_timeout', '31s', true) = set_config('statement_timeout', '31s', true)`, key)
-			start.Queue(`SELECT *, clock_timestamp() FROM baseline_records WHERE scope = 'acme' AND key = $1`, key)
-		}
-		end.Queue(`INSERT INTO baseline_records VALUES (now(), now(), now() + '1 day', 1, 1, 201, 'acme', $1, 'shop.Pgx.Create', 'completed', '', $2, $2)`,
-			key, []byte(orderJSON))
-		end.Queue("commit")
-		return p.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
-			begun := conn.SendBatch(ctx, &start)
-			if err := begun.Close(); err != nil {
-				return err
-			}
-			if _, err := (shop.Pgx{}).Create(ctx, begun.Tx(), shop.CreateOrder{ProductID: "book", Amount: 1999}); err != nil {
-				return err
-			}
-			return conn.SendBatch(ctx, &end).Close()
-		})
-	}}
 }
 
 func BenchmarkReplays(b *testing.B) {
