@@ -177,7 +177,7 @@ func sweepWhileServing(b *testing.B, pool *pgxpool.Pool) {
 	stopLater(b, api)
 	request := first("", api.CreateHandler()).do
 	var before, quiet, sweeping, heap []float64
-	for range 7 {
+	for range rounds {
 		before = append(before, rate(b, sweepCallers, request))
 	}
 	var took time.Duration
