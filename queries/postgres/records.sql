@@ -103,8 +103,9 @@ WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(ex
 RETURNING created_at, updated_at, expires_at;
 
 -- name: Renew :execrows
+-- IS TRUE keeps the planner on the primary key, even if it expects no other lease.
 UPDATE idempotency_records SET expires_at = clock_timestamp() + sqlc.arg(lease)::bigint * interval '1 microsecond'
-WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND owner = sqlc.arg(owner) AND state = 'processing'
+WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND owner = sqlc.arg(owner) AND (state = 'processing') IS TRUE
   AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END;
 
 -- name: Sweep :execrows

@@ -20,8 +20,10 @@ UPDATE idempotency_records SET expires_at = @expires_at
 WHERE scope = @scope AND key = @key AND owner = @owner AND state = 'processing';
 
 -- name: Sweep :execrows
+-- The + hides the outer condition from the planner, which would walk the whole
+-- backlog for each batch.
 DELETE FROM idempotency_records
-WHERE idempotency_records.state IN ('completed', 'failed', 'retryable') AND idempotency_records.expires_at <= @now
+WHERE +idempotency_records.state IN ('completed', 'failed', 'retryable') AND idempotency_records.expires_at <= @now
   AND (scope, key) IN (
     SELECT r.scope, r.key FROM idempotency_records r
     WHERE r.state IN ('completed', 'failed', 'retryable') AND r.expires_at <= @now

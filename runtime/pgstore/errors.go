@@ -8,6 +8,7 @@ import (
 // SQLSTATE codes.
 const (
 	featureNotSupported   = "0A000"
+	duplicateStatement    = "42P05"
 	invalidStatementName  = "26000"
 	notNullViolation      = "23502"
 	inFailedTransaction   = "25P02"
@@ -36,10 +37,11 @@ func isConflict(err error) bool {
 	return state == serializationFailure || state == deadlockDetected
 }
 
-// isStale reports whether a prepared statement is gone, or no longer fits its table.
+// isStale reports whether a prepared statement is gone, is forgotten by pgx, or no
+// longer fits its table.
 func isStale(err error) bool {
 	state := sqlState(err)
-	return state == invalidStatementName || state == featureNotSupported
+	return state == invalidStatementName || state == duplicateStatement || state == featureNotSupported
 }
 
 func isMissing(err error) bool {

@@ -26,11 +26,12 @@ type batchScript = func(*batch, *db.Queries)
 
 var errQueued = errors.New("pgstore: the statement is only queued")
 
-// In capitals, because pgx would use a prepared "commit" for the service's own.
 const (
-	beginReadCommitted = "BEGIN ISOLATION LEVEL READ COMMITTED"
-	commit             = "COMMIT"
-	rollback           = "ROLLBACK"
+	// ours marks a command, or pgx would use our prepared one for the service's own.
+	ours               = " /* idemgen */"
+	beginReadCommitted = "BEGIN ISOLATION LEVEL READ COMMITTED" + ours
+	commit             = "COMMIT" + ours
+	rollback           = "ROLLBACK" + ours
 )
 
 // send plays fn, and rolls back if that fails.

@@ -99,5 +99,6 @@ func (p *prepared) close() (err error) {
 		err = p.results.Close()
 	}
 	p.batch, p.results = pgconn.Batch{}, nil
+	clear(p.params.ParamValues[:cap(p.params.ParamValues)]) // they may point into a large body
 	return err
 }

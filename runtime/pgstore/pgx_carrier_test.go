@@ -55,6 +55,47 @@ func TestStaleStatementsCostOneRequest(t *testing.T) {
 	}
 }
 
+func TestForgottenStatementsCostOneRequest(t *testing.T) {
+	f := open(t, testserver.Postgres(t)+"&pool_max_conns=1")
+	m := f.plain(succeed)
+	m.Want("k", "ok")
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := f.pool.AcquireFunc(t.Context(), func(c *pgxpool.Conn) error { return c.Conn().DeallocateAll(cancelled) }); err == nil {
+		t.Fatal("the server forgot them too")
+	}
+	m.Want("other", "unavailable")
+	m.Want("other", "ok")
+	f.wantRows(2)
+}
+
+func TestServicesOwnCommandsAreNotPrepared(t *testing.T) {
+	f := open(t, testserver.Postgres(t)+"&pool_max_conns=1")
+	f.plain(succeed).Want("k", "ok")
+	for _, sql := range []string{"DISCARD ALL", "COMMIT", "commit", "BEGIN"} {
+		f.exec(sql)
+	}
+}
+
+func TestSavepointNamesAreBounded(t *testing.T) {
+	f := open(t, testserver.Postgres(t)+"&pool_max_conns=1")
+	m := f.plain(func(ctx context.Context, tx pgx.Tx) error {
+		return pgx.BeginFunc(ctx, tx, func(tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, "ROLLBACK TO sp_1")
+			return err
+		})
+	})
+	m.Want("first", "ok")
+	f.plain(func(ctx context.Context, tx pgx.Tx) (err error) {
+		for i := 0; i < 100 && err == nil; i++ {
+			_, err = tx.Begin(ctx)
+		}
+		return err
+	}).Want("many", "ok")
+	m.Want("counts from one again", "ok")
+	f.wantRows(3)
+}
+
 func TestLargeObjectsWorkInEachTransaction(t *testing.T) {
 	f := open(t, testserver.Postgres(t)+"&pool_max_conns=1")
 	create := func(end error) body {

@@ -14,11 +14,12 @@ var errNotYours = errors.New("pgstore: a method must not end its transaction; it
 // A guard stands between a method and its connection. Without it, a handle
 // kept too long would act on the next request's transaction.
 type guard struct {
-	mu        sync.Mutex // held during each use of the connection
-	closed    bool       // the method has returned
-	ended     bool       // it sent COMMIT or ROLLBACK as SQL
-	lentInner bool       // it holds something that bypasses the guard
-	conflict  error      // a serialization failure or deadlock that it was given
+	mu         sync.Mutex // held during each use of the connection
+	closed     bool       // the method has returned
+	ended      bool       // it sent COMMIT or ROLLBACK as SQL
+	lentInner  bool       // it holds something that bypasses the guard
+	conflict   error      // a serialization failure or deadlock that it was given
+	savepoints int        // how many it has made
 }
 
 func (g *guard) close(conn *pgx.Conn) {
@@ -73,7 +74,12 @@ func use[T any](h *handle, fn func(pgx.Tx) (T, error)) (T, error) {
 }
 
 func (h *handle) Begin(ctx context.Context) (pgx.Tx, error) {
-	inner, err := use(h, func(tx pgx.Tx) (pgx.Tx, error) { return tx.Begin(ctx) })
+	inner, err := use(h, func(tx pgx.Tx) (pgx.Tx, error) {
+		if !h.guard.closed {
+			h.guard.savepoints++
+		}
+		return tx.Begin(ctx)
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -42,9 +42,14 @@ func (d *pgxDriver) expectLease(*pgxSession, time.Duration) {}
 
 // A kit is what stores keep with a connection, for as long as it lives.
 type kit struct {
-	batch batch
-	tx    pgx.Tx // see [pgxSession.lend]
+	batch      batch
+	tx         pgx.Tx // see [pgxSession.lend]
+	savepoints int    // made through tx
 }
+
+// maxSavepoints is when a kit's tx is replaced. It numbers its savepoints, and each
+// new name is a new entry in pg_stat_statements.
+const maxSavepoints = 32
 
 func kitOf(conn *pgx.Conn) *kit {
 	const name = "idemgen"

@@ -76,13 +76,13 @@ func (s *Store) Begin(ctx context.Context, scope string, o idempotent.TxOptions)
 func beginSQL(level sql.IsolationLevel) (string, error) {
 	switch level {
 	case sql.LevelDefault:
-		return "BEGIN", nil
+		return "BEGIN" + ours, nil
 	case sql.LevelReadCommitted:
 		return beginReadCommitted, nil
 	case sql.LevelRepeatableRead:
-		return "BEGIN ISOLATION LEVEL REPEATABLE READ", nil
+		return "BEGIN ISOLATION LEVEL REPEATABLE READ" + ours, nil
 	case sql.LevelSerializable:
-		return "BEGIN ISOLATION LEVEL SERIALIZABLE", nil
+		return "BEGIN ISOLATION LEVEL SERIALIZABLE" + ours, nil
 	}
 	return "", fmt.Errorf("PostgreSQL has no isolation level %q", level)
 }
@@ -162,7 +162,9 @@ func (t *tx) close(ctx context.Context) {
 	if t.guard.lentInner {
 		// Only this makes the method's large objects useless.
 		_ = t.root.inner.Rollback(ctx)
-		t.kit.tx = nil
+	}
+	if t.kit.savepoints += t.guard.savepoints; t.guard.lentInner || t.kit.savepoints >= maxSavepoints {
+		t.kit.tx, t.kit.savepoints = nil, 0
 	}
 	t.release()
 }

@@ -336,7 +336,7 @@ func (q *Queries) Probe(ctx context.Context, arg ProbeParams) (bool, error) {
 
 const renew = `-- name: Renew :execrows
 UPDATE idempotency_records SET expires_at = clock_timestamp() + $1::bigint * interval '1 microsecond'
-WHERE scope = $2 AND key = $3 AND owner = $4 AND state = 'processing'
+WHERE scope = $2 AND key = $3 AND owner = $4 AND (state = 'processing') IS TRUE
   AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
 `
 
@@ -347,6 +347,7 @@ type RenewParams struct {
 	Owner int64
 }
 
+// IS TRUE keeps the planner on the primary key, even if it expects no other lease.
 func (q *Queries) Renew(ctx context.Context, arg RenewParams) (int64, error) {
 	result, err := q.db.Exec(ctx, renew,
 		arg.Lease,

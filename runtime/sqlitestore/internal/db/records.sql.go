@@ -124,7 +124,7 @@ func (q *Queries) SchemaVersion(ctx context.Context) (int64, error) {
 
 const sweep = `-- name: Sweep :execrows
 DELETE FROM idempotency_records
-WHERE idempotency_records.state IN ('completed', 'failed', 'retryable') AND idempotency_records.expires_at <= ?1
+WHERE +idempotency_records.state IN ('completed', 'failed', 'retryable') AND idempotency_records.expires_at <= ?1
   AND (scope, key) IN (
     SELECT r.scope, r.key FROM idempotency_records r
     WHERE r.state IN ('completed', 'failed', 'retryable') AND r.expires_at <= ?1
@@ -137,6 +137,8 @@ type SweepParams struct {
 	Batch int64
 }
 
+// The + hides the outer condition from the planner, which would walk the whole
+// backlog for each batch.
 func (q *Queries) Sweep(ctx context.Context, arg SweepParams) (int64, error) {
 	result, err := q.exec(ctx, q.sweepStmt, sweep, arg.Now, arg.Batch)
 	if err != nil {
