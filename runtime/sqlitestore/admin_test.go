@@ -1,9 +1,9 @@
 package sqlitestore_test
 
 import (
+	"database/sql"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -32,7 +32,8 @@ func TestListingAndSweepingSeekInAnIndex(t *testing.T) {
 		query, _, _ = strings.Cut(query, ";")
 		var ignored int
 		var plan string
-		row := store.DB().QueryRow("EXPLAIN QUERY PLAN " + regexp.MustCompile(`@\w+`).ReplaceAllString(query, "1"))
+		row := store.DB().QueryRow("EXPLAIN QUERY PLAN "+query, sql.Named("scope", "a"), sql.Named("key", "k"), sql.Named("size", 1),
+			sql.Named("owner", 1), sql.Named("expires_at", 1), sql.Named("now", 1), sql.Named("batch", 1))
 		if err := row.Scan(&ignored, &ignored, &ignored, &plan); err != nil || !strings.Contains(plan, c.want) {
 			t.Errorf("%s: got %q (%v), want %s", c.name, plan, err, c.want)
 		}
