@@ -14,6 +14,9 @@ import (
 type Response struct {
 	Status int
 	Body   []byte
+	// Unused says that no handler ran, as when a router has no such route. The
+	// response is sent and not stored, and the key stays free.
+	Unused bool
 }
 
 // A product is what a method returned, with its result encoded.
@@ -50,7 +53,7 @@ func encode[T any](value *T) (p product) {
 // decode is the reverse of encode.
 func decode[T any](r reply) (value T, err error) {
 	if raw, ok := any(&value).(*Response); ok {
-		*raw = Response{r.status, r.body}
+		*raw = Response{Status: r.status, Body: r.body}
 		return value, nil
 	}
 	if value, err = decodeJSON[T](r.body); err != nil {

@@ -35,7 +35,8 @@ type Operation[R, T any] struct {
 	NoKeyRun  bool               // nokey=run
 	Rerun     bool               // unknown=rerun
 
-	Routed bool // route= is given
+	Routed      bool // route= is given
+	TxInContext bool // tx= is given
 
 	Decode    func(*http.Request) (R, error)               // decode=
 	Reconcile func(context.Context, R) (T, Verdict, error) // reconcile=

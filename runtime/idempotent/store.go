@@ -43,6 +43,17 @@ type Record struct {
 	ExpiresAt time.Time // of the lease while processing, and of retention once finished
 }
 
+// PartialRetention is the retention of a retryable record that has finished
+// steps: in effect for ever, because the steps' effects have happened. Such a
+// record is unresolved until a retry finishes it or an operator settles it.
+const PartialRetention = 250 * 365 * 24 * time.Hour
+
+// Partial reports whether r is retryable, and has finished steps. In a query,
+// that is a retryable record that expires more than 200 years from now.
+func (r *Record) Partial() bool {
+	return r.State == StateRetryable && r.ExpiresAt.After(r.UpdatedAt.AddDate(200, 0, 0))
+}
+
 // A View is what a store saw of one key at one moment.
 type View struct {
 	Record *Record   // nil if there is none
@@ -71,6 +82,9 @@ type Store interface {
 	// Swap applies w, durably, if the stored revision is w.Expect, and returns
 	// the record that is stored afterwards. It also refuses to give a processing
 	// record a new owner while a transaction has claimed the key.
+	//
+	// ok means that the write will outlive a failover. To confirm a write whose
+	// reply was lost, the runtime repeats it with w.Expect set to its own revision.
 	Swap(ctx context.Context, w Write) (current View, ok bool, err error)
 
 	// Renew makes a processing record expire after lease, if it is still
@@ -128,7 +142,36 @@ var (
 	// ErrTxAborted means that nothing was committed, because the transaction had
 	// failed or been rolled back by the time the method reported success.
 	ErrTxAborted = errors.New("the method reported success, but its transaction was aborted; it must return SQL errors, close its rows and not roll back")
+	// ErrTxRefused is wrapped around the database's error when it refused the
+	// method's own writes at the commit, as a deferred constraint does. Nothing was
+	// committed, and that error counts as the method's.
+	ErrTxRefused = errors.New("the database refused the method's writes at the commit")
 )
+
+// ErrNotSent is wrapped around an error of [Store.Swap] when the write certainly
+// did not reach the database, so that there is nothing to undo.
+var ErrNotSent = errors.New("the write was not sent")
+
+// A Capacity is how much work a store's database takes at once.
+type Capacity struct {
+	// Pool names the connections, alike for all stores that share them. It must
+	// be comparable, as a pointer is.
+	Pool any
+	// Claims is how many transactions and claims may be under way at once. It
+	// leaves a connection for the methods' other queries. Zero means no limit.
+	Claims int
+}
+
+// A LimitedStore is a [Store] with few connections. Calls wait for it in a queue.
+type LimitedStore interface {
+	// Capacity describes the database that serves scope. It must not block.
+	Capacity(ctx context.Context, scope string) Capacity
+}
+
+// A CountingTx is a [Tx] that sees the statements sent through its handle.
+type CountingTx interface {
+	Statements() int
+}
 
 // A singleWriter is a store in which one open transaction blocks every other write.
 type singleWriter interface {
