@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
@@ -16,28 +17,34 @@ type Op = idempotent.Operation[idempotent.NoRequest, string]
 // A Method is a wrapped function in the global scope, with a wrapper of its own.
 type Method struct {
 	*idempotent.Method[idempotent.NoRequest, string]
-	tb testing.TB
+	Shutdown func(context.Context) error
+	tb       testing.TB
 }
 
 // Leased wraps fn as a leased method.
 func Leased(tb testing.TB, store idempotent.Store, op Op, fn func(context.Context) (string, error), opts ...idempotent.Option) Method {
-	return Method{idempotent.Leased(wrapper(tb, store, opts), op, func(ctx context.Context, _ idempotent.NoRequest) (string, error) {
+	w := wrapper(tb, store, opts)
+	return Method{idempotent.Leased(w, op, func(ctx context.Context, _ idempotent.NoRequest) (string, error) {
 		return fn(ctx)
-	}), tb}
+	}), w.Shutdown, tb}
 }
 
 // Transactional wraps fn as a transactional method.
 func Transactional[TX any](tb testing.TB, store idempotent.TxStore[TX], op Op, fn func(context.Context, TX) (string, error), opts ...idempotent.Option) Method {
-	return Method{idempotent.Transactional(wrapper(tb, store, opts), store, op, func(ctx context.Context, tx TX, _ idempotent.NoRequest) (string, error) {
+	w := wrapper(tb, store, opts)
+	return Method{idempotent.Transactional(w, store, op, func(ctx context.Context, tx TX, _ idempotent.NoRequest) (string, error) {
 		return fn(ctx, tx)
-	}), tb}
+	}), w.Shutdown, tb}
 }
 
 func wrapper(tb testing.TB, store idempotent.Store, opts []idempotent.Option) *idempotent.Wrapper {
 	w := idempotent.NewWrapper(store, append(opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
 	tb.Cleanup(func() {
-		if err := w.Shutdown(context.Background()); err != nil {
-			tb.Error(err)
+		// A test may leave its store down for good.
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		if err := w.Shutdown(ctx); err != nil {
+			tb.Log(err)
 		}
 	})
 	return w

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 )
 
 // A call is one request to one operation.
@@ -26,7 +28,10 @@ type call struct {
 
 	over     atomic.Bool // its context may live on, in a goroutine of the method's
 	detached callContext
-	parent   *call       // the call whose method made this one
+	parent   *call // the call whose method made this one
+	running  place
+	misled   atomic.Pointer[error] // a fault of the database that a TxStep met
+	txUnused bool
 	held     *lease      // while a leased method runs
 	header   http.Header // what the method set
 	salt     string      // stands in for the key when there is none
@@ -88,6 +93,9 @@ func (c *call) answer(v View) reply {
 	case actMismatch:
 		return reply{problem: errKeyReused}
 	case actHold:
+		if c.op.saver.holds(c.id) {
+			return reply{problem: errInProgress}
+		}
 		return reply{problem: errOutcomeUnknown.because(errors.New("an earlier attempt did not finish"))}
 	default:
 		return reply{problem: errInProgress}
@@ -100,14 +108,25 @@ func (c *call) yield(v View) reply {
 	return c.answer(v)
 }
 
-// run calls the method. Once ctx is done, an error may be no more than a symptom
-// of that, so it is never final.
+// run calls the method. Once ctx is done, or after a passing fault of the database,
+// an error may be no more than a symptom of that, so it is never final.
 func (c *call) run(ctx context.Context, method func(context.Context) product) (e ending) {
+	defer time.AfterFunc(c.op.timeout+overtime, c.running.leave).Stop()
 	if err := protect(func() { e = c.conclude(method(ctx)) }); err != nil {
 		return uncertain(err)
 	}
-	if ctx.Err() != nil && e.draft.state == StateFailed {
-		return uncertain(fmt.Errorf("%w, and then the method failed: %s", context.Cause(ctx), e.cause.Error()))
+	if e.draft.state != StateFailed {
+		return e
+	}
+	fault := context.Cause(ctx)
+	if misled := c.misled.Load(); misled != nil {
+		fault = *misled
+	}
+	switch {
+	case sqlstate.Passing(e.cause):
+		return uncertain(e.cause)
+	case fault != nil:
+		return uncertain(fmt.Errorf("%w, and then the method failed: %s", fault, e.cause.Error()))
 	}
 	return e
 }

@@ -13,6 +13,7 @@ type fate int
 const (
 	fateUncertain fate = iota // the method may have had its effect
 	fateRetry                 // it had none
+	fateUnused                // it had none, and leaves no trace of the request
 	fateFinal                 // its answer stands for good
 )
 
@@ -23,6 +24,9 @@ func (c *config) classify(err error) (*Problem, fate) {
 		return errUnavailable.because(err), fateRetry
 	}
 	p, _ := marked.(*Problem)
+	if p != nil && p.foreign && p.blamesCaller() {
+		p = nil // this method's caller is not the one at fault
+	}
 	if p == nil {
 		p = c.mapError(err)
 	}
@@ -33,11 +37,12 @@ func (c *config) classify(err error) (*Problem, fate) {
 	if error(p) != err { //nolint:errorlint // only identity would repeat the text
 		answer.cause = err
 	}
-	if p.passing {
+	if p.passing || p.foreign && !p.blamesCaller() {
+		answer.passing = true
 		return answer, fateUncertain
 	}
 	f := fateOf(answer.Status)
-	answer.passing = f != fateFinal
+	answer.passing, answer.foreign = f != fateFinal, false
 	return answer, f
 }
 
@@ -73,17 +78,10 @@ func (c *config) refusal(err error, fallback *Problem) *Problem {
 	if p, _ := c.classify(err); p.Code != errInternal.Code {
 		return p
 	}
+	if p, ok := errors.AsType[*Problem](err); ok && p != nil && p.foreign {
+		return p.because(err) // no method has run, so it can mislead about no effect
+	}
 	return fallback
-}
-
-// isTransient reports whether err is a serialization failure or a deadlock,
-// which say nothing about the request.
-func isTransient(err error) bool {
-	e, ok := errors.AsType[interface {
-		error
-		SQLState() string
-	}](err)
-	return ok && (e.SQLState() == "40001" || e.SQLState() == "40P01")
 }
 
 // A panicError keeps the stack out of its text, which direct callers may print.

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"reflect"
 	"time"
 )
 
@@ -30,8 +31,26 @@ func (c *callContext) Value(key any) any {
 }
 
 func callFrom(ctx context.Context) *call {
-	c, _ := ctx.Value(callKey{}).(*call)
+	c, _ := valueOf(ctx, callKey{}).(*call)
 	return c
+}
+
+// valueOf is ctx.Value that also sees through gin's context. That does not pass
+// look-ups on to its request's, and services hand it down as if it did.
+func valueOf(ctx context.Context, key any) any {
+	if v := ctx.Value(key); v != nil {
+		return v
+	}
+	gin := reflect.Indirect(reflect.ValueOf(ctx.Value("_gin-gonic/gin/contextkey")))
+	if gin.Kind() != reflect.Struct {
+		return nil
+	}
+	if r := gin.FieldByName("Request"); r.Kind() == reflect.Pointer && !r.IsNil() {
+		if request, ok := reflect.TypeAssert[interface{ Context() context.Context }](r); ok {
+			return request.Context().Value(key)
+		}
+	}
+	return nil
 }
 
 // withinCall reports whether ctx comes from a running method, at any depth, whose call matches.
@@ -45,8 +64,9 @@ func withinCall(ctx context.Context, match func(*call) bool) bool {
 }
 
 // ResponseHeader returns the headers of the running method's response. They are
-// stored and replayed with it, except that Set-Cookie goes to the first caller
-// only. Outside a wrapped call the result is a header that nobody reads.
+// stored and replayed with it, except that credentials, such as Set-Cookie and
+// Authorization, go to the first caller only.
+// Outside a wrapped call the result is a header that nobody reads.
 func ResponseHeader(ctx context.Context) http.Header {
 	c := callFrom(ctx)
 	if c == nil {

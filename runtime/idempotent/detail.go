@@ -39,6 +39,10 @@ type private struct {
 	Steps  map[string]step `json:"steps,omitempty"`
 }
 
+// hasSteps tells without the key: the sealed part of an unfinished record is an
+// empty object unless it has steps.
+func (d *draft) hasSteps() bool { return len(d.Steps) > 0 || len(d.Sealed) > seal.Overhead+len("{}") }
+
 func (d *draft) size() int {
 	n := len(d.body)
 	for name, values := range d.Header {
@@ -55,8 +59,8 @@ func (c *config) pack(id ID, r *Record, d draft) {
 	// Neither marshalling can fail: steps hold JSON that was made or parsed here.
 	if c.sealKeys != nil && d.Sealed == nil {
 		hidden, _ := json.Marshal(d.private)
-		d.private, d.Sealed = private{}, c.sealKeys.Seal(place("detail", id, r), hidden)
-		r.Body = c.sealKeys.Seal(place("body", id, r), d.body)
+		d.private, d.Sealed = private{}, c.sealKeys.Seal(sealedAt("detail", id, r), hidden)
+		r.Body = c.sealKeys.Seal(sealedAt("body", id, r), d.body)
 	}
 	if len(d.Header)+len(d.Steps)+len(d.Reason)+len(d.Sealed) > 0 || d.Omitted || d.Ref || d.Raw || d.TTL != 0 {
 		r.Detail, _ = json.Marshal(d.detail)
@@ -69,9 +73,9 @@ func (c *config) unpack(id ID, r *Record) (draft, error) {
 	if err != nil || d.Sealed == nil {
 		return d, err
 	}
-	hidden, err := c.sealKeys.Open(place("detail", id, r), d.Sealed)
+	hidden, err := c.sealKeys.Open(sealedAt("detail", id, r), d.Sealed)
 	if err == nil {
-		d.body, err = c.sealKeys.Open(place("body", id, r), d.body)
+		d.body, err = c.sealKeys.Open(sealedAt("body", id, r), d.body)
 	}
 	if err == nil {
 		d.Sealed, err = nil, json.Unmarshal(hidden, &d.private)
@@ -96,8 +100,8 @@ func unreadable(err error) error {
 	return fmt.Errorf("the stored record cannot be read: %w", err)
 }
 
-// place names one part of one record, to bind what is sealed to it.
-func place(part string, id ID, r *Record) []byte {
+// sealedAt names one part of one record, to bind what is sealed to it.
+func sealedAt(part string, id ID, r *Record) []byte {
 	return frame("idemgen seal 1", part, id.Scope, id.Key, r.Operation, string(r.Hash))
 }
 

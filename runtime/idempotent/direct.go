@@ -25,7 +25,9 @@ func (m *Method[R, T]) Call(ctx context.Context, key string, req R) (Result[T], 
 	})
 	result := Result[T]{Replayed: r.replayed}
 	if r.problem != nil {
-		return result, r.problem.filled()
+		p := r.problem.filled()
+		p.foreign = p.foreign || r.outcome == "" && !r.replayed
+		return result, p
 	}
 	var err error
 	result.Value, err = decode[T](r)

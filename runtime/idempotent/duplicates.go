@@ -26,13 +26,13 @@ func (c *call) first(attempt func(context.Context) reply) reply {
 		}
 		return c.actOn(p.view, attempt)
 	}
-	return attempt(&c.detached)
+	return c.queued(attempt)
 }
 
 // actOn takes a shared view, and compares c's own hash with it.
 func (c *call) actOn(v View, attempt func(context.Context) reply) reply {
 	if decide(v, c.hash, c.op.policy).attempts() {
-		return attempt(&c.detached)
+		return c.queued(attempt)
 	}
 	return c.answer(v)
 }

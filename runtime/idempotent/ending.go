@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 )
 
 // A Response is a result that is sent as it is instead of as JSON, with headers
@@ -25,6 +26,7 @@ type product struct {
 	body      []byte
 	ref       []byte // under rebuild=, what is stored in place of body
 	rawStatus int    // of a Response
+	unused    bool   // likewise
 	encodeErr error
 }
 
@@ -43,7 +45,7 @@ func encode[T any](value *T) (p product) {
 	switch v := any(value).(type) {
 	case *NoResult:
 	case *Response:
-		p.body, p.rawStatus = v.Body, cmp.Or(v.Status, http.StatusOK)
+		p.body, p.rawStatus, p.unused = v.Body, cmp.Or(v.Status, http.StatusOK), v.Unused
 	default:
 		p.body, p.encodeErr = json.Marshal(value)
 	}
@@ -92,6 +94,10 @@ func (c *call) conclude(p product) ending {
 	stored, sent := splitHeader(c.header)
 	e := ending{fate: fateFinal, reply: reply{status: status, body: p.body, raw: raw, header: sent, outcome: OutcomeExecuted}}
 	e.draft = draft{state: StateCompleted, status: status, body: p.body, detail: detail{private: private{Header: stored}, Raw: raw}}
+	if p.unused || asksAgain(status, sent) {
+		e.reply.outcome = OutcomeError
+		return ending{fate: fateUnused, reply: e.reply}
+	}
 	if status >= http.StatusBadRequest {
 		e.cause = fmt.Errorf("the handler answered %d", status)
 		if e.fate = fateOf(status); e.fate != fateFinal {
@@ -123,7 +129,10 @@ func (c *call) failure(err error) ending {
 	if p.Status == http.StatusInternalServerError {
 		e.reply.header = nil // they describe a success that did not happen
 	}
-	if fate != fateFinal {
+	if fate == fateFinal && asksAgain(p.Status, sent) {
+		e.fate, p.passing = fateUnused, true
+	}
+	if e.fate != fateFinal {
 		return e
 	}
 	e.draft = failed(p)
@@ -133,6 +142,12 @@ func (c *call) failure(err error) ending {
 	// The first caller gets what later ones will.
 	e.reply.problem, e.reply.outcome = c.op.replyFrom(e.draft).problem, OutcomeFailed
 	return e
+}
+
+// asksAgain reports whether an answer tells the client to send its request again.
+func asksAgain(status int, h http.Header) bool {
+	redirects := status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
+	return redirects || status >= http.StatusBadRequest && fateOf(status) == fateFinal && h.Get("Retry-After") != ""
 }
 
 func failed(p *Problem) draft {
@@ -155,6 +170,7 @@ func (c *config) replyFrom(d draft) reply {
 	if d.Omitted {
 		return reply{problem: errResponseNotStored}
 	}
+	d.Header, _ = splitHeader(d.Header) // earlier releases stored credentials
 	if d.state == StateCompleted || d.Raw {
 		return reply{status: d.status, body: d.body, raw: d.Raw, isRef: d.Ref, header: d.Header}
 	}
@@ -162,11 +178,12 @@ func (c *config) replyFrom(d draft) reply {
 	if err := json.Unmarshal(d.body, &p); err != nil {
 		return unavailable(unreadable(err))
 	}
+	p.foreign = false
 	return reply{problem: p.because(c.sentinelFor(p.Code)), header: d.Header}
 }
 
 // splitHeader returns which of a method's headers are stored, and which are sent
-// to the first caller. Cookies belong to that caller alone, and headers about
+// to the first caller. Credentials belong to that caller alone, and headers about
 // one transfer to the server.
 func splitHeader(h http.Header) (stored, sent http.Header) {
 	if len(h) == 0 {
@@ -176,11 +193,13 @@ func splitHeader(h http.Header) (stored, sent http.Header) {
 	for name, values := range h {
 		switch name = http.CanonicalHeaderKey(name); name {
 		case "Connection", "Content-Length", "Date", "Keep-Alive", "Trailer", "Transfer-Encoding", "Upgrade", replayedHeader:
-		case "Set-Cookie":
-			sent[name] = values
 		default:
-			stored[name], sent[name] = values, values
+			if sent[name] = values; !credential.MatchString(name) {
+				stored[name] = values
+			}
 		}
 	}
 	return stored, sent
 }
+
+var credential = regexp.MustCompile(`(^|-)(Cookie2?|Authorization|Authentication-Info|Api-?[Kk]ey|Jwt|Session-Id|Dpop-Nonce|(Auth|Access|Refresh|Id|Session|Security|Csrf|Xsrf)-?[Tt]oken)$`)

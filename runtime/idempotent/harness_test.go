@@ -144,3 +144,5 @@ func wantBody(t *testing.T, w *httptest.ResponseRecorder, status int, body strin
 		t.Errorf("got %d %.300s %v, want %d %.300s, replayed: %v", w.Code, w.Body, w.Header(), status, body, replayed)
 	}
 }
+
+var quiet = idempotent.WithLogger(slog.New(slog.DiscardHandler))

@@ -11,11 +11,13 @@ type holdKey struct{}
 // A hold is the context of code inside a transaction.
 type hold struct {
 	context.Context
-	call      *call
-	parent    *hold
-	tx        any // a Tx of the store's type
-	ended     atomic.Bool
-	committed bool
+	call       *call
+	parent     *hold
+	tx         any // a Tx of the store's type
+	ended      atomic.Bool
+	found      atomic.Bool // by TxFrom
+	connection place
+	committed  bool
 
 	mu    sync.Mutex
 	hooks []func(context.Context)
@@ -29,7 +31,7 @@ func (h *hold) Value(key any) any {
 }
 
 func holdFrom(ctx context.Context) *hold {
-	h, _ := ctx.Value(holdKey{}).(*hold)
+	h, _ := valueOf(ctx, holdKey{}).(*hold)
 	return h
 }
 
@@ -46,6 +48,7 @@ func ownHold(ctx context.Context) *hold {
 func TxFrom[TX any](ctx context.Context) (tx TX, ok bool) {
 	if h := ownHold(ctx); h != nil {
 		if t, ok := h.tx.(Tx[TX]); ok {
+			h.found.Store(true)
 			return t.Handle(), true
 		}
 	}

@@ -92,7 +92,7 @@ func (op *operation) readBody(w http.ResponseWriter, r *http.Request) ([]byte, *
 		p.Detail = "The body could not be read to its end."
 		return nil, p
 	}
-	if drained(r, body) {
+	if op.needsBody && drained(r, body) {
 		// Going on would make every such request look like the same empty one.
 		return nil, errRequestInvalid.saying(errDrained)
 	}

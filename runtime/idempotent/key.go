@@ -17,7 +17,7 @@ const (
 func headerKey(h http.Header) (string, *Problem) {
 	var key string
 	for _, value := range h[keyHeader] {
-		k, err := unquoteKey(strings.Trim(value, " \t"))
+		k, err := unquoteKey(unjoin(strings.Trim(value, " \t")))
 		switch {
 		case err != nil:
 			return "", errKeyInvalid.saying(err)
@@ -29,6 +29,45 @@ func headerKey(h http.Header) (string, *Problem) {
 		key = k
 	}
 	return key, nil
+}
+
+// minTightKey is the length from which K,K with no space counts as two copies of
+// K. Below it, such as 1,1, it is more likely one key made of two parts.
+const minTightKey = 8
+
+// unjoin returns the first of several copies of one key that a proxy has joined
+// with commas, and any other value as it is.
+func unjoin(value string) string {
+	for i, r := range value[:min(len(value), 2*maxKeyLength+3)] {
+		if r != ',' {
+			continue
+		}
+		first := strings.TrimRight(value[:i], " \t")
+		key, err := unquoteKey(first)
+		tight := key == first && !strings.HasPrefix(value[i:], ", ")
+		if err == nil && key != "" && (!tight || len(key) >= minTightKey) && onlyCopies(value[i:], key) {
+			return first
+		}
+	}
+	return value
+}
+
+var keyEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+func onlyCopies(list, key string) bool {
+	quoted := `"` + keyEscaper.Replace(key) + `"`
+	for list != "" {
+		rest, ok := strings.CutPrefix(strings.TrimLeft(list, " \t"), ",")
+		if !ok {
+			return false
+		}
+		if list, ok = strings.CutPrefix(strings.TrimLeft(rest, " \t"), quoted); !ok {
+			if list, ok = strings.CutPrefix(list, key); !ok {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 var (

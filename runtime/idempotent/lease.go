@@ -19,13 +19,17 @@ type lease struct {
 	*call
 	owner   int64
 	sent    time.Time // when the claim left, which is no later than the store's lease began
+	retried bool      // there was an earlier attempt
 	inDoubt bool      // an earlier attempt may have had its effect
 
 	mu       sync.Mutex // one write at a time
 	stored   Record     // as last seen in the store
 	steps    map[string]step
 	started  map[string]bool // steps that this attempt is running or has finished
-	returned atomic.Bool     // the method has, so its steps can write nothing
+	unstored bool            // some of steps are not in the store yet
+	inTx     bool            // a TxStep is open
+	txTurn   queue
+	returned atomic.Bool // the method has, so its steps can write nothing
 }
 
 // keep renews the lease until ctx ends, and calls lose if the lease runs out.
@@ -65,24 +69,23 @@ func (l *lease) renew(ctx context.Context, lose func()) {
 }
 
 // end makes the attempt's last write.
-func (l *lease) end(ctx context.Context, record func() draft, ttl time.Duration) (View, error) {
+func (l *lease) end(ctx context.Context, record func() (draft, time.Duration)) (View, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.returned.Store(true)
-	return l.replace(ctx, record, ttl)
+	return l.replace(ctx, record)
 }
 
 // replace writes record for as long as the stored one is this attempt's. The
 // record is a function because a refusal can reveal more finished steps.
 // l.mu must be held.
-func (l *lease) replace(ctx context.Context, record func() draft, ttl time.Duration) (View, error) {
+func (l *lease) replace(ctx context.Context, record func() (draft, time.Duration)) (View, error) {
 	for range maxRaces {
-		current, ok, err := l.op.swap(ctx, l.next(record(), ttl))
+		current, ok, err := l.op.swap(ctx, l.next(record()))
 		if err == nil {
 			err = l.follow(current)
 		}
-		// A record of ours that is no longer processing is an earlier try of this write.
-		if ok || err != nil || current.Record.State != StateProcessing {
+		if ok || err != nil {
 			return current, err
 		}
 	}
@@ -96,9 +99,14 @@ func (l *lease) next(d draft, ttl time.Duration) Write {
 	return w
 }
 
-// follow takes note of what the store holds, unless that is another's.
+// follow takes note of what the store holds, unless that is another's. A record
+// that the store has lost is written anew.
 func (l *lease) follow(current View) error {
-	if current.Record == nil || current.Record.Owner != l.owner {
+	if current.Record == nil {
+		l.stored.Revision = 0
+		return nil
+	}
+	if current.Record.Owner != l.owner {
 		return errLeaseLost
 	}
 	l.stored = *current.Record

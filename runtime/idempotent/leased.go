@@ -20,6 +20,9 @@ func (c *call) leased(ctx context.Context, method leasedMethod, reconcile reconc
 		defer cancel()
 		return c.run(ctx, method).reply
 	}
+	if c.op.saver.backlog() >= maxUnsaved {
+		return unavailable(errBacklog)
+	}
 	// Most keys are new, so claim without looking: a refusal brings the record.
 	var view View
 	for range maxRaces {
@@ -55,18 +58,21 @@ func (c *call) unfinished(state State, owner int64, steps map[string]step) draft
 // claim takes the key over from view. If that is no longer current, it returns
 // no lease and the view that is.
 func (c *call) claim(ctx context.Context, view View, inDoubt bool) (*lease, View, error) {
+	var connection place
+	if err := c.takeConnection(c.detached.values, &connection, c.isNested()); err != nil {
+		return nil, view, err
+	}
+	defer connection.leave()
 	l := &lease{call: c, owner: token(), inDoubt: inDoubt, sent: time.Now()}
-	var keepFor time.Duration // if the claim is withdrawn
-	if view.recorded() != StateAbsent {
-		keepFor = c.op.ttl
+	if l.retried = view.recorded() != StateAbsent; l.retried {
 		if err := l.learn(view.Record); err != nil {
 			return nil, view, err
 		}
 	}
 	write := c.write(view, c.unfinished(StateProcessing, l.owner, l.steps), c.op.leaseFor)
 	current, ok, err := c.op.swap(ctx, write)
-	if err == nil && !ok {
-		return nil, current, nil
+	if err == nil && !ok || errors.Is(err, ErrNotSent) {
+		return nil, current, err
 	}
 	l.stored = write.Record
 	if ok {
@@ -77,7 +83,7 @@ func (c *call) claim(ctx context.Context, view View, inDoubt bool) (*lease, View
 	}
 	if err != nil {
 		// The claim may stand though the method will not run.
-		c.persistLater(ctx, l.withdraw(keepFor))
+		c.saveLater(false, func(ctx context.Context) error { return unlessLost(l.save(ctx, fateUnused, draft{})) })
 		return nil, View{}, err
 	}
 	return l, current, nil
@@ -141,7 +147,7 @@ func (l *lease) finish(ctx context.Context, e ending) reply {
 	case err != nil:
 		l.report(ctx, slog.LevelError, "idempotent: the outcome could not be stored yet; the key stays held", err)
 		fate, final := e.fate, e.draft
-		l.persistLater(ctx, func(ctx context.Context) error { return unlessLost(l.save(ctx, fate, final)) })
+		l.saveLater(true, func(ctx context.Context) error { return unlessLost(l.save(ctx, fate, final)) })
 		if fate == fateFinal && l.op.policy != (recovery{}) {
 			// If the lease lapses first, another attempt may store another answer.
 			return unavailable(err)
@@ -150,26 +156,23 @@ func (l *lease) finish(ctx context.Context, e ending) reply {
 	return e.reply
 }
 
+// save makes the attempt's last write. A clean stop does not clear up the doubt
+// about an earlier attempt, nor undo finished steps.
 func (l *lease) save(ctx context.Context, f fate, final draft) (View, error) {
-	if f == fateFinal {
-		return l.end(ctx, func() draft { return final }, l.op.ttl)
-	}
-	return l.release(ctx, f == fateUncertain, l.op.ttl)
-}
-
-// release ends the lease with no answer. A clean stop does not clear up the
-// doubt about an earlier attempt.
-func (l *lease) release(ctx context.Context, inDoubt bool, ttl time.Duration) (View, error) {
-	state := StateRetryable
-	if inDoubt || l.inDoubt {
-		state, ttl = StateUnknown, 0
-	}
-	return l.end(ctx, func() draft { return l.unfinished(state, l.owner, l.steps) }, ttl)
-}
-
-// withdraw returns the save that undoes a claim under which nothing ran.
-func (l *lease) withdraw(ttl time.Duration) func(context.Context) error {
-	return func(ctx context.Context) error { return unlessLost(l.release(ctx, false, ttl)) }
+	return l.end(ctx, func() (draft, time.Duration) {
+		state, ttl := StateRetryable, l.op.ttl
+		switch {
+		case f == fateFinal:
+			return final, ttl
+		case f == fateUncertain || l.inDoubt:
+			state, ttl = StateUnknown, 0
+		case len(l.steps) > 0:
+			ttl = PartialRetention
+		case f == fateUnused && !l.retried:
+			ttl = 0
+		}
+		return l.unfinished(state, l.owner, l.steps), ttl
+	})
 }
 
 func unlessLost(_ View, err error) error {

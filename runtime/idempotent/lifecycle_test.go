@@ -75,7 +75,7 @@ func TestShutdownWaitsForRunningMethods(t *testing.T) {
 // The bubble also fails the test if any goroutine is left.
 func TestNothingRemainsAfterRetention(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
+		r := newRig(t, idempotent.WithMaxRunning(5000))
 		slow := func(_ context.Context, o order) (order, error) { time.Sleep(time.Minute / 4); return o, nil }
 		op := orderOp{TTL: time.Hour, Wait: time.Second}
 		methods := []*idempotent.Method[order, order]{leased(r, op, slow), transactional(r, op, slow)}

@@ -61,7 +61,6 @@ func (m *Method[R, T]) lookup(ctx context.Context, key string, given func(scopeS
 		if d, err := m.op.unpack(c.id, view.Record); err == nil && len(d.Steps) == 0 {
 			return Status[T]{State: StateAbsent}, stored, nil
 		}
-		s.ExpiresAt = view.Record.ExpiresAt
 	case StateCompleted, StateFailed:
 		if stored = m.expand(ctx, c.replay(view.Record)); stored.problem != nil && stored.problem.passing {
 			return Status[T]{}, reply{}, stored.problem

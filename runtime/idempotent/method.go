@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/bind"
@@ -26,19 +28,21 @@ type Method[R, T any] struct {
 // An operation is the part of a Method that does not depend on its types.
 type operation struct {
 	*Wrapper
-	name, keyspace     string
-	scopes             []scopeSource
-	status             int
-	ttl, timeout, wait time.Duration
-	leaseFor           time.Duration
-	noKeyRun           bool
-	policy             recovery
+	name, keyspace        string
+	scopes                []scopeSource
+	status                int
+	ttl, timeout, wait    time.Duration
+	leaseFor              time.Duration
+	noKeyRun, txInContext bool
+	warnUnused            sync.Once
+	policy                recovery
 
 	request         reflect.Type // the struct, even if R is a pointer
 	plan            *reqhash.Plan
 	binder          *bind.Binder
 	keyField, label fields.Text
 	keyMissing      *Problem
+	needsBody       bool
 }
 
 // Leased adds a method that runs at most once for a key.
@@ -68,17 +72,18 @@ func Transactional[TX, R, T any](w *Wrapper, store TxStore[TX], op Operation[R, 
 
 func newMethod[R, T any](w *Wrapper, d Operation[R, T]) *Method[R, T] {
 	op := &operation{
-		Wrapper:  w,
-		name:     d.Name,
-		keyspace: d.Keyspace,
-		status:   cmp.Or(d.Status, defaultStatus[T]()),
-		ttl:      cmp.Or(d.TTL, defaultTTL),
-		timeout:  cmp.Or(d.Timeout, defaultTimeout),
-		wait:     d.Wait,
-		leaseFor: cmp.Or(w.lease, defaultLease),
-		noKeyRun: d.NoKeyRun,
-		policy:   recovery{reconcile: d.Reconcile != nil},
-		request:  fields.Deref(reflect.TypeFor[R]()),
+		Wrapper:     w,
+		name:        d.Name,
+		keyspace:    d.Keyspace,
+		status:      cmp.Or(d.Status, defaultStatus[T]()),
+		ttl:         cmp.Or(d.TTL, defaultTTL),
+		timeout:     cmp.Or(d.Timeout, defaultTimeout),
+		wait:        d.Wait,
+		leaseFor:    cmp.Or(w.lease, defaultLease),
+		noKeyRun:    d.NoKeyRun,
+		txInContext: d.TxInContext,
+		policy:      recovery{reconcile: d.Reconcile != nil},
+		request:     fields.Deref(reflect.TypeFor[R]()),
 	}
 	if d.Rerun {
 		op.policy.rerunFor = op.ttl
@@ -86,6 +91,7 @@ func newMethod[R, T any](w *Wrapper, d Operation[R, T]) *Method[R, T] {
 	if _, ok := w.store.(singleWriter); ok && w.lease == 0 {
 		op.leaseFor += op.timeout
 	}
+	op.needsBody = d.Decode != nil
 	spec := reqhash.Spec{Names: []string{d.Name}, Fields: d.Hash, None: d.HashNone}
 	faults := []error{op.inspect(spec, d.Scopes, d.KeyField, d.Label)}
 	if d.Routed {
@@ -123,6 +129,7 @@ func (op *operation) inspect(spec reqhash.Spec, scopes []Scope, keyField, label 
 	if op.binder, err = bind.New(op.request, op.allowUnknown); err != nil {
 		return err
 	}
+	op.needsBody = op.needsBody || slices.ContainsFunc(fields.OfRequest(op.request), func(f fields.Field) bool { return f.Source == fields.Body })
 	op.keyMissing = errKeyMissing
 	if keyField != "" {
 		if op.keyField, err = fields.TextOf(op.request, keyField); err != nil {

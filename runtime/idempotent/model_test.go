@@ -178,7 +178,9 @@ func (w *world) play() error {
 	callers.Wait()
 	settle()
 	for _, p := range processes {
-		if err := p.wrapper.Shutdown(context.Background()); err != nil || p.wrapper.Entries() > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), 5*modelLease)
+		err := p.wrapper.Shutdown(ctx)
+		if cancel(); err != nil && p.alive() || p.wrapper.Entries() > 0 {
 			return fmt.Errorf("%d entries are left after the shutdown: %w", p.wrapper.Entries(), err)
 		}
 	}

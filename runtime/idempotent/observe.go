@@ -28,6 +28,9 @@ type Event struct {
 	Duration  time.Duration
 	Code      string // of the Problem that was returned, if any
 	KeyDigest string // as in log lines; empty if there was no valid key
+	// TxUnused reports that a method with tx= succeeded without using its
+	// transaction, so that whatever it wrote is not protected.
+	TxUnused bool
 }
 
 // An Observer is told when a call to an operation starts. It returns the context
@@ -50,7 +53,7 @@ func (op *operation) watch(ctx context.Context, serve func(context.Context, *cal
 		ctx, done = op.observer(ctx, op.name)
 		start := time.Now()
 		defer func() {
-			e := Event{Outcome: c.outcome(r), Duration: time.Since(start)}
+			e := Event{Outcome: c.outcome(r), Duration: time.Since(start), TxUnused: c.txUnused}
 			if r.problem != nil {
 				e.Code = r.problem.Code
 			}

@@ -31,6 +31,7 @@ type config struct {
 	progressStatus int
 	maxRequest     int64
 	maxStored      int
+	maxRunning     int
 	lease          time.Duration
 	storeTimeout   time.Duration
 	sweepInterval  time.Duration
@@ -46,6 +47,7 @@ func defaults(store Store) config {
 		progressStatus: errInProgress.Status,
 		maxRequest:     1 << 20,
 		maxStored:      1 << 20,
+		maxRunning:     256,
 		storeTimeout:   10 * time.Second,
 		sweepInterval:  time.Minute,
 	}
@@ -155,6 +157,16 @@ func WithMaxStoredBytes(n int) Option {
 	return func(c *config) error {
 		c.maxStored = n
 		return require(n > 0, "WithMaxStoredBytes: the limit must be positive")
+	}
+}
+
+// WithMaxRunning limits how many of the wrapper's calls run at once. The default
+// is 256. Others wait their turn for up to the store timeout, and then get
+// [ErrUnavailable] with their keys unused.
+func WithMaxRunning(n int) Option {
+	return func(c *config) error {
+		c.maxRunning = n
+		return require(n > 0, "WithMaxRunning: the limit must be positive")
 	}
 }
 

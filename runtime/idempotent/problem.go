@@ -2,6 +2,7 @@ package idempotent
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
@@ -26,6 +27,24 @@ type Problem struct {
 	// returns it from a nested call, it says nothing about that method's own
 	// effects.
 	passing bool
+	// foreign marks the answer of another service, or a wrapper's own refusal,
+	// which says nothing about the effects of a method that returns it.
+	foreign bool
+}
+
+// UnmarshalJSON reads another service's answer. A method that returns such a
+// Problem has failed in an unknown way; to refuse its own caller, it must make a
+// Problem of its own, or map this one with [WithError] or [WithErrorMapper].
+func (p *Problem) UnmarshalJSON(data []byte) error {
+	type members Problem
+	p.foreign = true
+	return json.Unmarshal(data, (*members)(p))
+}
+
+// blamesCaller reports whether the status says that the request was wrong.
+func (p *Problem) blamesCaller() bool {
+	status := p.filled().Status
+	return !p.passing && (fateOf(status) == fateFinal || status == http.StatusUnauthorized || status == http.StatusForbidden)
 }
 
 // The wrapper's own answers. Test for them with [errors.Is].
@@ -60,6 +79,7 @@ var (
 func own(status int, code, detail string) *Problem {
 	p := (&Problem{Status: status, Code: code, Detail: detail}).filled()
 	p.passing = fateOf(status) != fateFinal || status == http.StatusConflict
+	p.foreign = code != "request-invalid" // which a method may return as its own
 	return p
 }
 

@@ -2,55 +2,146 @@ package idempotent
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
+	"sync"
 	"time"
 )
 
 const (
 	// maxRaces bounds how often one call follows a record that keeps changing.
-	maxRaces = 8
+	maxRaces  = 8
+	swapTries = 3
 
-	swapTries          = 3
-	maxBackgroundSaves = 4096
-	backgroundSaveTime = 5 * time.Minute
+	// maxUnsaved is the backlog at which new claims stop, so that it is bounded
+	// and nothing has to be dropped from it.
+	maxUnsaved   = 4096
+	saveFor      = 24 * time.Hour
+	minSavePause = 20 * time.Millisecond
+	maxSavePause = 500 * time.Millisecond
 )
 
-// swap is Store.Swap with resends. A write whose reply was lost is recognised
-// by its revision.
+var errBacklog = errors.New("too many earlier writes are still waiting for the store")
+
+// swap is Store.Swap with resends. A write whose reply was lost is recognised by
+// its revision, and then made again: to be visible, it need not be on a replica.
+// The error wraps ErrNotSent only if no try was sent.
 func (w *Wrapper) swap(ctx context.Context, write Write) (current View, ok bool, err error) {
 	ctx = w.storeContext(ctx)
-	for try := 1; ; try++ {
+	sent := false
+	for try := 1; ; {
 		current, ok, err = w.store.Swap(ctx, write)
+		if revision := write.Record.Revision; err == nil && !ok && current.revision() == revision && write.Expect != revision {
+			write.Expect, write.Record.CreatedAt, sent = revision, current.Record.CreatedAt, true
+			continue
+		}
 		if err == nil {
-			return current, ok || current.revision() == write.Record.Revision, nil
+			return current, ok, nil
+		}
+		if !errors.Is(err, ErrNotSent) {
+			sent = true
+		} else if sent {
+			err = fmt.Errorf("a write is in doubt, and then: %s", err.Error())
 		}
 		if try == swapTries || !sleep(ctx, time.Duration(try*try)*10*time.Millisecond) {
 			return View{}, false, err
 		}
+		try++
 	}
 }
 
-// persistLater keeps trying a failed save in the background, so that a short
-// outage of the store loses no outcome.
-func (c *call) persistLater(ctx context.Context, save func(context.Context) error) {
-	select {
-	case c.op.saving <- struct{}{}:
-	default:
-		return
+// A saver keeps trying the writes that failed, so that an outage of the store
+// loses no outcome. It tries one at a time, so they all back off together.
+type saver struct {
+	life context.Context // ends when a Shutdown runs out of time
+	stop context.CancelFunc
+
+	mu      sync.Mutex
+	pending []*unsaved // the first is being tried
+}
+
+type unsaved struct {
+	*call
+	save      func(context.Context) error
+	isOutcome bool // and not the withdrawal of a claim
+	giveUp    time.Time
+}
+
+// saveLater hands a failed write to the saver. Outcomes go before withdrawals.
+func (c *call) saveLater(isOutcome bool, save func(context.Context) error) {
+	s, u := &c.op.saver, &unsaved{c, save, isOutcome, time.Now().Add(saveFor)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := len(s.pending)
+	if isOutcome {
+		at = min(at, 1)
 	}
-	c.op.running.Go(func() {
-		defer func() { <-c.op.saving }()
-		giveUp := time.Now().Add(backgroundSaveTime)
-		for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
-			last := !sleep(c.op.closing, pause) || time.Now().After(giveUp)
-			err := save(ctx)
-			if err == nil {
-				return
-			}
-			if last {
-				c.report(ctx, slog.LevelError, "idempotent: gave up writing to the store; the record may end as unknown", err)
-				return
-			}
+	if s.pending = slices.Insert(s.pending, at, u); at == 0 {
+		c.op.running.Go(func() { s.run(u) })
+	}
+}
+
+func (s *saver) run(u *unsaved) {
+	for pause := minSavePause; u != nil; {
+		err := s.life.Err()
+		if err == nil {
+			err = u.save(&u.detached)
 		}
-	})
+		again := err != nil && s.life.Err() == nil && time.Now().Before(u.giveUp)
+		switch {
+		case again:
+			sleep(s.life, pause)
+			pause = min(2*pause, maxSavePause)
+		case err != nil:
+			u.report(&u.detached, slog.LevelError, "idempotent: gave up writing to the store; the record may end as unknown", err)
+		default:
+			pause = minSavePause
+		}
+		u = s.next(again)
+	}
+}
+
+// next removes the first write, or sends it to the back so that one which can
+// never succeed holds up no other.
+func (s *saver) next(again bool) *unsaved {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if again {
+		s.pending = append(s.pending, s.pending[0])
+	}
+	if s.pending[0], s.pending = nil, s.pending[1:]; len(s.pending) == 0 {
+		return nil
+	}
+	return s.pending[0]
+}
+
+func (s *saver) backlog() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.pending)
+}
+
+func (s *saver) holds(id ID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.pending, func(u *unsaved) bool { return u.id == id })
+}
+
+// abandon stops the saver, and returns the error for what is left.
+func (s *saver) abandon() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop()
+	outcomes := 0
+	for _, u := range s.pending {
+		if u.isOutcome {
+			outcomes++
+		}
+	}
+	if len(s.pending) == 0 {
+		return errors.New("methods are still running")
+	}
+	return fmt.Errorf("%d outcomes were not stored and %d unused claims not withdrawn, so their keys may become unknown", outcomes, len(s.pending)-outcomes)
 }

@@ -10,7 +10,7 @@ import (
 
 // ErrNotUnknown is returned by [Settle] for a key that has an answer, no record,
 // or an owner whose lease is live.
-var ErrNotUnknown = errors.New("only a record whose outcome is unknown can be settled")
+var ErrNotUnknown = errors.New("only a record whose outcome is unknown, or that stopped after some steps, can be settled")
 
 // A Settlement is what really became of a call whose outcome was unknown. T is
 // the method's result type, [NoResult], or encoding/json's RawMessage.
@@ -48,7 +48,7 @@ func (s Settlement[T]) apply(ctx context.Context, w *Wrapper, id ID) error {
 		return err
 	}
 	for range maxRaces {
-		if state := view.State(); state != StateUnknown {
+		if state := view.State(); state != StateUnknown && (state != StateRetryable || !view.Record.Partial()) {
 			return fmt.Errorf("the key is %s: %w", state, ErrNotUnknown)
 		}
 		write, err := s.write(&w.config, id, view.Record)
@@ -74,6 +74,9 @@ func (s Settlement[T]) write(c *config, id ID, old *Record) (Write, error) {
 	}
 	if s.Reason == "" {
 		err = errors.Join(err, errors.New("a reason is required"))
+	}
+	if s.State == StateRetryable && d.hasSteps() {
+		ttl = PartialRetention
 	}
 	d.state, d.owner, d.Reason = s.State, token(), s.Reason
 	r := *old

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 	"unicode/utf8"
 )
 
@@ -33,18 +34,35 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 		if err != nil || l == nil {
 			return value, err
 		}
+		s, value, encodeErr := encodeStep(value)
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.returned.Load() {
 			return value, stepError(name, errReturned)
 		}
-		s, value, encodeErr := encodeStep(l, value)
+		if !l.fits(s) {
+			s = step{}
+		}
 		// Even if the checkpoint fails, the attempt's last write will carry the step.
 		l.remember(name, s)
-		_, err = l.replace(ctx, func() draft { return l.unfinished(StateProcessing, l.owner, l.steps) }, l.op.leaseFor)
+		// An open TxStep may be waiting for this one, and may hold the only writer.
+		if l.unstored = true; !l.inTx {
+			err = l.checkpoint(ctx)
+		}
 		return value, stepError(name, errors.Join(encodeErr, err))
 	})
 }
+
+// checkpoint stores the finished steps. l.mu must be held.
+func (l *lease) checkpoint(ctx context.Context) error {
+	_, err := l.replace(ctx, func() (draft, time.Duration) {
+		return l.unfinished(StateProcessing, l.owner, l.steps), l.op.leaseFor
+	})
+	l.unstored = err != nil
+	return err
+}
+
+func (l *lease) fits(s step) bool { return len(s.Value)+len(l.stored.Detail) <= l.op.maxStored }
 
 // runStep calls do unless the step is finished. do gets no lease if there is
 // nowhere to store the step.
@@ -94,7 +112,7 @@ func (l *lease) startStep(name string) (s step, finished bool, err error) {
 }
 
 // encodeStep returns what to store, and the value as a rerun would see it.
-func encodeStep[T any](l *lease, value T) (step, T, error) {
+func encodeStep[T any](value T) (step, T, error) {
 	data, err := json.Marshal(&value)
 	if err != nil {
 		return step{}, value, err
@@ -102,9 +120,6 @@ func encodeStep[T any](l *lease, value T) (step, T, error) {
 	decoded, err := decodeJSON[T](data)
 	if err != nil {
 		return step{}, value, err
-	}
-	if len(data)+len(l.stored.Detail) > l.op.maxStored {
-		return step{}, decoded, nil
 	}
 	return step{Value: data}, decoded, nil
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -76,5 +77,46 @@ func TestTxContextOfAnotherTypeFailsConstruction(t *testing.T) {
 	err := idempotent.NewWrapper(memstore.WithTx(0), idempotent.WithTxContext(func(ctx context.Context, _ *sql.Tx) (context.Context, error) { return ctx, nil })).Start()
 	if err == nil || !strings.Contains(err.Error(), "*sql.Tx") {
 		t.Fatal(err)
+	}
+}
+
+// A ginContext has gin's way with values: it answers one key with itself, and
+// does not look in its request's context.
+type ginContext struct {
+	context.Context
+	Request *http.Request
+}
+
+func (c *ginContext) Value(key any) any {
+	if key == "_gin-gonic/gin/contextkey" {
+		return c
+	}
+	return nil
+}
+
+func TestUnusedTransactionIsLoggedOnceAndCounted(t *testing.T) {
+	unused := 0
+	r := newRig(t, idempotent.WithObserver(func(ctx context.Context, _ string) (context.Context, func(idempotent.Event)) {
+		return ctx, func(e idempotent.Event) {
+			if e.TxUnused {
+				unused++
+			}
+		}
+	}))
+	m := transactional(r, orderOp{TxInContext: true}, func(ctx context.Context, o order) (order, error) {
+		if o.Amount > 0 {
+			idempotent.TxFrom[struct{}](&ginContext{context.Background(), new(http.Request).WithContext(ctx)})
+		}
+		return o, nil
+	})
+	for i, amount := range []int64{1, 0, 0} {
+		for _, replayed := range []bool{false, true} {
+			if res, err := m.Call(t.Context(), fmt.Sprint(i), order{Amount: amount}); err != nil || res.Replayed != replayed {
+				t.Fatalf("got %+v, %v", res, err)
+			}
+		}
+	}
+	if logged := strings.Count(r.logged(), "without using its transaction"); unused != 2 || logged != 1 {
+		t.Errorf("counted %d times, and logged %d", unused, logged)
 	}
 }

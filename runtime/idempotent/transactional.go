@@ -13,6 +13,12 @@ func transact[TX any](ctx context.Context, c *call, store TxStore[TX], o TxOptio
 	if c.op.flights.active(c.id) {
 		return reply{problem: errInProgress}
 	}
+	t := &transaction[TX]{call: c}
+	defer t.runHooks(ctx)
+	defer t.close(ctx)
+	if err := c.takeConnection(c.detached.values, &t.hold.connection, c.isNested()); err != nil {
+		return unavailable(err)
+	}
 	claim := c.write(View{}, c.unfinished(StateProcessing, token(), nil), o.Timeout+c.op.storeTimeout)
 	tx, view, err := store.Claim(c.op.storeContext(ctx), claim, o)
 	if err != nil {
@@ -21,8 +27,10 @@ func transact[TX any](ctx context.Context, c *call, store TxStore[TX], o TxOptio
 	if tx == nil {
 		return c.answer(view)
 	}
-	t := &transaction[TX]{call: c, tx: tx}
-	defer t.close(ctx)
+	t.tx = tx
+	if err := context.Cause(c.detached.values); err != nil {
+		return unavailable(err) // the caller left during the claim
+	}
 	if decide(view, c.hash, recovery{}) != actRun || !c.op.flights.start(c, claim.TTL) {
 		return c.answer(view)
 	}
@@ -39,6 +47,9 @@ func (t *transaction[TX]) finish(ctx context.Context, e ending, view View, owner
 		err = t.commit(ctx, &final)
 	} else {
 		err = t.rollback(ctx)
+	}
+	if errors.Is(err, ErrTxRefused) {
+		e, err = t.refused(ctx, err), nil
 	}
 	switch {
 	case err == nil && e.fate == fateFinal && !e.commits():
@@ -58,18 +69,24 @@ func (t *transaction[TX]) finish(ctx context.Context, e ending, view View, owner
 	case getErr != nil || current.Vacant():
 		return unavailable(errors.Join(err, getErr, e.cause))
 	case current.revision() == final.Record.Revision:
-		t.hold.committed = true
+		// A commit is visible before a replica has it, so it takes a write to confirm it.
+		final.Expect, final.Record = final.Record.Revision, *current.Record
+		if _, t.hold.committed, getErr = t.op.swap(ctx, final); !t.hold.committed {
+			return unavailable(errors.Join(err, getErr))
+		}
 		return e.reply
 	}
 	return t.yield(current)
 }
 
 func transactUnkeyed[TX any](ctx context.Context, c *call, store TxStore[TX], o TxOptions, method func(context.Context, TX) product) reply {
-	t, err := begin(ctx, c, store, o)
+	t := &transaction[TX]{call: c}
+	defer t.runHooks(ctx)
+	defer t.close(ctx)
+	err := t.begin(ctx, c.detached.values, store, o, c.isNested())
 	if err != nil {
 		return unavailable(err)
 	}
-	defer t.close(ctx)
 	e := t.run(ctx, method)
 	if e.commits() {
 		err = t.commit(ctx, nil)
@@ -77,6 +94,8 @@ func transactUnkeyed[TX any](ctx context.Context, c *call, store TxStore[TX], o 
 		err = t.rollback(ctx)
 	}
 	switch {
+	case errors.Is(err, ErrTxRefused):
+		return t.refused(ctx, err).reply
 	case errors.Is(err, ErrTxEnded), err != nil && e.commits():
 		// With no key, inviting a retry would invite a second effect.
 		return reply{problem: errInternal.because(err)}
@@ -119,7 +138,7 @@ func (c *call) holdEnded(ctx context.Context, owner int64, cause error) reply {
 		return err
 	}
 	if save(ctx) != nil {
-		c.persistLater(ctx, save)
+		c.saveLater(true, save)
 	}
 	return reply{problem: errOutcomeUnknown.because(cause)}
 }

@@ -32,12 +32,14 @@ type Wrapper struct {
 	deadline atomic.Pointer[sharedDeadline]
 	flights  flights
 	polls    polls
-	saving   chan struct{} // a slot for each write being retried in the background
+	calls    queue
+	saver    saver
 }
 
 // NewWrapper returns a wrapper with no methods.
 func NewWrapper(store Store, opts ...Option) *Wrapper {
-	w := &Wrapper{config: defaults(store), saving: make(chan struct{}, maxBackgroundSaves)}
+	w := &Wrapper{config: defaults(store)}
+	w.saver.life, w.saver.stop = context.WithCancel(context.Background())
 	w.closing, w.close = context.WithCancel(context.Background())
 	if v := reflect.ValueOf(store); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		w.faults = append(w.faults, errors.New("the store is nil"))
@@ -59,7 +61,8 @@ func (w *Wrapper) Start() error {
 }
 
 // Shutdown refuses new calls with [ErrUnavailable], stops the sweeper, and waits
-// until running methods have stored their outcomes or ctx is done. Close the
+// until running methods have stored their outcomes or ctx is done. While the store
+// is down it keeps trying, and its error counts what was not stored. Close the
 // store after it.
 func (w *Wrapper) Shutdown(ctx context.Context) error {
 	w.mu.Lock()
@@ -78,7 +81,7 @@ func (w *Wrapper) Shutdown(ctx context.Context) error {
 	case <-idle:
 		return nil
 	case <-ctx.Done():
-		return fmt.Errorf("idempotent: methods are still running: %w", ctx.Err())
+		return fmt.Errorf("idempotent: %w: %w", w.saver.abandon(), ctx.Err())
 	}
 }
 

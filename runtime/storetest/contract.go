@@ -65,6 +65,7 @@ func swapNeedsTheCurrentRevision(e *env) {
 		{second, 6, false, first},
 		{first, second, true, second},
 		{first, 6, false, second},
+		{second, second, true, second},
 	} {
 		view, ok := e.swap(e.write(idempotent.StateCompleted, step.expect, step.revision, time.Hour))
 		var stored int64

@@ -37,7 +37,11 @@ func newEnv(t *testing.T, store idempotent.Store) *env {
 // wrapper stands for one process.
 func (e *env) wrapper(store idempotent.Store, opts []idempotent.Option) *idempotent.Wrapper {
 	w := idempotent.NewWrapper(store, append(opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
-	e.Cleanup(func() { e.must(w.Shutdown(context.Background())) })
+	e.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		e.must(w.Shutdown(ctx))
+	})
 	return w
 }
 

@@ -17,6 +17,8 @@ var faultTests = []test[*env]{
 	{"UnsavedResultIsReturnedAndSavedLater", unsavedResultIsReturnedAndSavedLater},
 	{"UnsavedResultIsNotToldIfARerunCouldReplaceIt", unsavedResultIsNotToldIfARerunCouldReplaceIt},
 	{"MethodIsCancelledWhenRenewalFails", methodIsCancelledWhenRenewalFails},
+	{"VisibleClaimIsNoProofThatItLasts", visibleClaimIsNoProofThatItLasts},
+	{"ResultIsStoredIfItsClaimIsGone", resultIsStoredIfItsClaimIsGone},
 }
 
 // A flaky store stands for the network between a process and the real one.
@@ -25,6 +27,7 @@ type flaky struct {
 	down         atomic.Bool  // nothing arrives
 	lose         atomic.Int64 // this many writes are applied, and their replies lost
 	deafToClaims atomic.Bool  // the replies to takeovers are lost
+	unreplicated atomic.Bool  // writes are applied, and never confirmed
 	resend       bool         // every write arrives twice, and the second reply counts
 }
 
@@ -36,7 +39,7 @@ func (f *flaky) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, 
 	if f.resend {
 		return f.Store.Swap(ctx, w)
 	}
-	if f.lose.Add(-1) >= 0 || f.deafToClaims.Load() && w.Expect != 0 && w.Record.State == idempotent.StateProcessing {
+	if f.unreplicated.Load() && ok || f.lose.Add(-1) >= 0 || f.deafToClaims.Load() && w.Expect != 0 && w.Record.State == idempotent.StateProcessing {
 		return idempotent.View{}, false, errBroken
 	}
 	return view, ok, err
@@ -141,4 +144,26 @@ func methodIsCancelledWhenRenewalFails(e *env) {
 	if !errors.Is(cause, context.Canceled) {
 		e.Fatalf("the method ended by %v, not by losing its lease", cause)
 	}
+}
+
+func visibleClaimIsNoProofThatItLasts(e *env) {
+	f := &flaky{Store: e.store}
+	f.unreplicated.Store(true)
+	e.wantError(e.call(e.leased(f, operation{}, nil)), idempotent.ErrUnavailable)
+	e.wantRuns(0)
+	f.unreplicated.Store(false)
+}
+
+func resultIsStoredIfItsClaimIsGone(e *env) {
+	m := e.leased(e.store, operation{}, func(ctx context.Context) error {
+		e.swap(e.write(idempotent.StateCompleted, e.view().Record.Revision, 1, -time.Second))
+		for e.view().Record != nil {
+			if _, err := e.store.Sweep(ctx, 1000); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	e.wantFresh(e.call(m), 1)
+	e.wantReplay(e.call(m), 1)
 }

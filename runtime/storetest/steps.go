@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
@@ -14,6 +15,7 @@ var stepTests = []test[*env]{
 	{"FinishedStepIsSkipped", finishedStepIsSkipped},
 	{"UncheckpointedStepIsSavedWithTheRelease", uncheckpointedStepIsSavedWithTheRelease},
 	{"ConcurrentStepsAreAllKept", concurrentStepsAreAllKept},
+	{"FinishedStepIsKeptUntilItIsResolved", finishedStepIsKeptUntilItIsResolved},
 }
 
 // charge is a step that counts its effects, and returns the count.
@@ -79,11 +81,38 @@ func concurrentStepsAreAllKept(e *env) {
 	}
 }
 
+func finishedStepIsKeptUntilItIsResolved(e *env) {
+	sealing := idempotent.WithSealing(make([]byte, 32))
+	for name, end := range map[string]error{"retryable": idempotent.Retryable(errBroken), "released": errBroken} {
+		for _, steps := range []bool{false, true} {
+			e.id.Key = name + strconv.FormatBool(steps)
+			e.call(e.leased(e.store, operation{}, func(ctx context.Context) error {
+				if steps {
+					_, _ = charge(ctx, "charge", new(atomic.Int64))
+				}
+				return end
+			}, sealing))
+			if name == "released" {
+				e.must(e.settle(settlement{State: idempotent.StateRetryable}))
+			}
+			r := e.view().Record
+			if forever := r.ExpiresAt.After(r.UpdatedAt.AddDate(100, 0, 0)); forever != steps || r.State != idempotent.StateRetryable {
+				e.Fatalf("%s: the record is %s until %v", e.id.Key, r.State, r.ExpiresAt)
+			}
+			err := idempotent.Settle(e.Context(), e.store, e.id, settlement{State: idempotent.StateFailed, Problem: errDeclined, Reason: "refunded"}, sealing)
+			if (err == nil) != steps {
+				e.Fatalf("%s: settling gave %v", e.id.Key, err)
+			}
+		}
+	}
+}
+
 func txStepTests[TX any]() []test[*txEnv[TX]] {
 	return []test[*txEnv[TX]]{
 		{"TxStepCommitsOnce", txStepCommitsOnce[TX]},
 		{"TxStepOfAPausedOwnerChangesNothing", txStepOfAPausedOwnerChangesNothing[TX]},
 		{"TxStepSurvivesALostCommitReply", txStepSurvivesALostCommitReply[TX]},
+		{"StepsInsideATxStepDoNotHang", stepsInsideATxStepDoNotHang[TX]},
 	}
 }
 
@@ -131,4 +160,25 @@ func txStepSurvivesALostCommitReply[TX any](e *txEnv[TX]) {
 	m := e.leased(deaf[TX]{e.db.Store}, operation{}, func(ctx context.Context) error { return e.record(ctx, succeed) })
 	e.wantFresh(e.call(m), 1)
 	e.wantRows(1)
+}
+
+func stepsInsideATxStepDoNotHang[TX any](e *txEnv[TX]) {
+	var charges atomic.Int64
+	inStep := failFirst(idempotent.Retryable(errBroken))
+	m := e.leased(e.store, operation{}, func(outer context.Context) error {
+		return e.record(outer, func(ctx context.Context) error {
+			brief, cancel := context.WithTimeout(outer, 20*time.Millisecond)
+			defer cancel()
+			if _, err := idempotent.TxStep(brief, "inner", func(context.Context, TX) (int, error) { return 0, nil }); err == nil {
+				e.Error("a TxStep ran inside another")
+			}
+			_, err := charge(outer, "charge", &charges)
+			return errors.Join(err, inStep(ctx))
+		})
+	})
+	e.wantError(e.call(m), idempotent.ErrUnavailable)
+	e.wantFresh(e.call(m), 2)
+	if e.wantRows(1); charges.Load() != 1 {
+		e.Fatalf("%d charges", charges.Load())
+	}
 }

@@ -12,6 +12,9 @@ import (
 // KeySize is the length of a key in bytes.
 const KeySize = 32
 
+// Overhead is what sealing adds: a nonce and a tag.
+const Overhead = 12 + 16
+
 // Keys are the key that seals, followed by those that only open.
 type Keys [][]byte
 
