@@ -41,14 +41,21 @@ func startPostgres(tb testing.TB, settings ...string) *Server {
 	if err != nil {
 		tb.Fatalf("initdb: %v\n%s", err, out)
 	}
-	s.argv = []string{filepath.Join(filepath.Dir(initdb), "postgres"), "-D", data, "-h", "127.0.0.1", "-p", s.port, "-k", "", "-N", "300"}
+	s.servePostgres(tb, filepath.Join(filepath.Dir(initdb), "postgres"), settings)
+	return s
+}
+
+// servePostgres starts program on the data in the server's folder.
+func (s *Server) servePostgres(tb testing.TB, program string, settings []string) {
+	tb.Helper()
+	s.settings = settings
+	s.argv = []string{program, "-D", filepath.Join(s.dir, "data"), "-h", "127.0.0.1", "-p", s.port, "-k", "", "-N", "300"}
 	for _, setting := range settings {
 		s.argv = append(s.argv, "-c", setting)
 	}
 	s.crash = syscall.SIGQUIT // immediate shutdown, which also ends the backends
 	s.ready = func(ctx context.Context) error { return execSQL(ctx, s.url("postgres"), "SELECT 1") }
 	s.Start(tb)
-	return s
 }
 
 // Database creates an empty database on a PostgreSQL server, and returns its URL.

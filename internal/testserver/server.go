@@ -22,6 +22,8 @@ type Server struct {
 	ready func(context.Context) error
 	cmd   *exec.Cmd
 	done  chan struct{}
+
+	settings []string // PostgreSQL's, which a standby shares
 }
 
 func newServer(tb testing.TB) *Server {
@@ -73,18 +75,29 @@ func (s *Server) Start(tb testing.TB) {
 		_ = cmd.Wait()
 		close(done)
 	}()
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	for err = s.ready(ctx); err != nil; err = s.ready(ctx) {
-		select {
-		case <-time.After(10 * time.Millisecond):
-			continue
-		case <-done:
-		case <-ctx.Done():
-		}
+	if err = s.poll(s.ready); err != nil {
 		text, _ := os.ReadFile(logPath)
 		s.remove()
 		tb.Fatalf("%s did not start: %v\n%s", s.argv[0], err, text)
+	}
+}
+
+// poll repeats try until it succeeds, the server stops or a minute has passed.
+func (s *Server) poll(try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	for {
+		err := try(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-s.done:
+			return err
+		case <-ctx.Done():
+			return err
+		}
 	}
 }
 
