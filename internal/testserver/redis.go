@@ -17,14 +17,17 @@ func StartRedis(tb testing.TB, args ...string) *Server {
 	tb.Helper()
 	program := Tool(tb, "redis-server")
 	s := newServer(tb)
-	s.argv = append([]string{program, "--bind", "127.0.0.1", "--port", s.port, "--save", "", "--appendonly", "yes", "--appendfsync", "always"}, args...)
-	s.ready = func(ctx context.Context) error {
-		_, err := redisCommand(ctx, s.Addr, "PING")
-		return err
-	}
+	s.argv = append([]string{program, "--bind", "127.0.0.1", "--port", s.port, "--save", "", "--appendonly", "yes", "--appendfsync", "always",
+		"--repl-diskless-sync-delay", "0"}, args...)
+	s.ready = s.pingRedis
 	s.Start(tb)
 	tb.Cleanup(s.remove)
 	return s
+}
+
+func (s *Server) pingRedis(ctx context.Context) error {
+	_, err := redisCommand(ctx, s.Addr, "PING")
+	return err
 }
 
 // StartRedisCluster starts three masters that share the slots, and returns their
