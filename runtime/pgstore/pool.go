@@ -1,0 +1,13 @@
+package pgstore
+
+// Pool implements [idempotent.PooledTx].
+func (t *tx) Pool() any {
+	d, _ := t.database.driver.(*pgxDriver)
+	return d.pool
+}
+
+// Pool implements [idempotent.PooledTx].
+func (t *sqlTx) Pool() any {
+	d, _ := t.database.driver.(*sqlDriver)
+	return d.db
+}
