@@ -10,18 +10,16 @@ import (
 	"net/url"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/jsonvalue"
 )
 
-const (
-	maxResponse  = 64 << 20
-	maxRedirects = 10
-)
+const maxResponse = 64 << 20
 
 // A Client is a server's address and the way to reach it. Generated code makes one
 // with [New] and passes it to [Call].
 type Client struct {
 	base *url.URL
-	http http.Client
+	http *http.Client
 }
 
 // New returns a client for the routes below baseURL. It uses a copy of httpClient,
@@ -32,26 +30,7 @@ func New(baseURL string, httpClient *http.Client) (*Client, error) {
 		// The URL may hold a password, so it is not quoted.
 		return nil, errors.New("client: the base URL must be like https://api.example.com/v1, with no query")
 	}
-	c := &Client{base: base}
-	if httpClient != nil {
-		c.http = *httpClient
-	}
-	if _, ok := c.http.Transport.(*Transport); !ok {
-		c.http.Transport = &Transport{Base: c.http.Transport}
-	}
-	if c.http.CheckRedirect == nil {
-		c.http.CheckRedirect = keepMethod
-	}
-	return c, nil
-}
-
-// keepMethod stops at a redirect that would turn the request into a GET, whose
-// answer would pass for the result.
-func keepMethod(next *http.Request, via []*http.Request) error {
-	if next.Method != via[0].Method || len(via) >= maxRedirects {
-		return http.ErrUseLastResponse
-	}
-	return nil
+	return &Client{base, retrying(httpClient)}, nil
 }
 
 // A Route describes one routed method. Generated code fills it in.
@@ -76,13 +55,10 @@ func Call[R, T any](ctx context.Context, c *Client, route Route, key string, req
 		result.Replayed = res.Header.Get(replayedHeader) == "true"
 		err = decode(res, &result.Value)
 	}
-	if inner, ok := errors.AsType[*UnresolvedError](err); ok {
-		err = inner.Err
+	if err == nil || res != nil && idempotent.IsFinal(err) {
+		return err
 	}
-	if err != nil && !idempotent.IsFinal(err) {
-		err = &UnresolvedError{Key: key, Err: err}
-	}
-	return err
+	return unresolved(key, err)
 }
 
 func decode[T any](res *http.Response, value *T) error {
@@ -96,7 +72,7 @@ func decode[T any](res *http.Response, value *T) error {
 	if _, none := any(value).(*idempotent.NoResult); none {
 		return nil
 	}
-	if err := json.Unmarshal(body, value); err != nil {
+	if err := jsonvalue.Unmarshal(body, value); err != nil {
 		return fmt.Errorf("the server answered %d, but not with the method's result: %w", res.StatusCode, err)
 	}
 	return nil
@@ -117,5 +93,13 @@ func problemOf(res *http.Response, body []byte) error {
 			return sentinel
 		}
 	}
+	if res.Header.Get("Retry-After") != "" && res.Header.Get(replayedHeader) != "true" && idempotent.IsFinal(&p) {
+		return askedAgainError{&p}
+	}
 	return &p
 }
+
+// An askedAgainError is a refusal that came with Retry-After, and so is not final.
+type askedAgainError struct{ *idempotent.Problem }
+
+func (e askedAgainError) As(target any) bool { return errors.As(e.Problem, target) }

@@ -17,6 +17,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/idemgen/idemgen/runtime/internal/fields"
+	"github.com/idemgen/idemgen/runtime/internal/jsonvalue"
 )
 
 // newRequest does the reverse of what the server's binder does. It also returns the
@@ -26,16 +27,15 @@ func (c *Client) newRequest(ctx context.Context, route Route, key string, req an
 	if !v.IsValid() {
 		return nil, "", fmt.Errorf("the request is a nil %T", req)
 	}
-	key, err := keyOf(route, key, v)
-	if err != nil {
-		return nil, "", err
-	}
 	body, err := bodyOf(v)
 	if err != nil {
 		return nil, "", err
 	}
 	params, err := paramsOf(v)
 	if err != nil {
+		return nil, "", err
+	}
+	if key, err = keyOf(route, key, v, http.Header(params[fields.Header])); err != nil {
 		return nil, "", err
 	}
 	path, err := expand(route.Path, params[fields.Path])
@@ -56,9 +56,13 @@ func (c *Client) newRequest(ctx context.Context, route Route, key string, req an
 }
 
 // keyOf refuses an empty key field, since under nokey=run every retry would run.
-func keyOf(route Route, key string, req reflect.Value) (string, error) {
+func keyOf(route Route, key string, req reflect.Value, header http.Header) (string, error) {
 	if route.KeyField == "" {
-		return cmp.Or(key, uuid.NewString()), nil
+		bound := keyIn(header)
+		if key != "" && bound != "" && key != bound {
+			return "", fmt.Errorf("the key differs from the request's field for the %s header", keyHeader)
+		}
+		return cmp.Or(key, bound, uuid.NewString()), nil
 	}
 	read, err := fields.TextOf(req.Type(), route.KeyField)
 	if err != nil {
@@ -72,7 +76,7 @@ func keyOf(route Route, key string, req reflect.Value) (string, error) {
 
 // quoteKey quotes only a key that would not arrive intact otherwise.
 func quoteKey(key string) string {
-	if strings.HasPrefix(key, `"`) || strings.TrimSpace(key) != key {
+	if strings.HasPrefix(key, `"`) || strings.Contains(key, ",") || strings.TrimSpace(key) != key {
 		return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(key) + `"`
 	}
 	return key
@@ -90,7 +94,7 @@ func checkHeaders(h http.Header) error {
 
 // bodyOf returns the request's JSON without the members that travel elsewhere.
 func bodyOf(req reflect.Value) ([]byte, error) {
-	body, err := json.Marshal(fields.Addr(req).Interface())
+	body, err := jsonvalue.Marshal(fields.Addr(req).Interface())
 	if err != nil {
 		return nil, err
 	}

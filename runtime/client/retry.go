@@ -2,9 +2,13 @@ package client
 
 import (
 	"bytes"
+	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"io"
+	"net"
 	"net/http"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -55,6 +59,28 @@ func isTransient(res *http.Response, body []byte) bool {
 		return res.Header.Get("Retry-After") != ""
 	}
 	return false
+}
+
+// refusedByNetHTTP matches the errors for a request that cannot be sent, or a peer
+// that cannot be spoken to. net/http and crypto/tls give them no types.
+var refusedByNetHTTP = regexp.MustCompile(`unsupported protocol scheme|no Host in request URL|invalid (header|trailer) field|` +
+	`invalid method|invalid Host header|control character in Request.URL|ContentLength=\d+ with|malformed HTTP (response|version)|` +
+	`response headers exceeded|gzip: invalid header|` +
+	`remote error: tls: (.*certificate|handshake failure|protocol version not supported)`)
+
+// isPermanent reports whether every attempt would fail as this one did.
+func isPermanent(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	_, badAddress := errors.AsType[*net.AddrError](err)
+	return untrusted || notTLS || badAddress || refusedByNetHTTP.MatchString(err.Error())
+}
+
+// isUnknownHost is permanent only on the first attempt: the name of a server that
+// is restarting can go missing for a moment.
+func isUnknownHost(err error) bool {
+	e, ok := errors.AsType[*net.DNSError](err)
+	return ok && e.IsNotFound
 }
 
 // retryAfter returns the wait that a response asks for, in seconds or as a date.

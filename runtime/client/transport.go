@@ -1,16 +1,18 @@
-// Package client calls HTTP APIs that take an Idempotency-Key. [Transport] gives a
-// request one key and retries under it; [Client] is what the typed clients of
-// idemgen -client are built on.
+// Package client calls HTTP APIs that take an Idempotency-Key. [Do] gives a request
+// one key and retries under it, by means of a [Transport]. [Client] is what the
+// typed clients of idemgen -client are built on.
 package client
 
 import (
 	"bytes"
 	"cmp"
-	"crypto/tls"
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -28,7 +30,10 @@ const (
 // under that key after a network error, in-progress, 408, 425, 429, 502, 503, 504,
 // or a 409 or 500 with Retry-After. It never retries key-reused, outcome-unknown
 // or a replayed response. When it gives up, it returns the last response, or else
-// an [*UnresolvedError].
+// an [*UnresolvedError]. A redirected request keeps its key.
+//
+// An [http.Client] whose Timeout passes replaces that error, so a Transport gives
+// up a little before. [Do] returns the key without depending on that margin.
 //
 // Use it only for servers that honour the key: any other would repeat the effect.
 // GET, HEAD, OPTIONS and TRACE requests without a key pass through untouched.
@@ -66,18 +71,22 @@ var errTransient = errors.New("the response is transient")
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if _, keyed := req.Header[keyHeader]; !keyed && isSafe(req.Method) {
+	if passesThrough(req) {
 		return t.base().RoundTrip(req)
 	}
 	req, err := repeatable(req)
 	if err != nil {
 		return nil, err
 	}
-	pace, discard := newPace(), func() {}
+	defer endBeforeTimeout(req)()
+	pace, discard, first := newPace(), func() {}, true
 	res, err := backoff.Retry(req.Context(), func() (*http.Response, error) {
 		discard()
 		res, transient, err := t.attempt(req)
-		if err != nil || !transient {
+		if err != nil && (isPermanent(err) || first && isUnknownHost(err)) {
+			return nil, backoff.Permanent(err)
+		}
+		if first = false; err != nil || !transient {
 			return res, err
 		}
 		pace.atLeast, discard = retryAfter(res.Header), func() { _ = res.Body.Close() }
@@ -97,6 +106,18 @@ func (t *Transport) base() http.RoundTripper {
 	return t.Base
 }
 
+// endBeforeTimeout cancels req just before its client's Timeout, unless stop is called.
+func endBeforeTimeout(req *http.Request) (stop func() bool) {
+	deadline, ok := req.Context().Deadline()
+	if !ok || req.Cancel == nil { //nolint:staticcheck // the only sign of a Client.Timeout
+		return func() bool { return false }
+	}
+	ctx, cancel := context.WithCancelCause(req.Context()) // the client ends the parent
+	*req = *req.WithContext(ctx)
+	left := time.Until(deadline)
+	return time.AfterFunc(left-min(left/10, 250*time.Millisecond), func() { cancel(context.DeadlineExceeded) }).Stop
+}
+
 // budget ends before the deadline does, so that the caller gets the last response
 // instead of a wait that cannot lead anywhere.
 func (t *Transport) budget(req *http.Request) time.Duration {
@@ -114,11 +135,11 @@ func (t *Transport) attempt(req *http.Request) (res *http.Response, transient bo
 			return nil, false, backoff.Permanent(err)
 		}
 	}
-	res, err = t.base().RoundTrip(req)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || err != nil && req.URL.Host == "" {
-		return nil, false, backoff.Permanent(err)
-	} else if err != nil {
+	if res, err = t.base().RoundTrip(req); err != nil {
 		return nil, false, err
+	}
+	if res.Request == nil || res.Request.Header.Get(keyHeader) == "" {
+		res.Request = req // where a redirect finds the key
 	}
 	body, err := buffer(res)
 	if err != nil {
@@ -129,33 +150,53 @@ func (t *Transport) attempt(req *http.Request) (res *http.Response, transient bo
 
 // repeatable returns a copy of req that has a key, and a body that can be sent again.
 func repeatable(req *http.Request) (*http.Request, error) {
-	req = req.Clone(req.Context())
-	if req.Header == nil {
+	key := cmp.Or(givenKey(req), uuid.NewString())
+	if req = req.Clone(req.Context()); req.Header == nil {
 		req.Header = http.Header{}
 	}
-	if req.Header.Get(keyHeader) == "" {
-		req.Header.Set(keyHeader, uuid.NewString())
-	}
+	maps.DeleteFunc(req.Header, func(name string, _ []string) bool { return strings.EqualFold(name, keyHeader) })
+	req.Header.Set(keyHeader, key)
 	if req.Body == nil || req.Body == http.NoBody {
 		return req, nil
 	}
 	defer req.Body.Close()
-	if req.GetBody != nil {
-		return req, nil
+	if req.GetBody == nil {
+		body, err := io.ReadAll(req.Body)
+		if err != nil {
+			return nil, fmt.Errorf("reading the request body: %w", err)
+		}
+		req.ContentLength = int64(len(body))
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 	}
-	body, err := io.ReadAll(req.Body)
-	if err != nil {
-		return nil, fmt.Errorf("reading the request body: %w", err)
-	}
-	req.ContentLength = int64(len(body))
-	req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	req.Body = io.NopCloser(strings.NewReader("")) // the caller's is closed, and each attempt calls GetBody
 	return req, nil
 }
 
-func isSafe(method string) bool {
-	switch method {
+// givenKey returns the request's own key, or that of the request whose redirect
+// it follows. An [http.Client] builds the next request from the caller's headers.
+func givenKey(req *http.Request) string {
+	key := keyIn(req.Header)
+	if key == "" && req.Response != nil && req.Response.Request != nil && req.Response.Request.Method == req.Method {
+		return keyIn(req.Response.Request.Header)
+	}
+	return key
+}
+
+// keyIn also finds a header whose name was put into the map in another case.
+func keyIn(h http.Header) string {
+	for name, values := range h {
+		if key := cmp.Or(values...); key != "" && strings.EqualFold(name, keyHeader) {
+			return key
+		}
+	}
+	return ""
+}
+
+func passesThrough(req *http.Request) bool {
+	switch req.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-		return true
+		_, asksForKey := req.Header[keyHeader]
+		return !asksForKey && givenKey(req) == ""
 	}
 	return false
 }
