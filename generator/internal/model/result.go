@@ -93,6 +93,7 @@ func (w *resultWalk) fault(t types.Type) (fault, hint string) {
 		if key := u.Key(); !isBasic(key, types.IsString|types.IsInteger) && (!has(key, marshalText) || !has(key, unmarshalText)) {
 			return "has keys that cannot be the names of JSON members", ""
 		}
+		return w.skippedMarshaller(u)
 	case *types.Struct:
 		return structFault(t, u, reads)
 	default:
@@ -101,6 +102,44 @@ func (w *resultWalk) fault(t types.Type) (fault, hint string) {
 		}
 	}
 	return "", ""
+}
+
+// skippedMarshaller finds a marshaller with a pointer receiver that encoding/json
+// will not call, because a map's keys and values have no address.
+func (w *resultWalk) skippedMarshaller(m *types.Map) (fault, hint string) {
+	if key := m.Key(); !isBasic(key, types.IsString) && has(key, marshalText) && needsPointer(key, marshalText) {
+		return "has keys whose MarshalText has a pointer receiver, so encoding/json does not call it", "give it a value receiver"
+	}
+	if t := needsAddress(m.Elem(), new(visited)); t != nil {
+		return "holds " + w.show(t) + " by value, so encoding/json does not call its marshaller", "use *" + w.show(t)
+	}
+	return "", ""
+}
+
+// needsAddress returns t, or a part that it holds by value, if only a pointer to
+// that can marshal.
+func needsAddress(t types.Type, seen *visited) types.Type {
+	for _, name := range []string{marshalJSON, marshalText} {
+		if has(t, name) && needsPointer(t, name) {
+			return t
+		} else if has(t, name) {
+			return nil
+		}
+	}
+	if !seen.first(t) {
+		return nil
+	}
+	switch u := t.Underlying().(type) {
+	case *types.Array:
+		return needsAddress(u.Elem(), seen)
+	case *types.Struct:
+		for _, m := range slices.DeleteFunc(Members(u), func(m Member) bool { return m.Indirect }) {
+			if part := needsAddress(m.Var.Type(), seen); part != nil {
+				return part
+			}
+		}
+	}
+	return nil
 }
 
 func structFault(t types.Type, s *types.Struct, reads bool) (fault, hint string) {

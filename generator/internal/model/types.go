@@ -81,6 +81,11 @@ func has(t types.Type, names ...string) bool {
 	})
 }
 
+// needsPointer reports whether the method is not in the method set of t itself.
+func needsPointer(t types.Type, name string) bool {
+	return types.NewMethodSet(t).Lookup(nil, name) == nil
+}
+
 func marshals(t types.Type) bool { return has(t, marshalJSON, marshalText) }
 
 func signatureOf(params, results []types.Type) *types.Signature {

@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/idemgen/idemgen/runtime/internal/fields"
@@ -83,8 +84,37 @@ func (p param) values(r *http.Request, query url.Values) []string {
 	case fields.Query:
 		return query[p.Name]
 	default:
-		return r.Header.Values(p.Name)
+		return p.splitLists(r.Header.Values(p.Name))
 	}
+}
+
+// splitLists opens the header lines that are lists, such as "1, 2". A line that is
+// one valid value stays whole, so a string or a date keeps its commas.
+func (p param) splitLists(lines []string) []string {
+	var values []string
+	for _, line := range lines {
+		var items []string
+		if strings.Contains(line, ",") && p.rejects(line) {
+			for item := range strings.SplitSeq(line, ",") {
+				if item = strings.Trim(item, " \t"); item != "" {
+					items = append(items, item)
+				}
+			}
+		}
+		if len(items) == 0 || !p.many && slices.ContainsFunc(items, p.rejects) {
+			items = []string{line}
+		}
+		values = append(values, items...)
+	}
+	return values
+}
+
+func (p param) rejects(text string) bool {
+	t := p.Type
+	if p.many {
+		t = t.Elem()
+	}
+	return p.parse(reflect.New(t).Elem(), text) != nil
 }
 
 func (p param) set(root reflect.Value, values []string) error {
