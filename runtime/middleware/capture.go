@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
@@ -26,7 +27,8 @@ func Run(ctx context.Context, req Request, handler http.HandlerFunc) (idempotent
 }
 
 func run(ctx context.Context, req Request, handler http.HandlerFunc, implicitOK bool) (idempotent.Response, error) {
-	r := req.HTTP.WithContext(ctx)
+	w := &capture{header: http.Header{}, sent: idempotent.ResponseHeader(ctx)}
+	r := req.HTTP.WithContext(context.WithValue(ctx, captureKey{}, w))
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(req.body)), int64(len(req.body))
 	if _, asks := r.Header["Accept-Encoding"]; asks {
 		// The stored response must suit every later client.
@@ -38,7 +40,6 @@ func run(ctx context.Context, req Request, handler http.HandlerFunc, implicitOK 
 			_ = r.MultipartForm.RemoveAll() // the server cleans up only after its own request
 		}
 	}()
-	w := &capture{header: http.Header{}, sent: idempotent.ResponseHeader(ctx)}
 	handler(w, r)
 	if w.gaveUp() {
 		return idempotent.Response{}, errHeldBack
@@ -47,6 +48,7 @@ func run(ctx context.Context, req Request, handler http.HandlerFunc, implicitOK 
 		return idempotent.Response{}, errSilent
 	}
 	w.WriteHeader(http.StatusOK)
+	w.Unused = w.unrouted(ctx)
 	return w.Response, nil
 }
 
@@ -55,6 +57,8 @@ type capture struct {
 	idempotent.Response
 	header, sent      http.Header
 	flushed, hijacked bool // each was tried, and refused
+	author            author
+	noRoute           atomic.Bool
 }
 
 // gaveUp reports whether a refusal left the handler with no real answer, which
@@ -72,7 +76,7 @@ func (c *capture) WriteHeader(status int) {
 		panic(fmt.Sprintf("invalid WriteHeader code %d", status)) // as the server would, but before it is stored
 	}
 	if c.Status == 0 && status >= http.StatusOK {
-		c.Status = status
+		c.Status, c.author = status, authorOf(status)
 		maps.Copy(c.sent, c.header.Clone()) // later changes are too late, as they are on a connection
 	}
 }

@@ -5,7 +5,8 @@
 // JSON, form and multipart bodies are compared by content. The handler's response
 // is held back until it is stored, so it cannot stream. The status that it writes
 // decides the outcome: below 400 and final 4xx statuses are replayed, 401, 403,
-// 425 and 429 let the retry run, and 408 and 5xx count as an error.
+// 425 and 429 let the retry run, and 408 and 5xx count as an error. A 307 or 308, a
+// 4xx with Retry-After and a router's own refusal leave the key free.
 package middleware
 
 import (
@@ -59,13 +60,16 @@ func New(store idempotent.Store, c Config, opts ...idempotent.Option) (*Middlewa
 }
 
 // NewTransactional returns middleware under which a handler's writes commit
-// exactly once. The handler gets its transaction from [idempotent.TxFrom].
+// exactly once. The handler gets its transaction from [idempotent.TxFrom], or
+// through a repository that is built on pgxhandle or sqlhandle.
 func NewTransactional[TX any](store idempotent.TxStore[TX], c Config, opts ...idempotent.Option) (*Middleware, error) {
 	if c.Rerun {
 		return nil, errors.New("middleware: Rerun is not for transactional handlers, whose outcome is always known")
 	}
 	w := idempotent.NewWrapper(store, opts...)
-	return start(w, c, idempotent.Transactional(w, store, c.operation(), func(ctx context.Context, _ TX, req Request) (idempotent.Response, error) {
+	op := c.operation()
+	op.TxInContext = true
+	return start(w, c, idempotent.Transactional(w, store, op, func(ctx context.Context, _ TX, req Request) (idempotent.Response, error) {
 		return c.runNext(ctx, req)
 	}))
 }

@@ -10,16 +10,20 @@ import (
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
-var errBypass = errors.New("pgxhandle: the pool was used inside a transactional call, where a retry could repeat its writes; use pgxhandle.New(pool) in its place")
+var errBypass = errors.New("pgxhandle: the pool was used inside a transactional call, where a retry could repeat its writes; use a *pgxhandle.DB in its place")
 
-// NewPool is [pgxpool.New] with [Guard].
-func NewPool(ctx context.Context, connString string) (*pgxpool.Pool, error) {
+// Open is [pgxpool.New] for a handle, whose pool has a [Guard].
+func Open(ctx context.Context, connString string) (*DB, error) {
 	config, err := pgxpool.ParseConfig(connString)
 	if err != nil {
 		return nil, err
 	}
 	Guard(config)
-	return pgxpool.NewWithConfig(ctx, config)
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return New(pool), nil
 }
 
 // Guard makes a pool refuse a context that has a call's transaction. Code that

@@ -12,6 +12,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/handle"
+	"github.com/idemgen/idemgen/runtime/pgstore"
 )
 
 // A DB runs each statement in the transaction of its context's call, or on the
@@ -22,6 +23,12 @@ type DB struct{ pool *pgxpool.Pool }
 
 // New returns a handle on pool, which must be the one that the store has.
 func New(pool *pgxpool.Pool) *DB { return &DB{pool} }
+
+// Pool returns the pool, to close it or to give it to code that runs outside calls.
+func (db *DB) Pool() *pgxpool.Pool { return db.pool }
+
+// Store returns a store on the same pool.
+func (db *DB) Store(opts ...pgstore.Option) *pgstore.Store { return pgstore.New(db.pool, opts...) }
 
 // A querier is a pool or a transaction.
 type querier interface {

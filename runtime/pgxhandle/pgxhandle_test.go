@@ -27,12 +27,14 @@ type fixture struct {
 }
 
 func setUp(t *testing.T) fixture {
-	pool, err := pgxhandle.NewPool(t.Context(), testserver.Postgres(t))
-	f := fixture{t, pool, pgxhandle.New(pool)}
-	f.ok(err)
-	t.Cleanup(pool.Close)
-	f.ok(pgstore.New(pool).Migrate(t.Context()))
-	_, err = pool.Exec(t.Context(), "CREATE TABLE notes (text text)")
+	db, err := pgxhandle.Open(t.Context(), testserver.Postgres(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := fixture{t, db.Pool(), db}
+	t.Cleanup(f.pool.Close)
+	f.ok(db.Store().Migrate(t.Context()))
+	_, err = f.pool.Exec(t.Context(), "CREATE TABLE notes (text text)")
 	f.ok(err)
 	return f
 }

@@ -36,6 +36,9 @@ func echoBridge(next echo.HandlerFunc) echo.HandlerFunc {
 func echoProtect(idem *middleware.Middleware) echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		protected := echo.WrapMiddleware(idem.Wrap)(func(c *echo.Context) error {
+			if name := c.RouteInfo().Name; name == echo.NotFoundRouteName || name == echo.MethodNotAllowedRouteName {
+				middleware.NoRoute(c.Request())
+			}
 			err := next(c)
 			if err != nil {
 				c.Echo().HTTPErrorHandler(c, err) // here, so that its status decides the outcome
