@@ -21,7 +21,7 @@ import (
 const (
 	gigabyte = 1 << 30
 	// headroom is what a capped server may map beyond what it had at its start.
-	headroom = 256 << 20
+	headroom = 256 << 20 * mappedPerByte
 )
 
 // A capped is a server with the default limits, which the kernel refuses more memory.
