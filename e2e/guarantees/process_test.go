@@ -124,9 +124,16 @@ func TestRetryRunsAtOnceAfterATransactionalCrash(t *testing.T) {
 			t.Fatalf("%s: a killed server answered %+v", name, a)
 		}
 		b.wantOrders(0)
+		testserver.Eventually(t, "PostgreSQL to see the connection close", func() bool { return s.Postgres == "" || !b.hasOpenTransaction() })
 		if a := post(role{Site: s}.serve(t), "k"); a.status != 201 || a.replayed() {
 			t.Fatalf("%s: the retry got %+v", name, a)
 		}
 		b.wantOrders(1)
 	}
+}
+
+func (b *backend) hasOpenTransaction() (open bool) {
+	check(b.t, b.db.QueryRow(`SELECT EXISTS (SELECT FROM pg_stat_activity
+		WHERE datname = current_database() AND state LIKE 'idle in transaction%')`).Scan(&open))
+	return open
 }
