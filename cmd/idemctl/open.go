@@ -61,12 +61,19 @@ func (t target) open(ctx context.Context, e engine, address string) (store admin
 		s, err := sqlitestore.Open(address)
 		return s, func() { _ = s.Close() }, err
 	}
-	client, err := openRedis(ctx, e, address)
+	client, err := openRedis(e, address)
 	if err != nil {
 		return nil, nil, err
 	}
 	// Whether the server is durable enough is the service's decision.
-	store, err = redisstore.New(ctx, client, redisstore.WithPrefix(t.prefix), redisstore.AllowEviction(), redisstore.AllowNoAppendOnlyFile())
+	opts := []redisstore.Option{redisstore.WithPrefix(t.prefix), redisstore.AllowEviction(), redisstore.AllowNoAppendOnlyFile()}
+	if err := client.Do(ctx, "wait", 0, 0).Err(); redis.HasErrorPrefix(err, "NOPERM") || redis.HasErrorPrefix(err, "unknown command") {
+		opts = append(opts, redisstore.AllowUnreplicatedWrites())
+	}
+	store, err = redisstore.New(ctx, client, opts...)
+	if errors.Is(err, redisstore.ErrClusterNode) {
+		err = fmt.Errorf("%w: start the URL with redis+cluster:// or rediss+cluster://", err)
+	}
 	if err != nil {
 		return nil, nil, errors.Join(err, client.Close())
 	}
@@ -87,7 +94,7 @@ func openPool(ctx context.Context, address string) (*pgxpool.Pool, error) {
 	return pgxpool.NewWithConfig(ctx, config)
 }
 
-func openRedis(ctx context.Context, e engine, address string) (redis.UniversalClient, error) {
+func openRedis(e engine, address string) (redis.UniversalClient, error) {
 	logging.Disable() // it would repeat each error that is returned
 	if e == engineRedisCluster {
 		options, err := redis.ParseClusterURL(address)
@@ -100,15 +107,7 @@ func openRedis(ctx context.Context, e engine, address string) (redis.UniversalCl
 	if err != nil {
 		return nil, err
 	}
-	client := redis.NewClient(options)
-	info := client.InfoMap(ctx, "cluster")
-	if err = info.Err(); err == nil && info.Item("Cluster", "cluster_enabled") == "1" {
-		err = errors.New("the server is one node of a cluster, and has only some of the records; start the URL with redis+cluster:// or rediss+cluster://")
-	}
-	if err != nil {
-		return nil, errors.Join(err, client.Close())
-	}
-	return client, nil
+	return redis.NewClient(options), nil
 }
 
 // checkSQLite looks before sqlitestore.Open does, which would make a database

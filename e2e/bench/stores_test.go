@@ -125,4 +125,17 @@ func BenchmarkRedis(b *testing.B) {
 		fmt.Printf("  added time against Fiber's: first %.2f, replay %.2f\n",
 			median(ratiosOf(added(rates[1], rates[0]), added(rates[4], rates[3]))), median(ratiosOf(added(rates[2], rates[0]), added(rates[5], rates[3]))))
 	}
+	compareReplicated(b, ours)
+}
+
+// compareReplicated shows what it costs to wait for a replica.
+func compareReplicated(b *testing.B, alone http.Handler) {
+	master := testserver.StartRedis(b, "--appendfsync", "everysec")
+	master.StartRedisReplica(b, "--appendfsync", "everysec")
+	client := redis.NewClient(&redis.Options{Addr: master.Addr})
+	b.Cleanup(func() { _ = client.Close() })
+	ours := leasedOn(b, must(redisstore.New(b.Context(), client)), noWork).CreateHandler()
+	for _, callers := range []int{1, 16} {
+		compare(b, "Redis with a replica", callers, first("first, no replica", alone), first("first", ours), replays(b, "replay", ours))
+	}
 }

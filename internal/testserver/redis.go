@@ -60,6 +60,22 @@ func StartRedisCluster(tb testing.TB, args ...string) []string {
 	return addrs
 }
 
+// StartRedisClusterReplica adds a replica of the cluster's master at addr, and
+// returns once it has caught up.
+func StartRedisClusterReplica(tb testing.TB, addr string) *Server {
+	tb.Helper()
+	bus := FreePort(tb)
+	s := StartRedis(tb, "--cluster-enabled", "yes", "--cluster-port", bus)
+	id, err := redisCommand(tb.Context(), addr, "CLUSTER MYID")
+	must(tb, err)
+	_, err = redisCommand(tb.Context(), addr, "CLUSTER MEET 127.0.0.1 "+s.port+" "+bus)
+	must(tb, err)
+	s.awaitReply(tb, "CLUSTER REPLICATE "+id, "OK")
+	(&Server{Addr: addr}).awaitReplica(tb, s)
+	s.awaitReply(tb, "CLUSTER INFO", "cluster_state:ok")
+	return s
+}
+
 // redisCommand speaks just enough of the protocol to keep a Redis client out of
 // the tests that do not use one.
 func redisCommand(ctx context.Context, addr, command string) (string, error) {

@@ -16,7 +16,7 @@ import (
 func (s *Store) find(ctx context.Context, q admin.Query) ([]idempotent.ID, error) {
 	var mu sync.Mutex
 	var ids []idempotent.ID
-	err := s.eachMaster(ctx, func(ctx context.Context, node redis.Cmdable) error {
+	err := s.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
 		found, err := s.findOn(ctx, node, q)
 		mu.Lock()
 		defer mu.Unlock()
@@ -30,16 +30,9 @@ func (s *Store) find(ctx context.Context, q admin.Query) ([]idempotent.ID, error
 	return slices.Compact(ids), nil // SCAN may return a key twice
 }
 
-func (s *Store) eachMaster(ctx context.Context, fn func(context.Context, redis.Cmdable) error) error {
-	if cluster, ok := s.client.(*redis.ClusterClient); ok {
-		return cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return fn(ctx, node) })
-	}
-	return fn(ctx, s.client)
-}
-
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
-func (s *Store) findOn(ctx context.Context, node redis.Cmdable, q admin.Query) (ids []idempotent.ID, err error) {
+func (s *Store) findOn(ctx context.Context, node *redis.Client, q admin.Query) (ids []idempotent.ID, err error) {
 	start := s.prefix
 	if q.Scope != "" {
 		start = s.name(idempotent.ID{Scope: q.Scope})
@@ -48,7 +41,7 @@ func (s *Store) findOn(ctx context.Context, node redis.Cmdable, q admin.Query) (
 		var names []string
 		names, cursor, err = node.ScanType(ctx, cursor, globEscaper.Replace(start)+"*", scanBatch, "string").Result()
 		if err == nil && q.Unresolved {
-			names, err = s.persistent(ctx, names)
+			names, err = persistent(ctx, node, names)
 		}
 		for _, name := range names {
 			scope, key, ok := strings.Cut(name[len(s.prefix):], "|")
@@ -63,8 +56,8 @@ func (s *Store) findOn(ctx context.Context, node redis.Cmdable, q admin.Query) (
 }
 
 // persistent keeps the names that do not expire: those of unresolved records.
-func (s *Store) persistent(ctx context.Context, names []string) (kept []string, err error) {
-	pipe, ttls := s.client.Pipeline(), make([]*redis.DurationCmd, len(names))
+func persistent(ctx context.Context, node *redis.Client, names []string) (kept []string, err error) {
+	pipe, ttls := node.Pipeline(), make([]*redis.DurationCmd, len(names))
 	for i, name := range names {
 		ttls[i] = pipe.PTTL(ctx, name)
 	}

@@ -21,7 +21,8 @@ if verb == 'swap' and (old and old:sub(3, 10) or '') == ARGV[2] then
   local new = ARGV[4]
   local state, created = new:sub(2, 2), struct.unpack('>i8', new, 19)
   new = new:sub(1, 18) .. struct.pack('>i8i8i8', created == 0 and now or created, now, now + ARGV[3]) .. new:sub(43)
-  if state == 'p' or state == 'u' then
+  local partial = state == 'r' and tonumber(ARGV[3]) > 200 * 366 * 86400000
+  if state == 'p' or state == 'u' or partial then
     redis.call('SET', key, new)
   elseif tonumber(ARGV[3]) > 0 then
     redis.call('SET', key, new, 'PX', ARGV[3])

@@ -2,9 +2,9 @@
 // It serves leased methods only: a first request costs two round trips, and a
 // replay one. It needs Redis 6.2 or later.
 //
-// Redis replicates asynchronously, so a failover can lose a claim and let a
-// method run twice. So can a crash, unless appendfsync is always. Give effects
-// an [idempotent.DownstreamKey].
+// Where a server has replicas, a write counts only once they have it, so a
+// failover loses none. Without one, a machine's crash can lose the latest claims
+// unless appendfsync is always.
 package redisstore
 
 import (
@@ -12,6 +12,8 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,17 +27,24 @@ var source string
 
 var script = redis.NewScript(source)
 
+// scriptKeyPos is where the key is among the arguments of EVAL.
+const scriptKeyPos = 3
+
 // A Store is an [idempotent.Store].
 type Store struct {
-	client redis.UniversalClient
-	send   sender
-	recent *recent.Set
+	client         redis.UniversalClient
+	cluster        *redis.ClusterClient // the client, if it is one
+	batched, alone sender
+	recent         *recent.Set
+	masters        sync.Map // by *redis.Client
+	// New found that INFO is refused, or that only replicas keep the records safe.
+	noInfo, noAppends atomic.Bool
 	settings
 }
 
 type settings struct {
-	prefix                        string
-	allowEviction, allowNoAppends bool
+	prefix                                           string
+	allowEviction, allowNoAppends, allowUnreplicated bool
 }
 
 // An Option configures a [Store].
@@ -52,48 +61,78 @@ func AllowEviction() Option { return func(s *settings) { s.allowEviction = true 
 // restarts, retries run their methods again.
 func AllowNoAppendOnlyFile() Option { return func(s *settings) { s.allowNoAppends = true } }
 
-// New returns a store on client, which stays the caller's to close. It refuses
-// servers that may forget a record. Set the client's ContextTimeoutEnabled, or a
-// silent server holds each call for the client's ReadTimeout instead of the
-// wrapper's store timeout.
+// AllowUnreplicatedWrites does not wait for replicas, as on a server that refuses
+// WAIT. After a failover, retries of the latest calls run their methods again.
+func AllowUnreplicatedWrites() Option { return func(s *settings) { s.allowUnreplicated = true } }
+
+// New returns a store on client, which must be a [*redis.Client] or a
+// [*redis.ClusterClient], and stays the caller's to close. It refuses servers that
+// may forget a record. Set the client's ContextTimeoutEnabled, or a silent server
+// holds each call for the client's ReadTimeout instead of the wrapper's store timeout.
 func New(ctx context.Context, client redis.UniversalClient, opts ...Option) (*Store, error) {
-	s := &Store{client: client, settings: settings{prefix: "idem:"}}
+	s := &Store{client: client, recent: recent.New(), settings: settings{prefix: "idem:"}}
 	for _, opt := range opts {
 		opt(&s.settings)
 	}
+	switch client := client.(type) {
+	case *redis.Client:
+		s.batched = (&batcher{client: client}).send
+		s.alone = func(ctx context.Context, r *request) error { return sendAlone(ctx, client, r) }
+	case *redis.ClusterClient:
+		// No batches, in which one slow node would hold up the others' keys.
+		s.cluster, s.batched, s.alone = client, s.sendToCluster, s.sendToCluster
+	default:
+		return nil, explain(refuseClient(client))
+	}
 	if err := s.checkServers(ctx); err != nil {
 		return nil, explain(err)
-	}
-	s.send, s.recent = client.Process, recent.New()
-	// Not on a cluster, where one slow node would hold up the others' keys.
-	if node, ok := client.(*redis.Client); ok {
-		s.send = (&batcher{client: node}).send
 	}
 	return s, nil
 }
 
 // Get implements [idempotent.Store].
 func (s *Store) Get(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
-	view, _, err := s.run(ctx, s.send, id, "get")
-	return view, err
+	view, _, err := s.run(ctx, s.batched, 0, id, "get")
+	return view, explain(err)
 }
 
 // Swap implements [idempotent.Store].
 func (s *Store) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, bool, error) {
+	if w.Expect == 0 && s.recent.Add(w.ID) {
+		if view, err := s.finished(ctx, w.ID); view.Record != nil || err != nil {
+			return view, false, explain(notSent(err))
+		}
+	}
+	m, count, err := s.masterOf(ctx, s.name(w.ID))
+	if err != nil {
+		return idempotent.View{}, false, explain(notSent(err))
+	}
+	if count.missing && w.Expect == 0 {
+		// A claim could not be confirmed, but an answer can still be replayed.
+		view, _, err := s.run(ctx, s.batched, 0, w.ID, "get")
+		if err == nil && view.Record == nil {
+			err = fmt.Errorf("the master lacks some of the %d replicas that must have each write", count.needed)
+		}
+		return view, false, explain(notSent(err))
+	}
+	view, ok, err := s.write(ctx, w, count.needed)
+	if err != nil {
+		m.count.Store(nil) // so the next write first finds out whether it can be sent
+	}
+	return view, ok, explain(err)
+}
+
+func (s *Store) write(ctx context.Context, w idempotent.Write, replicas int) (idempotent.View, bool, error) {
 	var expect []byte
 	if w.Expect != 0 {
 		expect = token(w.Expect)
-	} else if s.recent.Add(w.ID) {
-		if view, err := s.finished(ctx, w.ID); view.Record != nil || err != nil {
-			return view, false, err
-		}
 	}
 	r := w.Record
-	value, send := encode(&r), s.send
+	value, send := encode(&r), s.batched
 	if len(value) > maxBatchedBytes {
-		send = s.client.Process
+		send = s.alone
 	}
-	view, applied, err := s.run(ctx, send, w.ID, "swap", expect, w.TTL.Milliseconds(), value)
+	view, applied, err := s.run(ctx, send, replicas, w.ID, "swap", expect, w.TTL.Milliseconds(), value)
 	if !applied {
 		return view, false, err
 	}
@@ -109,7 +148,7 @@ func (s *Store) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, 
 // is never served by a replica or a client's cache.
 func (s *Store) finished(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
 	cmd := redis.NewStringCmd(ctx, "getex", s.name(id))
-	err := s.send(ctx, cmd)
+	err := s.batched(ctx, &request{cmd: cmd})
 	if errors.Is(err, redis.Nil) {
 		return idempotent.View{}, nil
 	}
@@ -118,36 +157,48 @@ func (s *Store) finished(ctx context.Context, id idempotent.ID) (idempotent.View
 		r, err = decode(cmd.Val(), allParts)
 	}
 	if err != nil || r.State != idempotent.StateCompleted && r.State != idempotent.StateFailed {
-		return idempotent.View{}, explain(err)
+		return idempotent.View{}, err
 	}
 	return idempotent.View{Record: r, Now: r.UpdatedAt}, nil
 }
 
-// Renew implements [idempotent.Store]. It does not queue for a batch, because a
-// running method depends on it.
+// Renew implements [idempotent.Store]. It does not queue for a batch or wait
+// for replicas, because a running method depends on it.
 func (s *Store) Renew(ctx context.Context, id idempotent.ID, owner int64, lease time.Duration) (bool, error) {
-	_, applied, err := s.run(ctx, s.client.Process, id, "renew", token(owner), lease.Milliseconds())
-	return applied, err
+	_, applied, err := s.run(ctx, s.alone, 0, id, "renew", token(owner), lease.Milliseconds())
+	return applied, explain(err)
 }
 
-// Sweep implements [idempotent.Store]. Redis deletes expired records by itself.
-func (s *Store) Sweep(context.Context, int) (int, error) { return 0, nil }
+// Sweep implements [idempotent.Store]. Redis deletes expired records by itself, so
+// this only lets an idle store learn of a new replica.
+func (s *Store) Sweep(ctx context.Context, _ int) (int, error) { return 0, explain(s.countAll(ctx)) }
 
 // name returns the Redis key. An encoded scope has no "|".
 func (s *Store) name(id idempotent.ID) string { return s.prefix + id.Scope + "|" + id.Key }
 
-func (s *Store) run(ctx context.Context, send sender, id idempotent.ID, args ...any) (view idempotent.View, applied bool, err error) {
-	keys := []string{s.name(id)}
-	cmd := redis.NewCmd(ctx, append([]any{"evalsha", script.Hash(), 1, keys[0]}, args...)...)
-	cmd.SetFirstKeyPos(3)
-	if err = send(ctx, cmd); redis.HasErrorPrefix(err, "NOSCRIPT") {
-		cmd = script.Eval(ctx, s.client, keys, args...)
-		err = cmd.Err()
+// run runs the script. A write is applied only once that many replicas have it.
+func (s *Store) run(ctx context.Context, send sender, replicas int, id idempotent.ID, args ...any) (view idempotent.View, applied bool, err error) {
+	var cmd *redis.Cmd
+	var r *request
+	eval := func(verb, code string) error {
+		cmd = redis.NewCmd(ctx, append([]any{verb, code, 1, s.name(id)}, args...)...)
+		cmd.SetFirstKeyPos(scriptKeyPos)
+		r = &request{cmd: cmd, replicas: replicas}
+		return send(ctx, r)
+	}
+	if err = eval("evalsha", script.Hash()); redis.HasErrorPrefix(err, "NOSCRIPT") {
+		// The client may have sent it before, to a server that ran it.
+		if err = eval("eval", source); errors.Is(err, idempotent.ErrNotSent) {
+			err = errors.New(err.Error())
+		}
 	}
 	if err != nil {
-		return view, false, explain(err)
+		return view, false, err
 	}
 	now, applied := cmd.Val().(int64)
+	if applied && r.unconfirmed != nil {
+		return view, false, r.unconfirmed
+	}
 	list, _ := cmd.Val().([]any)
 	for _, item := range list {
 		switch item := item.(type) {
@@ -158,7 +209,14 @@ func (s *Store) run(ctx context.Context, send sender, id idempotent.ID, args ...
 		}
 	}
 	view.Now = time.UnixMilli(now)
-	return view, applied, explain(err)
+	return view, applied, err
+}
+
+func notSent(err error) error {
+	if err == nil || errors.Is(err, idempotent.ErrNotSent) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", idempotent.ErrNotSent, err)
 }
 
 func explain(err error) error {

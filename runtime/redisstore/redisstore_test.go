@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"bytes"
 	"context"
 	"strconv"
 	"strings"
@@ -59,14 +60,22 @@ func TestFirstRequestTakesTwoRoundTripsAndAReplayOne(t *testing.T) {
 	m := counted(t, open(t, proxy.Addr), new(int))
 	elsewhere := counted(t, open(t, proxy.Addr), new(int))
 	m.Want("warm", "ok")
+	var counts atomic.Int64 // of replicas, which depend on time and not on requests
+	proxy.Filter(func(sent []byte) testserver.Fault {
+		counts.Add(int64(bytes.Count(sent, []byte("idem:replicas"))))
+		if bytes.Contains(sent, []byte("\nwait\r")) {
+			t.Error("waited for replicas where there are none")
+		}
+		return testserver.Pass
+	})
 	for _, step := range []struct {
 		m      testmethod.Method
 		answer string
 		trips  int64
 	}{{m, "ok", 2}, {m, "ok again", 1}, {elsewhere, "ok again", 1}} {
-		before := proxy.RoundTrips()
+		before := proxy.RoundTrips() - counts.Load()
 		step.m.Want("k", step.answer)
-		if got := proxy.RoundTrips() - before; got != step.trips {
+		if got := proxy.RoundTrips() - counts.Load() - before; got != step.trips {
 			t.Errorf("%q took %d round trips, want %d", step.answer, got, step.trips)
 		}
 	}

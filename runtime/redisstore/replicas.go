@@ -1,0 +1,146 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// countValidFor is far less than Sentinel or a cluster takes to find a new
+	// replica and promote it.
+	countValidFor = time.Second
+	// forgetAfter is longer than a failover leaves the old master taking writes.
+	forgetAfter = 30 * time.Second
+	// probeTimeout is how long replicas have to answer, where INFO cannot list them.
+	probeTimeout = 50 * time.Millisecond
+)
+
+var errNoSlot = errors.New("the node serves no slot of the store's keys")
+
+// A master is one server that takes writes.
+type master struct {
+	client   *redis.Client
+	count    atomic.Pointer[replicaCount] // nil after a fault
+	counting atomic.Bool
+}
+
+type replicaCount struct {
+	needed  int  // how many must have a write
+	missing bool // fewer are connected
+	at      time.Time
+}
+
+// replicas returns a recent count. Under load one caller renews it early, so that
+// the others need not.
+func (s *Store) replicas(ctx context.Context, m *master) (*replicaCount, error) {
+	if s.allowUnreplicated {
+		return &replicaCount{}, nil
+	}
+	if c := m.count.Load(); c != nil && time.Since(c.at) < countValidFor {
+		if time.Since(c.at) < countValidFor/2 || !m.counting.CompareAndSwap(false, true) {
+			return c, nil
+		}
+		defer m.counting.Store(false)
+	}
+	var c *replicaCount
+	err := errNoSlot
+	for key := range s.keysOn(ctx, m.client) {
+		c, err = s.countReplicas(ctx, m.client, key)
+		if _, moving := redis.IsAskError(err); !moving {
+			break
+		}
+	}
+	m.count.Store(c)
+	return c, err
+}
+
+// countReplicas keeps its history in key, so that a process which starts during a
+// failover also knows that the old master had replicas.
+func (s *Store) countReplicas(ctx context.Context, node *redis.Client, key string) (*replicaCount, error) {
+	c, pipe := &replicaCount{at: time.Now()}, node.Pipeline()
+	stored, clock := pipe.Do(ctx, "getex", key), pipe.Time(ctx)
+	info, probe := redis.NewInfoCmd(ctx, "info", "replication"), waitCmd(ctx, 1<<10, probeTimeout)
+	if s.noInfo.Load() {
+		_ = pipe.Process(ctx, probe) // it only queues
+	} else {
+		_ = pipe.Process(ctx, info)
+	}
+	_, _ = pipe.Exec(ctx) // each command carries its own error
+	text, err := stored.Text()
+	if errors.Is(err, redis.Nil) {
+		err = nil
+	}
+	if err = cmp.Or(err, clock.Err(), info.Err(), probe.Err()); err != nil {
+		return nil, err
+	}
+	var old history
+	_, _ = fmt.Sscan(text, &old.replicas, &old.missingSince, &old.stream) // there may be none yet
+	online := max(onlineReplicas(info), int(probe.Val()))
+	h := old.update(online, clock.Val(), info.Item("Replication", "master_replid"), info.Item("Replication", "master_replid2"))
+	if h != old {
+		err = node.Set(ctx, key, fmt.Sprintln(h.replicas, h.missingSince, h.stream), 0).Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if c.needed = h.replicas; s.noAppends.Load() {
+		c.needed = max(c.needed, 1)
+	}
+	c.missing = online < c.needed && !s.noInfo.Load() // a probe also misses a slow one
+	return c, nil
+}
+
+func onlineReplicas(info *redis.InfoCmd) (n int) {
+	for _, line := range info.Val()["Replication"] {
+		if strings.Contains(line, "state=online") {
+			n++
+		}
+	}
+	return n
+}
+
+// A history is what is known of a master's replicas. Any of them may be promoted,
+// so a write needs them all, and one that has just left may have been promoted.
+type history struct {
+	replicas     int
+	missingSince int64  // in Unix seconds, or zero if all are connected
+	stream       string // the master's replication ID
+}
+
+// update takes in the replicas that are online now. Redis gives a promoted server a
+// new stream, and reports the old master's as its previous one.
+func (h history) update(online int, now time.Time, stream, previous string) history {
+	promoted := previous != "" && previous == h.stream
+	switch {
+	case online >= h.replicas, promoted, h.missingSince != 0 && now.Sub(time.Unix(h.missingSince, 0)) > forgetAfter:
+		h = history{replicas: online}
+	case h.missingSince == 0:
+		h.missingSince = now.Unix()
+	}
+	if h.replicas > 0 {
+		h.stream = cmp.Or(stream, h.stream)
+	}
+	return h
+}
+
+func waitCmd(ctx context.Context, replicas int, timeout time.Duration) *redis.IntCmd {
+	return redis.NewIntCmd(ctx, "wait", replicas, max(timeout.Milliseconds(), 1))
+}
+
+// countAll brings every master's count up to date.
+func (s *Store) countAll(ctx context.Context) error {
+	return s.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
+		// A prefix with a hash tag puts every record on one node.
+		if _, err := s.replicas(ctx, s.master(node)); !errors.Is(err, errNoSlot) {
+			return err
+		}
+		return nil
+	})
+}

@@ -1,0 +1,121 @@
+package redisstore
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	maxRedirects = 3
+	// keyTries is enough names to hit any one of a cluster's slots.
+	keyTries = 1 << 18
+	// movingTries is how many of them are tried while their slots are moving.
+	movingTries = 8
+)
+
+func (s *Store) master(node *redis.Client) *master {
+	known, ok := s.masters.Load(node)
+	if !ok {
+		known, _ = s.masters.LoadOrStore(node, &master{client: node})
+	}
+	m, _ := known.(*master)
+	return m
+}
+
+func (s *Store) eachMaster(ctx context.Context, fn func(context.Context, *redis.Client) error) error {
+	if node, ok := s.client.(*redis.Client); ok {
+		return fn(ctx, node)
+	}
+	return s.cluster.ForEachMaster(ctx, fn)
+}
+
+func (s *Store) nodeOf(ctx context.Context, key string) (*redis.Client, error) {
+	if node, ok := s.client.(*redis.Client); ok {
+		return node, nil
+	}
+	return s.cluster.MasterForKey(ctx, key)
+}
+
+// masterOf returns the server that takes key's writes, and its replicas.
+func (s *Store) masterOf(ctx context.Context, key string) (*master, *replicaCount, error) {
+	for try := 0; ; try++ {
+		node, err := s.nodeOf(ctx, key)
+		if err != nil {
+			return nil, nil, err
+		}
+		m := s.master(node)
+		count, err := s.replicas(ctx, m)
+		if err == nil || s.cluster == nil {
+			return m, count, err
+		}
+		if _, moved := redis.IsMovedError(err); !moved || try == maxRedirects {
+			s.cluster.ReloadState(ctx)
+			return nil, nil, err
+		}
+		// Unlike ReloadState, this returns only once the slots have been read again.
+		_ = s.eachMaster(ctx, func(context.Context, *redis.Client) error { return nil })
+	}
+}
+
+// keysOn yields names for node's history of replicas. They have no "|", so they
+// are not taken for records.
+func (s *Store) keysOn(ctx context.Context, node *redis.Client) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for i, left := 0, movingTries; i < keyTries && left > 0; i++ {
+			key := s.prefix + "replicas:" + strconv.Itoa(i)
+			owner, err := s.nodeOf(ctx, key)
+			if err != nil || owner == node && !yield(key) {
+				return
+			}
+			if owner == node {
+				left--
+			}
+		}
+	}
+}
+
+// sendToCluster follows redirections itself when it has to wait for replicas,
+// because the client would send WAIT to any node.
+func (s *Store) sendToCluster(ctx context.Context, r *request) error {
+	if r.replicas == 0 {
+		return s.cluster.Process(ctx, r.cmd)
+	}
+	key, _ := r.cmd.Args()[scriptKeyPos].(string)
+	node, err := s.nodeOf(ctx, key)
+	for try := 0; err == nil; try++ {
+		err = sendAlone(ctx, node, r)
+		addr, redirected := redis.IsMovedError(err)
+		if r.asking = false; !redirected {
+			addr, r.asking = redis.IsAskError(err)
+		}
+		if !redirected && !r.asking || try == maxRedirects {
+			break
+		}
+		r.cmd.SetErr(nil)
+		r.unconfirmed = nil
+		node, r.replicas, err = s.masterAt(ctx, addr)
+	}
+	return err
+}
+
+// masterAt returns the cluster's master at addr, and how many replicas it needs.
+func (s *Store) masterAt(ctx context.Context, addr string) (found *redis.Client, replicas int, err error) {
+	err = s.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
+		if node.Options().Addr != addr && node.NodeAddress() != addr {
+			return nil
+		}
+		count, err := s.replicas(ctx, s.master(node))
+		if err == nil {
+			found, replicas = node, count.needed
+		}
+		return err
+	})
+	if err == nil && found == nil {
+		err = fmt.Errorf("the key is moving to %s, which serves no slot yet", addr)
+	}
+	return found, replicas, err
+}
