@@ -14,7 +14,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
-var stateNames = []string{"processing", "unknown", "completed", "failed", "retryable", "expired"}
+var stateNames = []string{"processing", "unknown", "partial", "completed", "failed", "retryable", "expired"}
 
 type listFlags struct {
 	selection
@@ -27,10 +27,10 @@ func (a *app) list() *cobra.Command {
 	var f listFlags
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List records; with no filter, the processing and unknown ones",
-		Long: `List records, ordered by scope and key. With no filter, list the processing and
-unknown ones. A filter searches all that have not expired, and reads the whole
-table unless it has --scope, or a --state of processing or unknown.`,
+		Short: "List records; with no filter, the processing, unknown and partial ones",
+		Long: `List records, ordered by scope and key. With no filter, list the processing,
+unknown and partial ones. A filter searches all that have not expired, and reads
+the whole table unless it has --scope, or a --state among those three.`,
 		Example: `  idemctl list
   idemctl list --state unknown --key-digest 0da3174c441a
   idemctl list --scope acme --label INV-7 --json`,
@@ -56,7 +56,7 @@ func (f *listFlags) resolve() (err error) {
 		return errors.New("--limit is negative")
 	}
 	if len(f.states) == 0 && !f.given() {
-		f.States = []idempotent.State{idempotent.StateProcessing, idempotent.StateUnknown}
+		f.States = []idempotent.State{idempotent.StateProcessing, idempotent.StateUnknown, admin.Partial}
 	}
 	for _, given := range f.states {
 		name := strings.ToLower(strings.TrimSpace(given))

@@ -16,16 +16,18 @@ type settleFlags struct {
 	selection
 	verdict
 	caution
-	all bool
+	all, partial bool
 }
 
 func (a *app) settle() *cobra.Command {
 	var f settleFlags
 	cmd := &cobra.Command{
 		Use:   "settle [SCOPE KEY] --as completed|failed|release --reason TEXT",
-		Short: "Say what became of calls whose outcome is unknown",
+		Short: "Say what became of calls that are unknown or partial",
 		Long: `Say what became of calls whose outcome is unknown: the one at SCOPE KEY, those
 that the filters match, or --all. A record whose owner is alive is refused.
+A partial record, of a call that stopped after some steps, can be completed or
+failed: name it, or add --partial to the filters or to --all.
 
   --as completed   the effect happened; retries are answered with --result
   --as failed      it did not, and must not; retries get --status and --code
@@ -56,6 +58,7 @@ If the service seals its records, completed and failed need its keys in
 	f.verdict.register(cmd)
 	f.caution.register(cmd)
 	cmd.Flags().BoolVar(&f.all, "all", false, "settle every unknown record")
+	cmd.Flags().BoolVar(&f.partial, "partial", false, "make the filters or --all choose partial records, and not unknown ones")
 	return cmd
 }
 
@@ -64,6 +67,8 @@ func (f *settleFlags) checkChoice(cmd *cobra.Command, args []string) error {
 	switch {
 	case len(ways) != 1:
 		return errors.New("choose the records in one way: with SCOPE KEY, with filters such as --key-digest, or with --all")
+	case f.partial && verdicts[f.as] == idempotent.StateRetryable:
+		return errors.New("a retry can already finish a partial record; settle it as completed or failed")
 	case len(args) > 0:
 		return takes("SCOPE", "KEY")(cmd, args)
 	}
@@ -79,9 +84,12 @@ func (f *settleFlags) choose(ctx context.Context, store admin.Store, args []stri
 		return []admin.Entry{r.Entry}, err
 	}
 	f.States = []idempotent.State{idempotent.StateUnknown}
+	if f.partial {
+		f.States[0] = admin.Partial
+	}
 	entries, _, err := collect(ctx, store, f.Filter, 0)
 	if err == nil && len(entries) == 0 {
-		err = errors.New("no unknown record matches")
+		err = fmt.Errorf("no %s record matches", f.States[0])
 	}
 	return entries, err
 }

@@ -92,3 +92,23 @@ func TestSettleSealsWithTheKeysInTheEnvironment(t *testing.T) {
 	sh.ok("show", "acme", "k", "--content").says("content sealed").omits("by hand")
 	sh.service(idempotent.WithSealing(key)).want("k", inv7, "by hand")
 }
+
+func TestReleasedCallWithAFinishedStepIsPartial(t *testing.T) {
+	sh := sqliteShell(t)
+	s := sh.service()
+	s.want("k", inv7, unknown)
+	sh.ok(settleArgs("acme", "k", "--as", "release", "--yes")...)
+	sh.ok("list").says("pay partial")
+	sh.ok("list", "--state", "partial").says("acme k")
+	sh.ok("stats", "--unresolved").says("UNKNOWN PARTIAL pay 0 0 0 1")
+	sh.ok("show", "acme", "k").says("state partial", "finished step charge").omits("retention")
+	sh.fails("erase", "acme", "--yes").says("kept 1 record with finished steps")
+
+	s.want("other", inv7, unknown)
+	sh.fails(settleArgs("--all", "--partial", "--as", "release", "--yes")...).says("completed or failed")
+	sh.ok(settleArgs("--all", "--as", "release", "--yes")...).says("Settled 1 of 1")
+	sh.ok(settleArgs("acme", "k", "--as", "completed", "--result", `"by hand"`, "--yes")...)
+	sh.ok(settleArgs("--all", "--partial", "--as", "failed", "--status", "402", "--code", "refunded", "--yes")...).says("Settled 1 of 1")
+	s.want("k", inv7, "by hand")
+	s.want("other", inv7, "refunded")
+}

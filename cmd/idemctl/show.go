@@ -72,7 +72,7 @@ func (s shown) rows() [][]string {
 		{"last write", s.UpdatedAt.Format(time.RFC3339) + " (" + age(s.Age) + " ago)"},
 	}
 	switch s.State {
-	case idempotent.StateUnknown:
+	case idempotent.StateUnknown, admin.Partial:
 	case idempotent.StateProcessing:
 		rows = append(rows, []string{"lease ends", s.ExpiresAt.Format(time.RFC3339)})
 	case idempotent.StateCompleted, idempotent.StateFailed:

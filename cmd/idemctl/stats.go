@@ -27,18 +27,18 @@ transactional calls, which have no record until they commit.`,
 			return a.withStore(cmd, func(ctx context.Context, store admin.Store) error { return a.printStats(ctx, store, q) })
 		},
 	}
-	cmd.Flags().BoolVar(&q.Unresolved, "unresolved", false, "count only processing and unknown records, which is quick on a large table")
+	cmd.Flags().BoolVar(&q.Unresolved, "unresolved", false, "count only processing, unknown and partial records, which is quick on a large table")
 	cmd.Flags().DurationVar(&q.StuckAfter, "stuck-after", admin.DefaultStuckAfter, "count a running call as stuck after this long without finishing a step")
 	return cmd
 }
 
 // A transaction is an [admin.Transaction] as it is printed.
 type transaction struct {
-	PID         int     `json:"pid"`
-	Seconds     float64 `json:"age_seconds"`
-	State       string  `json:"state"`
-	Client      string  `json:"client"`
-	Application string  `json:"application"`
+	PID         int      `json:"pid"`
+	Seconds     *float64 `json:"age_seconds"` // null if it is hidden
+	State       string   `json:"state"`
+	Client      string   `json:"client"`
+	Application string   `json:"application"`
 }
 
 type report struct {
@@ -71,21 +71,31 @@ func gather(ctx context.Context, store admin.Store, q admin.CountQuery) (report,
 	r := report{Operations: append([]admin.Summary{}, summaries...), Transactions: []transaction{}}
 	running, err := admin.Transactions(ctx, store)
 	for _, t := range running {
-		r.Transactions = append(r.Transactions, transaction{t.PID, t.Age.Seconds(), t.State, t.Client, t.Application})
+		shown := transaction{t.PID, new(t.Age.Seconds()), t.State, t.Client, t.Application}
+		if t.Hidden {
+			shown.Seconds, shown.State = nil, "hidden without pg_read_all_stats"
+		}
+		r.Transactions = append(r.Transactions, shown)
 	}
 	return r, err
 }
 
 func summaryLayout(q admin.CountQuery) layout[admin.Summary] {
-	const unresolved = "OPERATION PROCESSING STUCK UNKNOWN"
+	const unresolved = "OPERATION PROCESSING STUCK UNKNOWN PARTIAL"
 	if q.Unresolved {
-		return layout[admin.Summary]{unresolved, func(s admin.Summary) []string { return numbers(s.Operation, s.Processing, s.Stuck, s.Unknown) }}
+		return layout[admin.Summary]{unresolved, func(s admin.Summary) []string {
+			return numbers(s.Operation, s.Processing, s.Stuck, s.Unknown, s.Partial)
+		}}
 	}
 	return layout[admin.Summary]{unresolved + " COMPLETED FAILED RETRYABLE EXPIRED", func(s admin.Summary) []string {
-		return numbers(s.Operation, s.Processing, s.Stuck, s.Unknown, s.Completed, s.Failed, s.Retryable, s.Expired)
+		return numbers(s.Operation, s.Processing, s.Stuck, s.Unknown, s.Partial, s.Completed, s.Failed, s.Retryable, s.Expired)
 	}}
 }
 
 var transactionLayout = layout[transaction]{"PID AGE STATE CLIENT APPLICATION", func(t transaction) []string {
-	return []string{strconv.Itoa(t.PID), age(time.Duration(t.Seconds * float64(time.Second))), t.State, t.Client, t.Application}
+	running := "?"
+	if t.Seconds != nil {
+		running = age(time.Duration(*t.Seconds * float64(time.Second)))
+	}
+	return []string{strconv.Itoa(t.PID), running, t.State, t.Client, t.Application}
 }}

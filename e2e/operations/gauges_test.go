@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
@@ -19,6 +20,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 	"github.com/idemgen/idemgen/runtime/otelidem"
+	"github.com/idemgen/idemgen/runtime/pgstore"
 )
 
 func watch(t *testing.T, store admin.Store, m *telemetry, opts ...otelidem.Option) {
@@ -80,4 +82,58 @@ func TestSlowStoreIsReadRarelyAndHoldsNoScrapeUp(t *testing.T) {
 			t.Errorf("the store was read %d times, want 6", n)
 		}
 	})
+}
+
+func TestCallThatStoppedAfterAStepIsCounted(t *testing.T) {
+	_, store := openPostgres(t)
+	m := newTelemetry(t)
+	watch(t, store, m)
+	testmethod.Leased(t, store, testmethod.Op{Name: "pay"}, func(ctx context.Context) (string, error) {
+		must(idempotent.Step(ctx, "charge", func(context.Context) (string, error) { return "ch_1", nil }))
+		return "", idempotent.Retryable(errors.New("the warehouse is busy"))
+	}).Want("k", "unavailable")
+	m.await(map[string]int64{"idempotent.store.up": 1, "idempotent.records.partial pay": 1})
+}
+
+func TestAnotherRolesStuckTransactionIsCounted(t *testing.T) {
+	pool, store := openPostgres(t)
+	config := pool.Config()
+	config.ConnConfig.User = "watcher_" + config.ConnConfig.Database
+	role := pgx.Identifier{config.ConnConfig.User}.Sanitize()
+	must(pool.Exec(t.Context(), "CREATE ROLE "+role+" LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO "+role))
+	watcher := must(pgxpool.NewWithConfig(t.Context(), config))
+	t.Cleanup(watcher.Close)
+
+	testmethod.Transactional(t, store, testmethod.Op{Timeout: time.Minute}, func(context.Context, pgx.Tx) (string, error) {
+		patient := newTelemetry(t)
+		watch(t, pgstore.New(watcher), patient, otelidem.WithStuckAfter(time.Hour))
+		patient.await(map[string]int64{"idempotent.store.up": 1})
+		for _, metric := range patient.collect() {
+			if metric.Name == "idempotent.transactions.stuck" {
+				t.Errorf("a transaction of unknown age gave %+v", metric.Data)
+			}
+		}
+		m := newTelemetry(t)
+		watch(t, pgstore.New(watcher), m, otelidem.WithStuckAfter(50*time.Millisecond))
+		m.await(map[string]int64{"idempotent.store.up": 1, "idempotent.transactions.stuck": 1})
+		return "done", nil
+	}).Want("slow", "done")
+}
+
+func TestUnusedTransactionIsCounted(t *testing.T) {
+	_, store := openPostgres(t)
+	m, use := newTelemetry(t), false
+	method := testmethod.Transactional(t, store, testmethod.Op{Name: "pay"}, func(ctx context.Context, tx pgx.Tx) (string, error) {
+		if use {
+			must(tx.Exec(ctx, "SELECT 1"))
+		}
+		return "done", nil
+	}, idempotent.WithObserver(must(otelidem.NewObserver(m.options...))))
+	method.Want("around", "done")
+	method.Want("around", "done again")
+	use = true
+	method.Want("through", "done")
+	if got := m.series()["idempotent.transactions.unused pay"]; got != 1 {
+		t.Errorf("counted %d unused transactions, want 1", got)
+	}
 }

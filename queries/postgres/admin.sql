@@ -1,4 +1,5 @@
--- The operator's queries. Durations are microseconds.
+-- The operator's queries. Durations are microseconds. A retryable record that
+-- expires in over 200 years has finished steps, and counts as partial.
 
 -- name: Page :many
 SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, statement_timestamp()::timestamptz AS now
@@ -12,7 +13,8 @@ LIMIT sqlc.arg(size)::integer;
 -- the order and the limit would tempt it to walk the whole primary key.
 WITH unresolved AS MATERIALIZED (
     SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
-    FROM idempotency_records WHERE state IN ('processing', 'unknown')
+    FROM idempotency_records
+    WHERE state IN ('processing', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
 )
 SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, statement_timestamp()::timestamptz AS now
 FROM unresolved
@@ -22,17 +24,19 @@ LIMIT sqlc.arg(size)::integer;
 
 -- name: CountUnresolved :many
 SELECT operation,
-    (CASE WHEN expires_at <= now() THEN 'unknown' ELSE state END)::text AS state,
+    (CASE WHEN expires_at <= now() THEN 'unknown' WHEN state = 'retryable' THEN 'partial' ELSE state END)::text AS state,
     count(*) AS records,
     count(*) FILTER (
         WHERE state = 'processing' AND expires_at > now() AND updated_at <= now() - sqlc.arg(stuck_after)::bigint * interval '1 microsecond'
     ) AS stuck
-FROM idempotency_records WHERE state IN ('processing', 'unknown')
+FROM idempotency_records
+WHERE state IN ('processing', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
 GROUP BY 1, 2;
 
 -- name: CountFinished :many
 SELECT operation, (CASE WHEN expires_at <= now() THEN 'expired' ELSE state END)::text AS state, count(*) AS records
-FROM idempotency_records WHERE state IN ('completed', 'failed', 'retryable')
+FROM idempotency_records
+WHERE state IN ('completed', 'failed') OR state = 'retryable' AND expires_at <= now() + interval '200 years'
 GROUP BY 1, 2;
 
 -- name: Erase :execrows
@@ -43,6 +47,8 @@ WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(re
 -- A key's lock is known from a service's own by its top 16 bits.
 SELECT DISTINCT
     a.pid::integer AS pid,
+    l.virtualtransaction::text AS id,
+    (coalesce(a.state, 'disabled') = 'disabled')::boolean AS hidden,
     coalesce(a.application_name, '')::text AS application,
     coalesce(host(a.client_addr), '')::text AS client,
     coalesce(a.state, '')::text AS state,

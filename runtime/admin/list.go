@@ -12,8 +12,8 @@ import (
 
 // A Filter selects the records that match all of its fields that are set.
 //
-// In SQL stores, a filter with a Scope, or with only processing and unknown
-// States, uses an index. Any other reads the table until it has enough.
+// In SQL stores, a filter with a Scope, or with only processing, unknown and
+// partial States, uses an index. Any other reads the table until it has enough.
 type Filter struct {
 	States    []idempotent.State // any of these; by default, all but [Expired]
 	Operation string
@@ -55,7 +55,7 @@ func (f Filter) query() Query {
 }
 
 func unresolved(s idempotent.State) bool {
-	return s == idempotent.StateProcessing || s == idempotent.StateUnknown
+	return s == idempotent.StateProcessing || s == idempotent.StateUnknown || s == Partial
 }
 
 func (f Filter) matches(e Entry) bool {

@@ -31,8 +31,8 @@ type Erasure struct {
 	// names a keyspace, those in every keyspace: for "acme", also "acme,42" and
 	// "billing/acme". It reads every record.
 	Related bool
-	// Unknown adds the records whose outcome is unknown, which are the only trace
-	// of an effect that nobody has accounted for.
+	// Unknown adds the records that are unknown or [Partial], which are the only
+	// trace of an effect that nobody has accounted for.
 	Unknown bool
 	// DryRun counts, and deletes nothing.
 	DryRun bool
@@ -45,6 +45,7 @@ type Erased struct {
 	// The rest were kept.
 	Running int `json:"running"` // or written to during the erasure
 	Unknown int `json:"unknown"`
+	Partial int `json:"partial"`
 }
 
 const eraseBatch = 500
@@ -75,7 +76,7 @@ func Erase(ctx context.Context, store Store, e Erasure) ([]Erased, error) {
 }
 
 var everyState = []idempotent.State{
-	idempotent.StateProcessing, idempotent.StateUnknown, idempotent.StateCompleted, idempotent.StateFailed, idempotent.StateRetryable, Expired,
+	idempotent.StateProcessing, idempotent.StateUnknown, idempotent.StateCompleted, idempotent.StateFailed, idempotent.StateRetryable, Partial, Expired,
 }
 
 // covers relies on the escaping of "/" and "," within a scope's parts.
@@ -108,6 +109,8 @@ func (x *eraser) add(ctx context.Context, e Entry) error {
 		x.last().Running++
 	case e.State == idempotent.StateUnknown && !x.Unknown:
 		x.last().Unknown++
+	case e.State == Partial && !x.Unknown:
+		x.last().Partial++
 	case x.DryRun:
 		x.last().Deleted++
 	default:

@@ -18,7 +18,8 @@ var errSharedResult = errors.New("a result belongs to one call, and would be rep
 
 // Settle applies [idempotent.Settle] to each of entries, and returns those that it
 // settled, or would settle in a dry run. It goes on past a record that has changed
-// or is not unknown, and stops at any other fault; the error names them all.
+// or is neither unknown nor [Partial], and stops at any other fault; the error
+// names them all.
 func Settle[T any](ctx context.Context, store idempotent.Store, entries []Entry, s idempotent.Settlement[T], opts ...idempotent.Option) (settled []Entry, faults error) {
 	if s.State == idempotent.StateCompleted && len(entries) > 1 && slices.ContainsFunc(entries, Entry.HasResult) {
 		return nil, errSharedResult
@@ -51,7 +52,7 @@ type pinned struct {
 }
 
 func (p pinned) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, bool, error) {
-	if w.Expect != p.revision {
+	if confirms := w.Expect == w.Record.Revision; w.Expect != p.revision && !confirms {
 		return idempotent.View{}, false, ErrChanged
 	}
 	return p.Store.Swap(ctx, w)

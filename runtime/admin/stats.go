@@ -15,8 +15,8 @@ const DefaultStuckAfter = time.Minute
 
 // A CountQuery says what [Stats] counts.
 type CountQuery struct {
-	// Unresolved counts only processing and unknown records, which SQL stores
-	// find by an index. Otherwise every record is read.
+	// Unresolved counts only processing, unknown and partial records, which SQL
+	// stores find by an index. Otherwise every record is read.
 	Unresolved bool
 	// StuckAfter is how long a running call may go without a claim or a finished
 	// step. The default is [DefaultStuckAfter].
@@ -37,6 +37,7 @@ type Summary struct {
 	Processing int64  `json:"processing"`
 	Stuck      int64  `json:"stuck"` // among Processing
 	Unknown    int64  `json:"unknown"`
+	Partial    int64  `json:"partial"`
 	Completed  int64  `json:"completed"`
 	Failed     int64  `json:"failed"`
 	Retryable  int64  `json:"retryable"`
@@ -88,6 +89,8 @@ func (t tally) add(c Count) {
 		s.Processing += c.Records
 	case idempotent.StateUnknown:
 		s.Unknown += c.Records
+	case Partial:
+		s.Partial += c.Records
 	case idempotent.StateCompleted:
 		s.Completed += c.Records
 	case idempotent.StateFailed:
@@ -105,7 +108,10 @@ func (t tally) add(c Count) {
 type Transaction struct {
 	PID         int    // of the server's process, as pg_terminate_backend takes it
 	Application string // the connection's application_name
-	// PostgreSQL shows the rest only to the same role, and to pg_read_all_stats.
+	ID          string // its virtual transaction ID, which tells it from the process's others
+	// Hidden means that the rest is not known: PostgreSQL shows it only to the same
+	// role, and to pg_read_all_stats.
+	Hidden bool
 	Client string
 	State  string // such as "idle in transaction"
 	Age    time.Duration

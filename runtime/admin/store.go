@@ -31,7 +31,7 @@ type Query struct {
 	After idempotent.ID // only later records
 	// The rest are hints, which a store may ignore.
 	Scope      string // if set, no other scope is wanted
-	Unresolved bool   // only processing and unknown records are wanted
+	Unresolved bool   // only processing, unknown and partial records are wanted
 }
 
 // A Counter is a [Store] that can count faster than it can scan.
@@ -52,7 +52,7 @@ type Entry struct {
 	Key       string `json:"key"`
 	Operation string `json:"operation"`
 	// State is by the store's clock: unknown once a lease has lapsed, and
-	// [Expired] once retention has ended.
+	// [Expired] once retention has ended. It may also be [Partial].
 	State    idempotent.State `json:"state"`
 	Label    string           `json:"label"`
 	Status   int              `json:"status"` // of the answer, or of the success to come
@@ -67,11 +67,17 @@ type Entry struct {
 // Expired is the state of a record that counts as absent, and awaits the sweeper.
 const Expired idempotent.State = "expired"
 
+// Partial is the state of a call that stopped after some of its steps, and that
+// no retry has finished. It is stored as retryable, and never expires.
+const Partial idempotent.State = "partial"
+
 // NewEntry describes the record of v, which must have one. It is for stores.
 func NewEntry(id idempotent.ID, v idempotent.View) Entry {
 	r, state := v.Record, v.State()
 	if state == idempotent.StateAbsent {
 		state = Expired
+	} else if r.Partial() {
+		state = Partial
 	}
 	return Entry{
 		Scope: id.Scope, Key: id.Key, Operation: r.Operation, State: state, Label: r.Label, Status: r.Status, Revision: r.Revision,

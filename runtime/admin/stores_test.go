@@ -108,6 +108,8 @@ func (f fixture) put(scope, key, operation string, state idempotent.State) {
 		state, ttl = idempotent.StateProcessing, -time.Second
 	case expired:
 		state, ttl = idempotent.StateCompleted, -time.Second
+	case admin.Partial:
+		state, ttl = idempotent.StateRetryable, idempotent.PartialRetention
 	case idempotent.StateUnknown:
 		ttl = 0
 	}

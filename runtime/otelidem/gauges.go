@@ -15,6 +15,7 @@ import (
 //	idempotent.records.processing  leased calls that are running, by operation
 //	idempotent.records.stuck       those of them past [WithStuckAfter]
 //	idempotent.records.unknown     records that await settling, by operation
+//	idempotent.records.partial     calls that stopped after some steps, by operation
 //	idempotent.transactions.stuck  transactional calls past [WithStuckAfter], on PostgreSQL
 //	idempotent.store.up            1, or 0 if the store could not be read and the rest are missing
 //
@@ -38,6 +39,7 @@ func WatchStore(store admin.Store, opts ...Option) (stop func() error, err error
 		processing:   gauge("idempotent.records.processing", "Leased calls that are running."),
 		stuck:        gauge("idempotent.records.stuck", "Leased calls that have run too long without finishing a step."),
 		unknown:      gauge("idempotent.records.unknown", "Records whose outcome is unknown."),
+		partial:      gauge("idempotent.records.partial", "Calls that stopped after some steps, and that no retry has finished."),
 		transactions: gauge("idempotent.transactions.stuck", "Transactional calls that have run too long."),
 		up:           gauge("idempotent.store.up", "Whether the store could be read for these gauges."),
 	}
@@ -61,7 +63,7 @@ func WatchStore(store admin.Store, opts ...Option) (stop func() error, err error
 }
 
 type gauges struct {
-	processing, stuck, unknown, transactions, up metric.Int64Observable
+	processing, stuck, unknown, partial, transactions, up metric.Int64Observable
 }
 
 func (g gauges) observe(o metric.Observer, r reading) {
@@ -70,11 +72,14 @@ func (g gauges) observe(o metric.Observer, r reading) {
 		return
 	}
 	o.ObserveInt64(g.up, 1)
-	o.ObserveInt64(g.transactions, r.stuckTransactions)
+	if !r.stuckUnknown {
+		o.ObserveInt64(g.transactions, r.stuckTransactions)
+	}
 	for operation, s := range r.operations {
 		label := metric.WithAttributes(operationLabel.String(operation))
 		o.ObserveInt64(g.processing, s.Processing, label)
 		o.ObserveInt64(g.stuck, s.Stuck, label)
 		o.ObserveInt64(g.unknown, s.Unknown, label)
+		o.ObserveInt64(g.partial, s.Partial, label)
 	}
 }

@@ -37,6 +37,9 @@ const operationLabel = attribute.Key("operation")
 //
 //	idempotent.calls          calls that have ended
 //	idempotent.call.duration  how long they took, in seconds
+//
+// By operation, idempotent.transactions.unused counts the calls with tx= that
+// succeeded without using their transaction.
 func NewObserver(opts ...Option) (idempotent.Observer, error) {
 	c := newConfig(opts)
 	if c.meters == nil || c.tracers == nil {
@@ -48,16 +51,19 @@ func NewObserver(opts ...Option) (idempotent.Observer, error) {
 	duration, durationErr := meter.Float64Histogram("idempotent.call.duration", metric.WithUnit("s"),
 		metric.WithDescription("Time from the start of a call to its answer."),
 		metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60))
-	if err := errors.Join(callsErr, durationErr); err != nil {
+	unused, unusedErr := meter.Int64Counter("idempotent.transactions.unused", metric.WithUnit("{call}"),
+		metric.WithDescription("Transactional calls that succeeded without using their transaction."))
+	if err := errors.Join(callsErr, durationErr, unusedErr); err != nil {
 		return nil, fmt.Errorf("otelidem: %w", err)
 	}
-	o := &observer{tracer: c.tracers.Tracer(scopeName), calls: calls, duration: duration}
+	o := &observer{tracer: c.tracers.Tracer(scopeName), calls: calls, duration: duration, unused: unused}
 	return o.start, nil
 }
 
 type observer struct {
 	tracer   trace.Tracer
 	calls    metric.Int64Counter
+	unused   metric.Int64Counter
 	duration metric.Float64Histogram
 	labels   sync.Map // of labelSets, by operation
 }
@@ -70,6 +76,9 @@ func (o *observer) start(ctx context.Context, operation string) (context.Context
 	return ctx, func(e idempotent.Event) {
 		o.calls.Add(ctx, 1, labels[e.Outcome])
 		o.duration.Record(ctx, e.Duration.Seconds(), labels[e.Outcome])
+		if e.TxUnused {
+			o.unused.Add(ctx, 1, metric.WithAttributes(operationLabel.String(operation)))
+		}
 		if span.IsRecording() {
 			describe(span, operation, e)
 		}
@@ -89,6 +98,7 @@ func (o *observer) labelsOf(ctx context.Context, operation string) labelSets {
 		sets[outcome] = metric.WithAttributeSet(attribute.NewSet(operationLabel.String(operation), attribute.String("outcome", string(outcome))))
 		o.calls.Add(ctx, 0, sets[outcome])
 	}
+	o.unused.Add(ctx, 0, metric.WithAttributes(operationLabel.String(operation)))
 	o.labels.Store(operation, sets)
 	return sets
 }

@@ -24,6 +24,15 @@ type reading struct {
 	ok                bool
 	operations        map[string]admin.Summary
 	stuckTransactions int64
+	stuckUnknown      bool // none is known to be stuck, but one may be
+	// firstSeen times the transactions whose age the server hides.
+	firstSeen map[admin.Transaction]sighting
+}
+
+type sighting struct {
+	at time.Time
+	// late means that there was no reading just before, so it may be of any age.
+	late bool
 }
 
 // A sampler keeps a slow store from holding collections up, and frequent
@@ -96,10 +105,25 @@ func (s *sampler) read(last reading) (reading, error) {
 		r.operations[summary.Operation] = summary
 	}
 	transactions, err := admin.Transactions(ctx, s.store)
+	r.countStuck(transactions, last, s.stuckAfter)
+	return r, err
+}
+
+func (r *reading) countStuck(transactions []admin.Transaction, last reading, stuckAfter time.Duration) {
+	r.firstSeen = map[admin.Transaction]sighting{}
+	doubt := false
 	for _, t := range transactions {
-		if t.Age >= s.stuckAfter {
+		age := t.Age
+		if t.Hidden {
+			seen, ok := last.firstSeen[t]
+			if !ok {
+				seen = sighting{at: time.Now(), late: !last.ok}
+			}
+			r.firstSeen[t], age, doubt = seen, time.Since(seen.at), doubt || seen.late
+		}
+		if age >= stuckAfter {
 			r.stuckTransactions++
 		}
 	}
-	return r, err
+	r.stuckUnknown = doubt && r.stuckTransactions == 0
 }

@@ -89,7 +89,8 @@ func (r *records[S]) Transactions(ctx context.Context) (all []admin.Transaction,
 		rows, err := q.Transactions(ctx)
 		for _, t := range rows {
 			all = append(all, admin.Transaction{
-				PID: int(t.Pid), Application: t.Application, Client: t.Client, State: t.State, Age: time.Duration(t.Age) * time.Microsecond,
+				PID: int(t.Pid), Application: t.Application, ID: t.ID, Hidden: t.Hidden,
+				Client: t.Client, State: t.State, Age: time.Duration(t.Age) * time.Microsecond,
 			})
 		}
 		return err

@@ -11,6 +11,22 @@ groups:
           summary: "{{ $value }} calls to {{ $labels.operation }} may or may not have had their effect"
           description: Find them with idemctl list, and settle them by the runbook.
 
+      # Most are finished by the client's own retry, so this waits for that.
+      - alert: IdempotentCallPartial
+        expr: max by (job, operation) (idempotent_records_partial) > 0
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $value }} calls to {{ $labels.operation }} stopped after some of their steps"
+          description: Find them with idemctl list --state partial, and finish or undo them by the runbook.
+
+      - alert: IdempotentTransactionUnused
+        expr: sum by (job, operation) (increase(idempotent_transactions_unused_total[1h])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.operation }} succeeded without using its transaction"
+          description: If it writes through another connection, a crash can repeat those writes.
+
       - alert: IdempotentCallsUnavailable
         expr: >
           sum by (job, operation) (rate(idempotent_calls_total{outcome="unavailable"}[5m]))

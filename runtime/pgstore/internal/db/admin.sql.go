@@ -10,7 +10,8 @@ import (
 
 const countFinished = `-- name: CountFinished :many
 SELECT operation, (CASE WHEN expires_at <= now() THEN 'expired' ELSE state END)::text AS state, count(*) AS records
-FROM idempotency_records WHERE state IN ('completed', 'failed', 'retryable')
+FROM idempotency_records
+WHERE state IN ('completed', 'failed') OR state = 'retryable' AND expires_at <= now() + interval '200 years'
 GROUP BY 1, 2
 `
 
@@ -42,12 +43,13 @@ func (q *Queries) CountFinished(ctx context.Context) ([]CountFinishedRow, error)
 
 const countUnresolved = `-- name: CountUnresolved :many
 SELECT operation,
-    (CASE WHEN expires_at <= now() THEN 'unknown' ELSE state END)::text AS state,
+    (CASE WHEN expires_at <= now() THEN 'unknown' WHEN state = 'retryable' THEN 'partial' ELSE state END)::text AS state,
     count(*) AS records,
     count(*) FILTER (
         WHERE state = 'processing' AND expires_at > now() AND updated_at <= now() - $1::bigint * interval '1 microsecond'
     ) AS stuck
-FROM idempotency_records WHERE state IN ('processing', 'unknown')
+FROM idempotency_records
+WHERE state IN ('processing', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
 GROUP BY 1, 2
 `
 
@@ -131,7 +133,8 @@ type PageRow struct {
 	Now       time.Time
 }
 
-// The operator's queries. Durations are microseconds.
+// The operator's queries. Durations are microseconds. A retryable record that
+// expires in over 200 years has finished steps, and counts as partial.
 func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 	rows, err := q.db.Query(ctx, page, arg.Scope, arg.Key, arg.Size)
 	if err != nil {
@@ -167,7 +170,8 @@ func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 const pageUnresolved = `-- name: PageUnresolved :many
 WITH unresolved AS MATERIALIZED (
     SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
-    FROM idempotency_records WHERE state IN ('processing', 'unknown')
+    FROM idempotency_records
+    WHERE state IN ('processing', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
 )
 SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, statement_timestamp()::timestamptz AS now
 FROM unresolved
@@ -233,6 +237,8 @@ func (q *Queries) PageUnresolved(ctx context.Context, arg PageUnresolvedParams) 
 const transactions = `-- name: Transactions :many
 SELECT DISTINCT
     a.pid::integer AS pid,
+    l.virtualtransaction::text AS id,
+    (coalesce(a.state, 'disabled') = 'disabled')::boolean AS hidden,
     coalesce(a.application_name, '')::text AS application,
     coalesce(host(a.client_addr), '')::text AS client,
     coalesce(a.state, '')::text AS state,
@@ -244,6 +250,8 @@ WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND l.classid::bi
 
 type TransactionsRow struct {
 	Pid         int32
+	ID          string
+	Hidden      bool
 	Application string
 	Client      string
 	State       string
@@ -262,6 +270,8 @@ func (q *Queries) Transactions(ctx context.Context) ([]TransactionsRow, error) {
 		var i TransactionsRow
 		if err := rows.Scan(
 			&i.Pid,
+			&i.ID,
+			&i.Hidden,
 			&i.Application,
 			&i.Client,
 			&i.State,

@@ -88,17 +88,21 @@ func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 }
 
 const pageUnresolved = `-- name: PageUnresolved :many
-SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
-FROM idempotency_records INDEXED BY idempotency_records_state
-WHERE state IN ('processing', 'unknown') AND (scope, key) > (?1, ?2)
-ORDER BY scope, key
-LIMIT ?3
+SELECT u.scope, u.key, u.operation, u.state, u.label, u.status, u.revision, u.created_at, u.updated_at, u.expires_at
+FROM idempotency_records u INDEXED BY idempotency_records_state
+WHERE u.state IN ('processing', 'unknown') AND (u.scope, u.key) > (?2, ?3)
+UNION ALL
+SELECT p.scope, p.key, p.operation, p.state, p.label, p.status, p.revision, p.created_at, p.updated_at, p.expires_at
+FROM idempotency_records p INDEXED BY idempotency_records_state
+WHERE p.state = 'retryable' AND p.expires_at > unixepoch('now', '+200 years') * 1000 AND (p.scope, p.key) > (?2, ?3)
+ORDER BY 1, 2
+LIMIT ?1
 `
 
 type PageUnresolvedParams struct {
+	Size  int64
 	Scope string
 	Key   string
-	Size  int64
 }
 
 type PageUnresolvedRow struct {
@@ -114,8 +118,9 @@ type PageUnresolvedRow struct {
 	ExpiresAt int64
 }
 
+// A retryable record that expires in over 200 years has finished steps.
 func (q *Queries) PageUnresolved(ctx context.Context, arg PageUnresolvedParams) ([]PageUnresolvedRow, error) {
-	rows, err := q.query(ctx, q.pageUnresolvedStmt, pageUnresolved, arg.Scope, arg.Key, arg.Size)
+	rows, err := q.query(ctx, q.pageUnresolvedStmt, pageUnresolved, arg.Size, arg.Scope, arg.Key)
 	if err != nil {
 		return nil, err
 	}
