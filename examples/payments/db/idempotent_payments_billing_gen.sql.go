@@ -10,7 +10,9 @@ import (
 )
 
 const countServicePayByState = `-- name: CountServicePayByState :many
-SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years' THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     count(*) AS count
 FROM idempotency_records r
 WHERE r.operation = 'billing.pay'
@@ -48,7 +50,9 @@ func (q *Queries) CountServicePayByState(ctx context.Context) ([]CountServicePay
 const findServicePayRecord = `-- name: FindServicePayRecord :one
 
 SELECT r.scope, r.key, r.label,
-    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years' THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     r.status, r.body, r.created_at, r.updated_at, r.expires_at
 FROM idempotency_records r
 WHERE r.scope = $1 AND r.key = $2 AND r.operation = 'billing.pay'
@@ -93,10 +97,13 @@ func (q *Queries) FindServicePayRecord(ctx context.Context, arg FindServicePayRe
 
 const listUnresolvedServicePay = `-- name: ListUnresolvedServicePay :many
 SELECT r.scope, r.key, r.label,
-    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years' THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     r.created_at, r.updated_at
 FROM idempotency_records r
-WHERE r.operation = 'billing.pay' AND r.state IN ('processing', 'unknown')
+WHERE r.operation = 'billing.pay'
+    AND (r.state IN ('processing', 'unknown') OR r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years')
 ORDER BY r.created_at, r.scope, r.key
 LIMIT $1
 `
@@ -110,7 +117,7 @@ type ListUnresolvedServicePayRow struct {
 	UpdatedAt pgtype.Timestamptz
 }
 
-// The calls that are running or whose outcome is unknown, oldest first.
+// The calls that are running, are unknown or stopped after some steps, oldest first.
 func (q *Queries) ListUnresolvedServicePay(ctx context.Context, maxRows int32) ([]ListUnresolvedServicePayRow, error) {
 	rows, err := q.db.Query(ctx, listUnresolvedServicePay, maxRows)
 	if err != nil {

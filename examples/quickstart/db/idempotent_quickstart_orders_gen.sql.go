@@ -8,7 +8,9 @@ import (
 )
 
 const countServiceCreateByState = `-- name: CountServiceCreateByState :many
-SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000 THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     count(*) AS count
 FROM idempotency_records r
 WHERE r.operation = 'quickstart/orders.Service.Create'
@@ -49,7 +51,9 @@ func (q *Queries) CountServiceCreateByState(ctx context.Context) ([]CountService
 const findServiceCreateRecord = `-- name: FindServiceCreateRecord :one
 
 SELECT r.scope, r.key, r.label,
-    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000 THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     r.status, r.body, r.created_at, r.updated_at, r.expires_at
 FROM idempotency_records r
 WHERE r.scope = ?1 AND r.key = ?2 AND r.operation = 'quickstart/orders.Service.Create'
@@ -94,10 +98,13 @@ func (q *Queries) FindServiceCreateRecord(ctx context.Context, arg FindServiceCr
 
 const listUnresolvedServiceCreate = `-- name: ListUnresolvedServiceCreate :many
 SELECT r.scope, r.key, r.label,
-    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000 THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     r.created_at, r.updated_at
 FROM idempotency_records r
-WHERE r.operation = 'quickstart/orders.Service.Create' AND r.state IN ('processing', 'unknown')
+WHERE r.operation = 'quickstart/orders.Service.Create'
+    AND (r.state IN ('processing', 'unknown') OR r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000)
 ORDER BY r.created_at, r.scope, r.key
 LIMIT ?1
 `
@@ -111,7 +118,7 @@ type ListUnresolvedServiceCreateRow struct {
 	UpdatedAt int64
 }
 
-// The calls that are running or whose outcome is unknown, oldest first.
+// The calls that are running, are unknown or stopped after some steps, oldest first.
 func (q *Queries) ListUnresolvedServiceCreate(ctx context.Context, maxRows int64) ([]ListUnresolvedServiceCreateRow, error) {
 	rows, err := q.db.QueryContext(ctx, listUnresolvedServiceCreate, maxRows)
 	if err != nil {

@@ -3,25 +3,32 @@
 -- name: FindServicePayRecord :one
 -- The record of one key. The scope is what idempotent.EncodeScope returns.
 SELECT r.scope, r.key, r.label,
-    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years' THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     r.status, r.body, r.created_at, r.updated_at, r.expires_at
 FROM idempotency_records r
 WHERE r.scope = sqlc.arg(scope) AND r.key = sqlc.arg(key) AND r.operation = 'billing.pay'
     AND (r.state IN ('processing', 'unknown') OR r.expires_at > statement_timestamp());
 
 -- name: ListUnresolvedServicePay :many
--- The calls that are running or whose outcome is unknown, oldest first.
+-- The calls that are running, are unknown or stopped after some steps, oldest first.
 SELECT r.scope, r.key, r.label,
-    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years' THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     r.created_at, r.updated_at
 FROM idempotency_records r
-WHERE r.operation = 'billing.pay' AND r.state IN ('processing', 'unknown')
+WHERE r.operation = 'billing.pay'
+    AND (r.state IN ('processing', 'unknown') OR r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years')
 ORDER BY r.created_at, r.scope, r.key
 LIMIT sqlc.arg(max_rows);
 
 -- name: CountServicePayByState :many
 -- How many records are in each state, leaving out the expired.
-SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years' THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     count(*) AS count
 FROM idempotency_records r
 WHERE r.operation = 'billing.pay'

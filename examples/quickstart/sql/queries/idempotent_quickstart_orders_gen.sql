@@ -3,25 +3,32 @@
 -- name: FindServiceCreateRecord :one
 -- The record of one key. The scope is what idempotent.EncodeScope returns.
 SELECT r.scope, r.key, r.label,
-    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000 THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     r.status, r.body, r.created_at, r.updated_at, r.expires_at
 FROM idempotency_records r
 WHERE r.scope = sqlc.arg(scope) AND r.key = sqlc.arg(key) AND r.operation = 'quickstart/orders.Service.Create'
     AND (r.state IN ('processing', 'unknown') OR r.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER));
 
 -- name: ListUnresolvedServiceCreate :many
--- The calls that are running or whose outcome is unknown, oldest first.
+-- The calls that are running, are unknown or stopped after some steps, oldest first.
 SELECT r.scope, r.key, r.label,
-    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+    CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000 THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     r.created_at, r.updated_at
 FROM idempotency_records r
-WHERE r.operation = 'quickstart/orders.Service.Create' AND r.state IN ('processing', 'unknown')
+WHERE r.operation = 'quickstart/orders.Service.Create'
+    AND (r.state IN ('processing', 'unknown') OR r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000)
 ORDER BY r.created_at, r.scope, r.key
 LIMIT sqlc.arg(max_rows);
 
 -- name: CountServiceCreateByState :many
 -- How many records are in each state, leaving out the expired.
-SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown' ELSE r.state END AS TEXT) AS state,
+SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown'
+        WHEN r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000 THEN 'partial'
+        ELSE r.state END AS TEXT) AS state,
     count(*) AS count
 FROM idempotency_records r
 WHERE r.operation = 'quickstart/orders.Service.Create'
