@@ -47,7 +47,7 @@ func workAnIncident(sh *shell) {
 	s.mended = true
 	s.want("k4", invoice{"bob", "INV-8"}, "paid INV-8")
 
-	sh.ok("stats").says("pay 0 0 3 1 0 0 0")
+	sh.ok("stats").says("pay 0 0 3 0 1 0 0 0")
 	sh.ok("stats", "--unresolved").says("STUCK UNKNOWN PARTIAL pay 0 0 3 0")
 	sh.ok("list").says("acme k1 "+idempotent.KeyDigest("k1")+" pay unknown", "INV-7", "k3").omits("k4")
 	sh.ok("list", "--key-digest", idempotent.KeyDigest("k4")).says("bob k4", "completed").omits("acme")
@@ -57,7 +57,7 @@ func workAnIncident(sh *shell) {
 
 	sh.ok(settleArgs("acme", "k1", "--as", "completed", "--result", `"by hand"`, "--yes")...).says("pay completed", "Settled 1 of 1")
 	sh.ok(settleArgs("--key-digest", idempotent.KeyDigest("k2"), "--as", "failed", "--status", "402", "--code", "declined", "--yes")...)
-	sh.ok(settleArgs("--all", "--as", "release", "--yes", "--json")...).says(`"key":"k3"`, `"state":"retryable"`)
+	sh.ok(settleArgs("--all", "--as", "release", "--yes", "--json")...).says(`"key":"k3"`, `"state":"partial"`)
 	s.want("k1", inv7, "by hand")
 	s.want("k2", inv7, "declined")
 	s.want("k3", inv7, "paid INV-7")
@@ -105,9 +105,9 @@ func TestSweepDeletesOnlyTheExpired(t *testing.T) {
 		_, _, err := store.Swap(t.Context(), idempotent.Write{ID: idempotent.ID{Scope: "a", Key: strconv.Itoa(i)}, Record: record, TTL: ttl})
 		sh.check(err)
 	}
-	sh.ok("stats").says("pay 0 0 0 1 0 0 2")
+	sh.ok("stats").says("pay 0 0 0 0 1 0 0 2")
 	sh.ok("sweep", "--json").says(`{"deleted":2}`)
-	sh.ok("stats").says("pay 0 0 0 1 0 0 0")
+	sh.ok("stats").says("pay 0 0 0 0 1 0 0 0")
 }
 
 func TestEraseAsksAndFailsIfItKeptAny(t *testing.T) {

@@ -13,11 +13,10 @@ import (
 // Scan implements [admin.Store]. It does not wait for the writer.
 func (s *Store) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
 	return paging.Entries(q.After, func(after idempotent.ID) ([]admin.Entry, error) {
-		from := db.PageParams{Scope: after.Scope, Key: after.Key, Size: paging.Size}
 		if q.Unresolved {
-			return entriesOf(db.New(s.reader).PageUnresolved(ctx, db.PageUnresolvedParams(from)))
+			return entriesOf(db.New(s.reader).PageUnresolved(ctx, db.PageUnresolvedParams{Scope: after.Scope, Key: after.Key, Size: paging.Size}))
 		}
-		return entriesOf(db.New(s.reader).Page(ctx, from))
+		return entriesOf(db.New(s.reader).Page(ctx, db.PageParams{Scope: after.Scope, Key: after.Key, Size: paging.Size}))
 	})
 }
 
