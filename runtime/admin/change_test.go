@@ -78,7 +78,7 @@ func TestBulkSettleTouchesOnlyWhatWasListedAndUnknown(t *testing.T) {
 		if settled, err := admin.Settle(f.Context(), f.store, listed, release); len(settled) != 2 || !errors.Is(err, admin.ErrChanged) {
 			f.Errorf("got %v, %v", settled, err)
 		}
-		f.want(in(idempotent.StateRetryable), "*:1 *:3 ")
+		f.want(in(admin.Partial), "*:1 *:3 ")
 		f.want(in(idempotent.StateUnknown, idempotent.StateProcessing), "*:0-alive *:2 ")
 	})
 }
