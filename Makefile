@@ -21,10 +21,10 @@ bench: ## Time generated handlers beside an unprotected one and a baseline.
 	@scripts/install-servers initdb redis-server
 	cd e2e && IDEMGEN_TEST_ALL=1 go test ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m
 
-chaos: ## Run 100,000 payments through 500 faults, and check the books.
-	@scripts/install-servers initdb redis-server
-	cd e2e && IDEMGEN_TEST_ALL=1 go test ./chaos -count 1 -v -timeout 60m -parallel 1 -run TestGuaranteesHoldUnderFaults \
-		-intents 25000 -faults 125 -clients 64 -seed $(or $(SEED),1)
+chaos: ## Run 100,000 payments through crashes, failovers and bursts, and check the books.
+	@scripts/install-servers initdb redis-server pgbouncer
+	cd e2e/chaos && IDEMGEN_TEST_ALL=1 go test -count 1 -timeout 60m -parallel 1 -run 'TestGuaranteesHold/$(RUN)' \
+		-full -figures -intents 25000 -faults 125 -clients 64 -seed $(or $(SEED),1)
 
 soak: ## Serve for ten minutes through faults, and watch memory, goroutines and connections.
 	@scripts/install-servers initdb redis-server

@@ -4,10 +4,11 @@ package chaos
 
 import (
 	"flag"
-	"maps"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/idemgen/idemgen/internal/testserver"
 )
 
 var (
@@ -15,7 +16,16 @@ var (
 	intentCount = flag.Int("intents", 300, "the least number of intents on each store")
 	faultCount  = flag.Int("faults", 0, "the least number of faults on each store")
 	clientCount = flag.Int("clients", 8, "how many intents are under way at once")
+	full        = flag.Bool("full", false, "run every scenario on every store that has it, and at its full size")
 )
+
+// sized chooses between a scenario's short form and its full one.
+func sized[T any](short, long T) T {
+	if *full {
+		return long
+	}
+	return short
+}
 
 func operations(store string) []operation {
 	if store == "redis" {
@@ -24,48 +34,63 @@ func operations(store string) []operation {
 	return slices.Concat(transactional, leased)
 }
 
-func TestGuaranteesHoldUnderFaults(t *testing.T) {
+func steadyOperations(store string) []operation {
+	if store == "redis" {
+		return steady[:2]
+	}
+	return steady
+}
+
+func onEach(t *testing.T, stores []string, test func(t *testing.T, store string)) {
 	for _, store := range stores {
 		t.Run(store, func(t *testing.T) {
 			t.Parallel()
-			s, start := newSite(t, store, 3), time.Now()
-			r := s.run(plan{seed: *seed, ops: operations(store), intents: *intentCount, clients: *clientCount, lanes: s.everyFault(store), faults: *faultCount})
-			t.Logf("seed %d, %s", *seed, time.Since(start).Round(time.Second))
-			s.verify(r)
-			if n := r.faultCount(); n < *faultCount {
-				t.Errorf("only %d faults hit anything", n)
-			}
+			test(t, store)
 		})
 	}
 }
 
-// verify logs what a run did, and fails the test for each rule that it broke.
-func (s *site) verify(r *run) {
-	t, b := s.t, s.books()
-	ends := map[string]map[verdict]int{}
-	for _, in := range r.history {
-		if ends[in.path] == nil {
-			ends[in.path] = map[verdict]int{}
-		}
-		ends[in.path][in.ended]++
+// play carries out a plan with the flags' seed and clients, and verifies the run.
+func (s *site) play(p plan) {
+	start := time.Now()
+	p.seed, p.clients = *seed, *clientCount
+	s.verify(s.run(p), start)
+}
+
+func TestGuaranteesHold(t *testing.T) {
+	if *figures {
+		t.Cleanup(printTotals)
 	}
-	t.Logf("%d intents, %d requests, %d faults, %d rows, %d charges", len(r.history), r.crowd.requests.Load(), r.faultCount(), len(b.rows), len(b.charges))
-	for _, path := range slices.Sorted(maps.Keys(ends)) {
-		t.Logf("%-12s %6d final %5d unknown", path, ends[path][final], ends[path][unknown])
-		if ends[path][final] == 0 {
-			t.Errorf("%s never gave a final answer, so the run shows nothing about it", path)
+	t.Run("faults", everyFault)
+	t.Run("pgbouncer", throughPgBouncer)
+	t.Run("graceful", gracefulRestartsInAnOutage)
+	t.Run("burst", leasedBurst)
+}
+
+func everyFault(t *testing.T) {
+	onEach(t, stores, func(t *testing.T, store string) {
+		s := newSite(t, store, 3)
+		s.play(plan{ops: operations(store), intents: *intentCount, lanes: s.everyFault(store), faults: *faultCount})
+	})
+}
+
+func throughPgBouncer(t *testing.T) {
+	onEach(t, sized([]string{"pgx", "pq"}, []string{"pgx", "sql", "pq"}), func(t *testing.T, driver string) {
+		s := &site{t: t}
+		url := testserver.StartPostgres(t).Database(t)
+		s.createTables(url)
+		s.wire, url = testserver.ProxyURL(t, testserver.PgBouncer(t, url))
+		if driver != "pq" {
+			url += "&default_query_exec_mode=exec"
 		}
-	}
-	for _, f := range slices.Concat(r.lanes...) {
-		t.Logf("%4d × %s", r.struck[f.name], f.name)
-		if r.struck[f.name] == 0 {
-			t.Errorf("%q never hit anything", f.name)
-		}
-	}
-	for rule, found := range check(r.history, b) {
-		t.Errorf("%s: %d times", rule, len(found))
-		for _, text := range found[:min(3, len(found))] {
-			t.Log(text)
-		}
-	}
+		s.serve(role{Kind: driver, Store: url}, 3)
+		s.play(plan{ops: operations(driver), intents: sized(200, 3000), lanes: s.everyFault(driver), faults: sized(0, 20)})
+	})
+}
+
+func gracefulRestartsInAnOutage(t *testing.T) {
+	onEach(t, sized([]string{"pgx", "redis"}, []string{"pgx", "sql", "redis"}), func(t *testing.T, store string) {
+		s := newSteadySite(t, store, 2, 10*time.Millisecond)
+		s.play(plan{ops: steadyOperations(store), intents: sized(200, 2000), lanes: []lane{{s.restartInOutage()}}, faults: sized(0, 3), unknowns: noKey})
+	})
 }

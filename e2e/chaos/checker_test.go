@@ -23,6 +23,7 @@ const (
 	foreignAnswer = "another's answer"
 	oddAnswer     = "an answer outside the contract"
 	stuck         = "no final answer"
+	leftUnknown   = "unknown without cause"
 )
 
 // violations holds a description of each breach, by rule.
@@ -50,6 +51,9 @@ func check(intents []*intent, all books) violations {
 		v.checkAnswers(in, own)
 		if in.ended != final && in.ended != unknown {
 			v.add(stuck, in, in.answers)
+		}
+		if in.ended == unknown && !in.mayStayUnknown() {
+			v.add(leftUnknown, in, in.answers, own)
 		}
 	}
 	return v

@@ -58,10 +58,16 @@ func (c *client) carryOut(ctx context.Context, in *intent) {
 }
 
 // audit asks once more when the faults are over, which finds a record that was lost.
-func (c *client) audit(ctx context.Context, in *intent) {
-	in.ended = c.insist(ctx, in, in.Amount)
-	if in.ended == refused && in.changed {
-		in.ended = c.insist(ctx, in, in.Amount+1)
+// A server may still be saving the key's result, which it must have done by saved.
+func (c *client) audit(ctx context.Context, in *intent, saved time.Time) {
+	for ; ; time.Sleep(50 * time.Millisecond) {
+		in.ended = c.insist(ctx, in, in.Amount)
+		if in.ended == refused && in.changed {
+			in.ended = c.insist(ctx, in, in.Amount+1)
+		}
+		if in.ended != unknown || in.mayStayUnknown() || time.Now().After(saved) {
+			return
+		}
 	}
 }
 

@@ -53,7 +53,7 @@ func (s *site) freeze() fault {
 
 func (s *site) exhaust() fault {
 	return fault{"exhaust a pool", func(r *rand.Rand) bool {
-		return s.anyServer(r).hog(between(r, Lease/2, 2*Lease))
+		return s.anyServer(r).order("/hog", between(r, Lease/2, 2*Lease))
 	}}
 }
 
@@ -62,6 +62,27 @@ func (s *site) restart() fault {
 		s.store.Crash()
 		s.store.Start(s.t)
 		return true
+	}}
+}
+
+// restartInOutage replaces a server while the store is down. It has hit something
+// if the server stayed to wait for the store.
+func (s *site) restartInOutage() fault {
+	return fault{"shut a server down while the store is down", func(r *rand.Rand) (stayed bool) {
+		p := s.anyServer(r)
+		s.store.Crash()
+		wait := p.stop()
+		select {
+		case <-p.exited:
+		case <-time.After(between(r, 2*time.Second, 3*time.Second)):
+			stayed = true
+		}
+		s.store.Start(s.t)
+		wait()
+		p.start()
+		p.usage()
+		time.Sleep(Lease) // lets it get work, in case the fault is tried again
+		return stayed
 	}}
 }
 
@@ -127,9 +148,9 @@ func (s *site) network(kind string) lane {
 	switch kind {
 	case "redis":
 		claim, commit = "\n\x01p", []string{"\n\x01c"}
-	case "sql":
+	case "sql", "pq":
 		faults = append(faults, tamper("lose a completion's reply", s.wire, cutAfter, "completed"))
-		commit = commit[:1]
+		commit = []string{"commit\x00", "COMMIT\x00"}
 	}
 	return append(faults, s.partition(),
 		tamper("cut before a commit", s.wire, cutBefore, commit...),

@@ -219,6 +219,244 @@ func (api *IdempotentLeased) ReconciledStatusHandler() http.Handler {
 	return api.reconciled.StatusHandler()
 }
 
+// SteadyMethods is what IdempotentSteady needs of Steady.
+type SteadyMethods interface {
+	Charge(ctx context.Context, p Payment) (Receipt, error)
+	Checkout(ctx context.Context, p Payment) (Receipt, error)
+}
+
+// SteadyScopes says who owns a caller's keys. Every function is required; one
+// that returns an error or an empty string refuses the request.
+type SteadyScopes struct {
+	Tenant func(context.Context) (string, error)
+}
+
+// IdempotentSteady guards the annotated methods of Steady with idempotency
+// keys.
+type IdempotentSteady struct {
+	wrapper  *idempotent.Wrapper
+	charge   *idempotent.Method[Payment, Receipt]
+	checkout *idempotent.Method[Payment, Receipt]
+}
+
+// NewIdempotentSteady wraps svc, and keeps its records in store. Call Shutdown
+// before closing the store.
+func NewIdempotentSteady(svc SteadyMethods, store idempotent.Store, scopes SteadyScopes, opts ...idempotent.Option) (*IdempotentSteady, error) {
+	if svc == nil || svc == (*Steady)(nil) {
+		return nil, errors.New("idempotent: the service is nil")
+	}
+	api := &IdempotentSteady{wrapper: idempotent.NewWrapper(store, opts...)}
+	api.charge = idempotent.Leased(api.wrapper, idempotent.Operation[Payment, Receipt]{
+		Name:   "chaos.Steady.Charge",
+		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Routed: true,
+	}, svc.Charge)
+	api.checkout = idempotent.Leased(api.wrapper, idempotent.Operation[Payment, Receipt]{
+		Name:   "chaos.Steady.Checkout",
+		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Routed: true,
+	}, svc.Checkout)
+	if err := api.wrapper.Start(); err != nil {
+		return nil, err
+	}
+	return api, nil
+}
+
+// RegisterRoutes adds the handler of each method that has a route= option.
+func (api *IdempotentSteady) RegisterRoutes(mux idempotent.Router) {
+	mux.Handle("POST /charge", api.ChargeHandler())
+	mux.Handle("POST /checkout", api.CheckoutHandler())
+}
+
+// Shutdown refuses new calls, and waits until running ones have stored their
+// outcomes or ctx is done.
+func (api *IdempotentSteady) Shutdown(ctx context.Context) error {
+	return api.wrapper.Shutdown(ctx)
+}
+
+// Charge calls Steady.Charge for a new key, and replays its outcome for a
+// repeated one. It is leased, and runs at most once: an attempt whose outcome
+// is unknown holds its key until it is settled.
+func (api *IdempotentSteady) Charge(ctx context.Context, key string, req Payment) (idempotent.Result[Receipt], error) {
+	return api.charge.Call(ctx, key, req)
+}
+
+// ChargeHandler serves Charge over HTTP.
+func (api *IdempotentSteady) ChargeHandler() http.Handler {
+	return api.charge.Handler()
+}
+
+// LookupCharge reports what became of the call to Charge with this key, in the
+// caller's scope.
+func (api *IdempotentSteady) LookupCharge(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.charge.Lookup(ctx, key)
+}
+
+// ChargeStatusHandler serves LookupCharge over HTTP.
+func (api *IdempotentSteady) ChargeStatusHandler() http.Handler {
+	return api.charge.StatusHandler()
+}
+
+// Checkout calls Steady.Checkout for a new key, and replays its outcome for a
+// repeated one. It is leased, and runs at most once: an attempt whose outcome
+// is unknown holds its key until it is settled.
+func (api *IdempotentSteady) Checkout(ctx context.Context, key string, req Payment) (idempotent.Result[Receipt], error) {
+	return api.checkout.Call(ctx, key, req)
+}
+
+// CheckoutHandler serves Checkout over HTTP.
+func (api *IdempotentSteady) CheckoutHandler() http.Handler {
+	return api.checkout.Handler()
+}
+
+// LookupCheckout reports what became of the call to Checkout with this key, in
+// the caller's scope.
+func (api *IdempotentSteady) LookupCheckout(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.checkout.Lookup(ctx, key)
+}
+
+// CheckoutStatusHandler serves LookupCheckout over HTTP.
+func (api *IdempotentSteady) CheckoutStatusHandler() http.Handler {
+	return api.checkout.StatusHandler()
+}
+
+// SteadyPgxMethods is what IdempotentSteadyPgx needs of SteadyPgx.
+type SteadyPgxMethods interface {
+	Transfer(ctx context.Context, tx pgx.Tx, p Payment) (Receipt, error)
+}
+
+// SteadyPgxScopes says who owns a caller's keys. Every function is required;
+// one that returns an error or an empty string refuses the request.
+type SteadyPgxScopes struct {
+	Tenant func(context.Context) (string, error)
+}
+
+// IdempotentSteadyPgx guards the annotated methods of SteadyPgx with
+// idempotency keys.
+type IdempotentSteadyPgx struct {
+	wrapper  *idempotent.Wrapper
+	transfer *idempotent.Method[Payment, Receipt]
+}
+
+// NewIdempotentSteadyPgx wraps svc, and keeps its records in store. Call
+// Shutdown before closing the store.
+func NewIdempotentSteadyPgx(svc SteadyPgxMethods, store idempotent.TxStore[pgx.Tx], scopes SteadyPgxScopes, opts ...idempotent.Option) (*IdempotentSteadyPgx, error) {
+	if svc == nil || svc == (*SteadyPgx)(nil) {
+		return nil, errors.New("idempotent: the service is nil")
+	}
+	api := &IdempotentSteadyPgx{wrapper: idempotent.NewWrapper(store, opts...)}
+	api.transfer = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+		Name:   "chaos.SteadyPgx.Transfer",
+		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Routed: true,
+	}, svc.Transfer)
+	if err := api.wrapper.Start(); err != nil {
+		return nil, err
+	}
+	return api, nil
+}
+
+// RegisterRoutes adds the handler of each method that has a route= option.
+func (api *IdempotentSteadyPgx) RegisterRoutes(mux idempotent.Router) {
+	mux.Handle("POST /transfer", api.TransferHandler())
+}
+
+// Shutdown refuses new calls, and waits until running ones have stored their
+// outcomes or ctx is done.
+func (api *IdempotentSteadyPgx) Shutdown(ctx context.Context) error {
+	return api.wrapper.Shutdown(ctx)
+}
+
+// Transfer calls SteadyPgx.Transfer for a new key, and replays its outcome for
+// a repeated one. It is transactional: what it writes through its transaction
+// commits exactly once.
+func (api *IdempotentSteadyPgx) Transfer(ctx context.Context, key string, req Payment) (idempotent.Result[Receipt], error) {
+	return api.transfer.Call(ctx, key, req)
+}
+
+// TransferHandler serves Transfer over HTTP.
+func (api *IdempotentSteadyPgx) TransferHandler() http.Handler {
+	return api.transfer.Handler()
+}
+
+// LookupTransfer reports what became of the call to Transfer with this key, in
+// the caller's scope.
+func (api *IdempotentSteadyPgx) LookupTransfer(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.transfer.Lookup(ctx, key)
+}
+
+// TransferStatusHandler serves LookupTransfer over HTTP.
+func (api *IdempotentSteadyPgx) TransferStatusHandler() http.Handler {
+	return api.transfer.StatusHandler()
+}
+
+// SteadySQLMethods is what IdempotentSteadySQL needs of SteadySQL.
+type SteadySQLMethods interface {
+	Transfer(ctx context.Context, tx *sql.Tx, p Payment) (Receipt, error)
+}
+
+// SteadySQLScopes says who owns a caller's keys. Every function is required;
+// one that returns an error or an empty string refuses the request.
+type SteadySQLScopes struct {
+	Tenant func(context.Context) (string, error)
+}
+
+// IdempotentSteadySQL guards the annotated methods of SteadySQL with
+// idempotency keys.
+type IdempotentSteadySQL struct {
+	wrapper  *idempotent.Wrapper
+	transfer *idempotent.Method[Payment, Receipt]
+}
+
+// NewIdempotentSteadySQL wraps svc, and keeps its records in store. Call
+// Shutdown before closing the store.
+func NewIdempotentSteadySQL(svc SteadySQLMethods, store idempotent.TxStore[*sql.Tx], scopes SteadySQLScopes, opts ...idempotent.Option) (*IdempotentSteadySQL, error) {
+	if svc == nil || svc == (*SteadySQL)(nil) {
+		return nil, errors.New("idempotent: the service is nil")
+	}
+	api := &IdempotentSteadySQL{wrapper: idempotent.NewWrapper(store, opts...)}
+	api.transfer = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+		Name:   "chaos.SteadySQL.Transfer",
+		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+	}, svc.Transfer)
+	if err := api.wrapper.Start(); err != nil {
+		return nil, err
+	}
+	return api, nil
+}
+
+// RegisterRoutes adds the handler of each method that has a route= option.
+func (api *IdempotentSteadySQL) RegisterRoutes(mux idempotent.Router) {}
+
+// Shutdown refuses new calls, and waits until running ones have stored their
+// outcomes or ctx is done.
+func (api *IdempotentSteadySQL) Shutdown(ctx context.Context) error {
+	return api.wrapper.Shutdown(ctx)
+}
+
+// Transfer calls SteadySQL.Transfer for a new key, and replays its outcome for
+// a repeated one. It is transactional: what it writes through its transaction
+// commits exactly once.
+func (api *IdempotentSteadySQL) Transfer(ctx context.Context, key string, req Payment) (idempotent.Result[Receipt], error) {
+	return api.transfer.Call(ctx, key, req)
+}
+
+// TransferHandler serves Transfer over HTTP.
+func (api *IdempotentSteadySQL) TransferHandler() http.Handler {
+	return api.transfer.Handler()
+}
+
+// LookupTransfer reports what became of the call to Transfer with this key, in
+// the caller's scope.
+func (api *IdempotentSteadySQL) LookupTransfer(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.transfer.Lookup(ctx, key)
+}
+
+// TransferStatusHandler serves LookupTransfer over HTTP.
+func (api *IdempotentSteadySQL) TransferStatusHandler() http.Handler {
+	return api.transfer.StatusHandler()
+}
+
 // PgxMethods is what IdempotentPgx needs of Pgx.
 type PgxMethods interface {
 	Pay(ctx context.Context, tx pgx.Tx, p Payment) (Receipt, error)

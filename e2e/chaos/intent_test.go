@@ -22,13 +22,26 @@ const day = 24 * time.Hour
 var (
 	transactional = []operation{{"/pay", day, false}, {"/pay", day, false}, {"/pay", day, false}, {"/strict", day, false}, {"/pay-brief", BriefRetention, false}}
 	leased        = []operation{{"/hold", day, true}, {"/steps", day, true}, {"/rerun", day, false}, {"/reconciled", day, false}, {"/hold-brief", BriefRetention, true}}
+	steady        = []operation{{"/charge", day, true}, {"/checkout", day, true}, {"/transfer", day, false}}
+)
+
+// An allowance says which keys of the operations that hold may end as unknown.
+type allowance int
+
+const (
+	anyKey allowance = iota
+	// unanswered is for runs in which no server dies, and so every result that a
+	// client was told is stored in the end.
+	unanswered
+	noKey
 )
 
 // An intent is one payment that a tenant means to make, and all that it was told.
 type intent struct {
 	operation
 	Payment
-	tenant string
+	tenant   string
+	unknowns allowance
 
 	duplicates int           // sent at the same time
 	changed    bool          // another amount is sent too, under the same key
@@ -101,6 +114,13 @@ func (in *intent) hear(a answer) verdict {
 		in.answers = append(in.answers, a)
 	}
 	return v
+}
+
+func (in *intent) mayStayUnknown() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	answered := in.retention == day && slices.ContainsFunc(in.answers, func(a answer) bool { return in.judge(a) == final })
+	return in.unknowns == anyKey || in.unknowns == unanswered && !answered
 }
 
 func (a answer) same(b answer) bool { return a.status == b.status && a.body == b.body }

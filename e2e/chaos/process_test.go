@@ -41,7 +41,7 @@ func startProcess(tb testing.TB, r role) *process {
 
 func (p *process) start() {
 	cmd, exited := exec.Command(os.Args[0]), make(chan struct{})
-	cmd.Env = append(os.Environ(), roleVariable+"="+string(must(json.Marshal(p.role))), "GORACE=halt_on_error=1")
+	cmd.Env = append(os.Environ(), roleVariable+"="+string(must(json.Marshal(p.role))), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{p.listener}, &p.stderr
 	// If the harness dies, a running server sees its input close, and the kernel
 	// hangs up on a stopped one, whose process group is then orphaned.
@@ -71,6 +71,18 @@ func (p *process) kill() {
 	p.cmd = nil
 }
 
+// stop asks the server to shut down. The function that it returns waits for
+// that, and fails the test unless the server saved everything.
+func (p *process) stop() (wait func()) {
+	p.signal(syscall.SIGTERM)
+	return func() {
+		if <-p.exited; !p.cmd.ProcessState.Success() {
+			p.tb.Errorf("a server did not shut down cleanly:\n%s", &p.stderr)
+		}
+		p.cmd = nil
+	}
+}
+
 var control = &http.Client{Timeout: time.Minute, Transport: &http.Transport{DisableKeepAlives: true}}
 
 // usage also waits until the server is up.
@@ -83,7 +95,8 @@ func (p *process) usage() (u usage) {
 	return must(u, err)
 }
 
-func (p *process) hog(d time.Duration) bool {
-	res, err := control.Get("http://" + p.addr + "/hog?for=" + d.String())
+// order calls /hog or /work, and reports whether the server answered.
+func (p *process) order(path string, d time.Duration) bool {
+	res, err := control.Get("http://" + p.addr + path + "?for=" + d.String())
 	return err == nil && res.Body.Close() == nil && res.StatusCode == http.StatusOK
 }

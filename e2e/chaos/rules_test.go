@@ -47,3 +47,18 @@ func TestCheckerAppliesEachRule(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckerAllowsUnknownKeysOnlyWithCause(t *testing.T) {
+	for _, test := range []struct {
+		unknowns       allowance
+		answered, want bool
+	}{{anyKey, true, false}, {unanswered, false, false}, {unanswered, true, true}, {noKey, false, true}} {
+		in := &intent{operation: leased[0], unknowns: test.unknowns, ended: unknown}
+		if test.answered {
+			in.answers = []answer{{status: http.StatusOK}}
+		}
+		if found := check([]*intent{in}, books{}); (len(found[leftUnknown]) > 0) != test.want {
+			t.Errorf("%+v: found %v", test, found)
+		}
+	}
+}

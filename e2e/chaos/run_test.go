@@ -21,13 +21,14 @@ const settleTime = time.Minute
 // A plan is what a run does. It goes on until it has had both its intents and
 // its faults.
 type plan struct {
-	seed    uint64
-	ops     []operation
-	intents int
-	clients int
-	every   time.Duration // the least time between two intents
-	lanes   []lane
-	faults  int // at least; each fault of each lane comes once in any case
+	seed     uint64
+	ops      []operation
+	intents  int
+	clients  int
+	every    time.Duration // the least time between two intents
+	lanes    []lane
+	faults   int // at least; each fault of each lane comes once in any case
+	unknowns allowance
 }
 
 // A run is a plan being carried out.
@@ -37,6 +38,7 @@ type run struct {
 	crowd   clients
 	started atomic.Int64 // in this round
 	history []*intent
+	note    string // for the report
 
 	mu     sync.Mutex
 	struck map[string]int
@@ -50,8 +52,23 @@ func (s *site) newRun(p plan) *run {
 
 func (s *site) run(p plan) *run {
 	r := s.newRun(p)
-	r.round()
+	// On a busy machine, a short round can leave every key of a route unknown.
+	for range 5 {
+		if r.round(); len(r.unanswered()) == 0 || s.t.Failed() {
+			break
+		}
+	}
 	return r
+}
+
+// unanswered returns the routes on which no key ended with a final answer.
+func (r *run) unanswered() (paths []string) {
+	for _, op := range r.ops {
+		if !slices.ContainsFunc(r.history, func(in *intent) bool { return in.path == op.path && in.ended == final }) {
+			paths = append(paths, op.path)
+		}
+	}
+	return paths
 }
 
 // round carries out the plan on new keys, and then audits them.
@@ -73,7 +90,19 @@ func (r *run) round() {
 	}()
 	r.share(giveUp, r.generate(ctx, calm), func(c *client, in *intent) { c.carryOut(ctx, in) })
 	lanes.Wait()
-	r.share(giveUp, slices.Values(r.history[first:]), func(c *client, in *intent) { c.audit(ctx, in) })
+	r.audit(ctx, giveUp, r.history[first:])
+}
+
+func (r *run) audit(ctx context.Context, giveUp func(), intents []*intent) {
+	saved := time.Now().Add(settleTime / 2)
+	r.share(giveUp, slices.Values(intents), func(c *client, in *intent) { c.audit(ctx, in, saved) })
+}
+
+func (r *run) nextIntent() *intent {
+	in := newIntent(r.seed, len(r.history), r.ops)
+	in.unknowns = r.unknowns
+	r.history = append(r.history, in)
+	return in
 }
 
 func (r *run) generate(ctx, calm context.Context) iter.Seq[*intent] {
@@ -81,10 +110,8 @@ func (r *run) generate(ctx, calm context.Context) iter.Seq[*intent] {
 		start := time.Now()
 		for n := 0; ctx.Err() == nil && (n < r.intents || calm.Err() == nil); n++ {
 			time.Sleep(time.Until(start.Add(time.Duration(n) * r.every)))
-			in := newIntent(r.seed, len(r.history), r.ops)
-			r.history = append(r.history, in)
 			r.started.Add(1)
-			if !yield(in) {
+			if !yield(r.nextIntent()) {
 				return
 			}
 		}
@@ -115,7 +142,8 @@ func (r *run) share(giveUp func(), intents iter.Seq[*intent], do func(*client, *
 }
 
 // strike deals a lane's faults like cards, spread evenly over the intents. One
-// that hits nothing is not counted, and is tried again.
+// that hits nothing is not counted, and is tried again for as long as a
+// busy machine may need.
 func (r *run) strike(ctx context.Context, number int) {
 	deck := slices.Clone(r.lanes[number])
 	random := rand.New(rand.NewPCG(r.seed, 1<<63|uint64(number)))
@@ -133,7 +161,7 @@ func (r *run) strike(ctx context.Context, number int) {
 			time.Sleep(5 * time.Millisecond)
 		}
 		f, seed := deck[i%len(deck)], random.Uint64()
-		for range 10 {
+		for deadline := time.Now().Add(settleTime); ctx.Err() == nil && time.Now().Before(deadline); {
 			if f.strike(rand.New(rand.NewPCG(seed, 0))) {
 				r.mu.Lock()
 				r.struck[f.name]++

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"io"
 	"log"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "github.com/lib/pq"
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
@@ -31,21 +31,25 @@ import (
 
 const (
 	roleVariable = "CHAOS_ROLE"
-	poolSize     = 8
+	poolSize     = 10
 	storeTimeout = 500 * time.Millisecond
 )
 
 // A role is what a server process serves.
 type role struct {
-	Kind     string // a key of kinds
-	Store    string // a URL, path or address
-	Provider ProviderURL
+	Kind      string // a key of kinds
+	Store     string // a URL, path or address
+	Provider  ProviderURL
+	Sentinels []string      // if set, Store is the name of their master
+	Steady    bool          // it serves Steady, with the default options
+	Work      time.Duration // for Steady
 }
 
-// kinds add a server's routes. Each store's include /hog, which exhausts its pool.
+// kinds add a server's routes.
 var kinds = map[string]func(*http.ServeMux, role){
 	"pgx":               servePgx,
-	"sql":               serveSQL,
+	"sql":               serveSQL("pgx"),
+	"pq":                serveSQL("postgres"),
 	"sqlite":            serveSQLite,
 	"redis":             serveRedis,
 	"check-then-insert": serveCheckThenInsert,
@@ -80,25 +84,6 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-var options = []idempotent.Option{
-	idempotent.WithLease(Lease),
-	idempotent.WithStoreTimeout(storeTimeout),
-	idempotent.WithSweepInterval(BriefRetention / 2),
-	idempotent.WithLogger(slog.New(slog.DiscardHandler)),
-}
-
-func serveLeased(mux *http.ServeMux, store idempotent.Store, s Leased) {
-	must(NewIdempotentLeased(s, store, LeasedScopes{Tenant: shop.Tenant}, options...)).RegisterRoutes(mux)
-}
-
-func serveOnSQL(mux *http.ServeMux, store idempotent.TxStore[*sql.Tx], r role) {
-	api := must(NewIdempotentSQL(SQL{}, store, SQLScopes{Tenant: shop.Tenant}, options...))
-	mux.Handle("POST /pay", api.PayHandler())
-	mux.Handle("POST /strict", api.StrictHandler())
-	mux.Handle("POST /pay-brief", api.BriefHandler())
-	serveLeased(mux, store, Leased{r.Provider, BookSQL})
-}
-
 func openPool(r role) *pgxpool.Pool {
 	config := must(pgxpool.ParseConfig(r.Store))
 	config.MaxConns = poolSize
@@ -107,42 +92,62 @@ func openPool(r role) *pgxpool.Pool {
 
 func servePgx(mux *http.ServeMux, r role) {
 	pool := openPool(r)
-	store := pgstore.New(pool)
-	must(NewIdempotentPgx(Pgx{}, store, PgxScopes{Tenant: shop.Tenant}, options...)).RegisterRoutes(mux)
-	serveLeased(mux, store, Leased{r.Provider, BookPgx})
-	serveHog(mux, pool.Acquire, (*pgxpool.Conn).Release)
+	serveServices(mux, r, pgstore.New(pool), func(ctx context.Context) (func(), error) {
+		conn, err := pool.Acquire(ctx)
+		return conn.Release, err
+	})
 }
 
-func serveSQL(mux *http.ServeMux, r role) {
-	db := must(sql.Open("pgx", r.Store))
+func serveSQL(driver string) func(*http.ServeMux, role) {
+	return func(mux *http.ServeMux, r role) {
+		db := must(sql.Open(driver, r.Store))
+		serveServices(mux, r, pgstore.NewSQL(db), limit(db))
+	}
+}
+
+// limit gives db the size of every pool here.
+func limit(db *sql.DB) borrower {
 	db.SetMaxOpenConns(poolSize)
 	db.SetMaxIdleConns(poolSize)
-	serveOnSQL(mux, pgstore.NewSQL(db), r)
-	serveHog(mux, db.Conn, func(c *sql.Conn) { _ = c.Close() })
+	return func(ctx context.Context) (func(), error) {
+		conn, err := db.Conn(ctx)
+		return func() { _ = conn.Close() }, err
+	}
 }
 
 func serveSQLite(mux *http.ServeMux, r role) {
 	store := must(sqlitestore.Open(r.Store))
-	serveOnSQL(mux, store, r)
-	serveHog(mux, func(ctx context.Context) (idempotent.Tx[*sql.Tx], error) {
-		return store.Begin(ctx, "", idempotent.TxOptions{Timeout: time.Minute})
-	}, func(tx idempotent.Tx[*sql.Tx]) { _ = tx.Rollback(context.Background()) })
+	if r.Steady {
+		serveServices(mux, r, store, limit(store.DB()))
+		return
+	}
+	serveServices(mux, r, store, func(ctx context.Context) (func(), error) { // the one writer
+		tx, err := store.Begin(ctx, "", idempotent.TxOptions{Timeout: time.Minute})
+		return func() { _ = tx.Rollback(context.Background()) }, err
+	})
 }
 
 func serveRedis(mux *http.ServeMux, r role) {
 	logging.Disable()
-	client := redis.NewClient(&redis.Options{Addr: r.Store, PoolSize: poolSize, ContextTimeoutEnabled: true})
+	var client *redis.Client
+	if r.Sentinels == nil {
+		client = redis.NewClient(&redis.Options{Addr: r.Store, PoolSize: poolSize, ContextTimeoutEnabled: true})
+	} else {
+		client = redis.NewFailoverClient(&redis.FailoverOptions{MasterName: r.Store, SentinelAddrs: r.Sentinels, PoolSize: poolSize, ContextTimeoutEnabled: true})
+	}
 	store, err := redisstore.New(context.Background(), client)
 	for try := 0; err != nil && try < 1000; try++ { // Redis may be restarting too
 		time.Sleep(20 * time.Millisecond)
 		store, err = redisstore.New(context.Background(), client)
 	}
-	serveLeased(mux, must(store, err), Leased{Provider: r.Provider})
-	serveHog(mux, func(ctx context.Context) (*redis.Conn, error) {
+	serveServices(mux, r, must(store, err), func(ctx context.Context) (func(), error) {
 		conn := client.Conn()
-		_ = conn.Ping(ctx) // takes the connection, if there is one to take
-		return conn, nil
-	}, func(c *redis.Conn) { _ = c.Close() })
+		err := conn.Ping(ctx).Err() // takes the connection
+		if err != nil {
+			_ = conn.Close()
+		}
+		return func() { _ = conn.Close() }, err
+	})
 }
 
 // serveLimits has the default options, and a pool of one. /swallow has no limit.
@@ -150,23 +155,6 @@ func serveLimits(mux *http.ServeMux, r role) {
 	pool := must(pgxpool.New(context.Background(), r.Store+"&pool_max_conns=1"))
 	must(NewIdempotentUpload(Upload{}, pgstore.New(pool), UploadScopes{Tenant: shop.Tenant})).RegisterRoutes(mux)
 	mux.HandleFunc("POST /swallow", func(_ http.ResponseWriter, r *http.Request) { _, _ = io.ReadAll(r.Body) })
-}
-
-// serveHog adds a route that takes every connection, and keeps them for ?for=.
-func serveHog[C any](mux *http.ServeMux, take func(context.Context) (C, error), give func(C)) {
-	mux.HandleFunc("GET /hog", func(_ http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), must(time.ParseDuration(r.FormValue("for"))))
-		defer cancel()
-		for range poolSize {
-			go func() {
-				if conn, err := take(ctx); err == nil {
-					<-ctx.Done()
-					give(conn)
-				}
-			}()
-		}
-		<-ctx.Done()
-	})
 }
 
 // A usage is what a server process holds.

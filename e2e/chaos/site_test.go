@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/pgstore"
@@ -28,19 +29,27 @@ type site struct {
 
 func newSite(t *testing.T, kind string, servers int) *site {
 	s := &site{t: t}
+	return s.serve(role{Kind: kind, Store: s.openStore(kind)}, servers)
+}
+
+// newSteadySite serves [Steady], whose methods keep a connection for work.
+func newSteadySite(t *testing.T, kind string, servers int, work time.Duration) *site {
+	s := &site{t: t}
+	return s.serve(role{Kind: kind, Store: s.openStore(kind), Steady: true, Work: work}, servers)
+}
+
+// serve starts the provider and the servers, on a store that is ready.
+func (s *site) serve(r role, servers int) *site {
 	provider := httptest.NewServer(&s.provider)
-	t.Cleanup(provider.Close)
-	r := role{Kind: kind, Store: s.openStore(kind), Provider: ProviderURL(provider.URL)}
-	if s.db != nil {
-		must(s.db.Exec(Schema))
-	}
+	s.t.Cleanup(provider.Close)
+	r.Provider = ProviderURL(provider.URL)
 	for range servers {
-		s.servers = append(s.servers, startProcess(t, r))
+		s.servers = append(s.servers, startProcess(s.t, r))
 	}
 	for _, p := range s.servers {
 		p.usage()
 	}
-	s.front = testserver.StartProxy(t, s.servers[0].addr)
+	s.front = testserver.StartProxy(s.t, s.servers[0].addr)
 	return s
 }
 
@@ -57,19 +66,26 @@ func (s *site) openStore(kind string) (address string) {
 		store := must(sqlitestore.Open(path))
 		t.Cleanup(func() { _ = store.Close() })
 		s.db = store.DB()
+		must(s.db.Exec(Schema))
 		return path
 	}
 	// Frequent checkpoints keep each recovery short.
 	s.store = testserver.StartPostgres(t, "max_wal_size=32MB", "min_wal_size=32MB")
 	url := s.store.Database(t)
-	s.db = must(sql.Open("pgx", url))
-	s.db.SetMaxIdleConns(0) // a restart would break them
-	t.Cleanup(func() { _ = s.db.Close() })
-	if err := pgstore.NewSQL(s.db).Migrate(t.Context()); err != nil {
-		t.Fatal(err)
-	}
+	s.createTables(url)
 	s.wire, address = testserver.ProxyURL(t, url)
 	return address
+}
+
+// createTables sets up the PostgreSQL database at url, where the books are then read.
+func (s *site) createTables(url string) {
+	s.db = must(sql.Open("pgx", url))
+	s.db.SetMaxIdleConns(0) // a restart would break them
+	s.t.Cleanup(func() { _ = s.db.Close() })
+	if err := pgstore.NewSQL(s.db).Migrate(s.t.Context()); err != nil {
+		s.t.Fatal(err)
+	}
+	must(s.db.Exec(Schema))
 }
 
 // addrs returns everywhere that a client can send a request.

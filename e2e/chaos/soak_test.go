@@ -40,7 +40,7 @@ func soak(t *testing.T, store string) {
 		samples = append(samples, s.servers[0].atRest())
 	}
 	t.Logf("%d rounds in %s", len(samples), time.Since(start).Round(time.Second))
-	s.verify(r)
+	s.verify(r, start)
 
 	flat := func(name string, slack int, of func(usage) int) {
 		var series []int

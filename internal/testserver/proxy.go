@@ -23,7 +23,7 @@ const (
 type Proxy struct {
 	Addr string
 
-	target string
+	target atomic.Pointer[string]
 	filter atomic.Pointer[func(sent []byte) Fault]
 	trips  atomic.Int64
 	relays sync.WaitGroup
@@ -33,7 +33,8 @@ type Proxy struct {
 func StartProxy(tb testing.TB, target string) *Proxy {
 	tb.Helper()
 	l := listen(tb)
-	p := &Proxy{Addr: l.Addr().String(), target: target}
+	p := &Proxy{Addr: l.Addr().String()}
+	p.Retarget(target)
 	stop := make(chan struct{})
 	p.relays.Go(func() {
 		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
@@ -58,6 +59,9 @@ func ProxyURL(tb testing.TB, rawURL string) (*Proxy, string) {
 	return p, u.String()
 }
 
+// Retarget sends new connections to target, as an address that follows a failover does.
+func (p *Proxy) Retarget(target string) { p.target.Store(&target) }
+
 // Filter has fn decide about everything that clients send from now on.
 func (p *Proxy) Filter(fn func(sent []byte) Fault) { p.filter.Store(&fn) }
 
@@ -77,7 +81,7 @@ func (p *Proxy) RoundTrips() int64 { return p.trips.Load() }
 
 func (p *Proxy) relay(client net.Conn, stop <-chan struct{}) {
 	defer func() { _ = client.Close() }()
-	server, err := net.Dial("tcp", p.target)
+	server, err := net.Dial("tcp", *p.target.Load())
 	if err != nil {
 		return
 	}
