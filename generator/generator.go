@@ -89,6 +89,9 @@ func (r *run) generate(ctx context.Context) error {
 	}
 	r.checkOperations(units)
 	r.warnIfIdle(units)
+	if err := r.checkTransactions(ctx, request, units); err != nil {
+		return err
+	}
 	if r.diags.Len() > 0 {
 		return r.diags
 	}

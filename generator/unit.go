@@ -1,14 +1,19 @@
 package generator
 
 import (
+	"context"
 	"go/token"
 	"slices"
 	"time"
 
+	"golang.org/x/tools/go/packages"
+
 	"github.com/idemgen/idemgen/generator/internal/directives"
 	"github.com/idemgen/idemgen/generator/internal/load"
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/generator/internal/source"
 	"github.com/idemgen/idemgen/generator/internal/sqlc"
+	"github.com/idemgen/idemgen/generator/internal/txcheck"
 )
 
 const otherBuildHint = "its wrapper is neither written nor checked; run idemgen again with -tags, GOOS or GOARCH"
@@ -100,6 +105,24 @@ func (r *run) checkOperations(units []*unit) {
 			}
 		}
 	}
+}
+
+// checkTransactions refuses a method whose writes may not commit with its record.
+func (r *run) checkTransactions(ctx context.Context, request load.Config, units []*unit) error {
+	listed := map[string][]*packages.Package{}
+	for _, u := range units {
+		listed[u.Module] = append(listed[u.Module], u.Listed())
+	}
+	checkers := map[string]*txcheck.Checker{}
+	for _, u := range units {
+		if checkers[u.Module] == nil {
+			checkers[u.Module] = txcheck.New(source.New(ctx, request, r.diags.Fset, listed[u.Module]...), r.diags)
+		}
+		if err := checkers[u.Module].Check(u.Dir, u.services); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // warnIfIdle speaks up when a run that was asked for something has nothing to make.

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 
 	"golang.org/x/tools/go/analysis/unitchecker"
 
 	"github.com/idemgen/idemgen/generator/analyzer"
 )
+
+var tagsFlag = regexp.MustCompile(`(?m)^--?tags[=\n](.*)`)
 
 // calledByGoVet recognises the three ways in which go vet runs a -vettool.
 func calledByGoVet(args []string) bool {
@@ -28,6 +31,14 @@ func (c command) vet(ctx context.Context, args []string) int {
 	}
 	cmd := exec.CommandContext(ctx, "go", append([]string{"vet", "-vettool=" + self}, args...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = c.dir, c.stdout, c.stderr
+	// The transaction checks run the go command too, and go vet tells its tool no tags.
+	if tags := tagsFlag.FindStringSubmatch(strings.Join(args, "\n")); tags != nil {
+		flags, err := exec.CommandContext(ctx, "go", "env", "GOFLAGS").Output()
+		if err != nil {
+			return c.fail(err)
+		}
+		cmd.Env = append(cmd.Environ(), "GOFLAGS="+strings.TrimSpace(string(flags))+" -tags="+strings.ReplaceAll(tags[1], " ", ","))
+	}
 	err = cmd.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 		return exit.ExitCode()

@@ -40,10 +40,11 @@ func NewIdempotentServer(svc ServerMethods, store idempotent.TxStore[pgx.Tx], sc
 	}
 	api := &IdempotentServer{wrapper: idempotent.NewWrapper(store, opts...)}
 	api.createOrder = idempotent.Transactional(api.wrapper, store, idempotent.Operation[middleware.Request, idempotent.Response]{
-		Name:   "howto/existing.Server.CreateOrder",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Routed: true,
-		Decode: middleware.Decode,
+		Name:        "howto/existing.Server.CreateOrder",
+		Scopes:      []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Routed:      true,
+		TxInContext: true,
+		Decode:      middleware.Decode,
 	}, func(ctx context.Context, _ pgx.Tx, req middleware.Request) (idempotent.Response, error) {
 		return middleware.Run(ctx, req, svc.CreateOrder)
 	})

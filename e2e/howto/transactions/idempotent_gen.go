@@ -39,8 +39,9 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[pgx.Tx], 
 	}
 	api := &IdempotentService{wrapper: idempotent.NewWrapper(store, opts...)}
 	api.withdraw = idempotent.Transactional(api.wrapper, store, idempotent.Operation[idempotentServiceWithdrawRequest, idempotent.NoResult]{
-		Name:   "howto/transactions.Service.Withdraw",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Name:        "howto/transactions.Service.Withdraw",
+		Scopes:      []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		TxInContext: true,
 	}, func(ctx context.Context, _ pgx.Tx, req idempotentServiceWithdrawRequest) (idempotent.NoResult, error) {
 		return idempotent.NoResult{}, svc.Withdraw(ctx, req.Amount)
 	})

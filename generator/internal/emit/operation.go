@@ -49,6 +49,7 @@ func (m method) descriptor() []jen.Code {
 	flag("NoKeyRun", m.NoKeyRun)
 	flag("Rerun", m.Rerun)
 	flag("Routed", m.Route.Given())
+	flag("TxInContext", m.Tx != nil && m.Tx.Param == nil)
 	add("Decode", m.Plain, func() jen.Code { return s.middleware("Decode") })
 	add("Decode", m.Decoder != nil, func() jen.Code { return jen.Id(s.locals.svc).Dot(m.Decoder.Name()) })
 	add("Reconcile", m.Reconciler != nil, func() jen.Code { return m.adapt(m.Reconciler.Name(), s.runtime("Verdict")) })

@@ -72,10 +72,22 @@ func Load(ctx context.Context, cfg Config, diags *diag.List) ([]*Package, error)
 	return relevant, nil
 }
 
+// List returns the files, imports and export data of the packages in the folders,
+// and of all that they import.
+func List(ctx context.Context, cfg Config, dirs []string) ([]*packages.Package, error) {
+	request := cfg.request(ctx, nil)
+	request.Mode = request.Mode&^(packages.NeedTypes|packages.NeedSyntax) | packages.NeedDeps
+	cfg.Patterns = dirs
+	return cfg.load(request)
+}
+
+// Listed returns what the go command said about the package.
+func (p *Package) Listed() *packages.Package { return p.loaded }
+
 func (cfg Config) request(ctx context.Context, fset *token.FileSet) *packages.Config {
 	request := &packages.Config{
 		Mode: packages.NeedName | packages.NeedFiles | packages.NeedModule |
-			packages.NeedImports | packages.NeedTypes | packages.NeedSyntax,
+			packages.NeedImports | packages.NeedExportFile | packages.NeedTypes | packages.NeedSyntax,
 		Context: ctx, Dir: cfg.Dir, Fset: fset, ParseFile: parseDeclarations,
 	}
 	if cfg.Tags != "" { // an empty flag would override the tags in GOFLAGS

@@ -23,7 +23,7 @@ func Omitted(cfg Config, loaded []*Package) []string {
 		_ = filepath.WalkDir(root, func(dir string, entry fs.DirEntry, _ error) error {
 			switch {
 			case entry == nil || !entry.IsDir():
-			case dir != root && beyondWildcard(dir):
+			case dir != root && BeyondWildcard(dir):
 				return fs.SkipDir
 			case !slices.ContainsFunc(loaded, func(p *Package) bool { return p.Dir == dir }):
 				if annotated, _ := HasAnnotations(dir); annotated {
@@ -36,8 +36,8 @@ func Omitted(cfg Config, loaded []*Package) []string {
 	return omitted
 }
 
-// beyondWildcard reports whether ... stops at a folder in every build.
-func beyondWildcard(dir string) bool {
+// BeyondWildcard reports whether ... stops at a folder in every build.
+func BeyondWildcard(dir string) bool {
 	name := filepath.Base(dir)
 	_, err := os.Stat(filepath.Join(dir, "go.mod"))
 	return err == nil || name == "testdata" || name == "vendor" || name[0] == '.' || name[0] == '_'

@@ -1,0 +1,34 @@
+package txcheck
+
+import "testing"
+
+func TestOnlyAPlainSelectIsARead(t *testing.T) {
+	for sql, want := range map[string]bool{
+		"-- name: UpdateCount :one\nSELECT count(*) FROM t WHERE id IN ($1, $2);\n": true,
+		"select 'delete; f(', \"update\", updated_at from t /* insert */":           true,
+		"WITH r(n) AS (SELECT 1) SELECT coalesce(n, 0)::numeric(9, 2) FROM r":       true,
+		"SELECT share FROM (VALUES (?)) AS t(share)":                                true,
+
+		"":                                     false,
+		"DELETE FROM t":                        false,
+		"CALL pay()":                           false,
+		"SELECT 1; TRUNCATE t":                 false,
+		"SELECT * INTO copy FROM t":            false,
+		"SELECT 1 FROM t FOR NO KEY UPDATE":    false,
+		"SELECT 1 FROM t FOR SHARE":            false,
+		"SELECT 1 FROM t FOR KEY SHARE":        false,
+		"SELECT nextval('s')":                  false,
+		"SELECT * FROM pay /* c */ ($1)":       false,
+		"SELECT billing.sum(1)":                false,
+		`SELECT "pay"(1)`:                      false,
+		"SELECT $$'$$, pay(), $$'$$":           false,
+		`SELECT E'\'', pay(), E'\''`:           false,
+		"SELECT /* /* */ ' */ pay() -- '":      false,
+		"WITH d AS (DELETE FROM t) SELECT 1":   false,
+		"WITH d AS (SELECT 1) REPLACE INTO t ": false,
+	} {
+		if got := isPlainRead(sql); got != want {
+			t.Errorf("%q: got %v", sql, got)
+		}
+	}
+}
