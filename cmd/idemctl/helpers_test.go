@@ -10,6 +10,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/admin"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -111,7 +112,7 @@ type invoice struct{ Tenant, Number string }
 // finishes a step and then fails, which leaves its outcome unknown.
 type service struct {
 	*shell
-	pay    *idempotent.Method[invoice, any]
+	pay    *gen.Method[invoice, any]
 	runs   int
 	mended bool
 	during func()
@@ -119,9 +120,9 @@ type service struct {
 
 func (sh *shell) service(opts ...idempotent.Option) *service {
 	s := &service{shell: sh, during: func() {}}
-	w := idempotent.NewWrapper(sh.store(), append(opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
-	op := idempotent.Operation[invoice, any]{Name: "pay", Label: "Number", Scopes: []idempotent.Scope{{Name: "tenant", Field: "Tenant"}}}
-	s.pay = idempotent.Leased(w, op, func(ctx context.Context, in invoice) (any, error) {
+	w := gen.NewWrapper(sh.store(), append(opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
+	op := gen.Operation[invoice, any]{Name: "pay", Label: "Number", Scopes: []gen.Scope{{Name: "tenant", Field: "Tenant"}}}
+	s.pay = gen.Leased(w, op, func(ctx context.Context, in invoice) (any, error) {
 		s.runs++
 		s.during()
 		_, err := idempotent.Step(ctx, "charge", func(context.Context) (string, error) { return "ch_" + in.Number, nil })

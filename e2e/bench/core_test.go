@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/idemgen/idemgen/e2e/shop"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -25,8 +26,8 @@ func leasedOn(b *testing.B, store idempotent.Store, work shop.Leased, opts ...id
 
 func BenchmarkAllocations(b *testing.B) {
 	store := memstore.WithTx(0)
-	inTx := idempotent.Transactional(idempotent.NewWrapper(store), store,
-		idempotent.Operation[shop.CreateOrder, shop.Order]{Scopes: byTenant},
+	inTx := gen.Transactional(gen.NewWrapper(store), store,
+		gen.Operation[shop.CreateOrder, shop.Order]{Scopes: byTenant},
 		func(ctx context.Context, _ int, req shop.CreateOrder) (shop.Order, error) { return noWork(ctx, req) })
 	leased := leasedOn(b, memstore.New(), noWork).CreateHandler()
 

@@ -20,17 +20,18 @@ import (
 
 	"github.com/idemgen/idemgen/e2e/shop"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/middleware"
 	"github.com/idemgen/idemgen/runtime/otelidem"
 )
 
-type orderOp = idempotent.Operation[shop.CreateOrder, shop.Order]
+type orderOp = gen.Operation[shop.CreateOrder, shop.Order]
 
-var byTenant = []idempotent.Scope{{Name: "tenant", Value: shop.Tenant}}
+var byTenant = []gen.Scope{{Name: "tenant", Value: shop.Tenant}}
 
 // direct calls m with new keys, and accepts the error want.
-func direct(name string, m *idempotent.Method[shop.CreateOrder, shop.Order], want error) rival {
+func direct(name string, m *gen.Method[shop.CreateOrder, shop.Order], want error) rival {
 	return rival{name, func() error {
 		if _, err := m.Call(signedIn, rand.Text(), shop.CreateOrder{ProductID: "book", Amount: 1999}); !errors.Is(err, want) {
 			return errors.Join(fmt.Errorf("%s got the wrong answer", name), err)
@@ -42,14 +43,14 @@ func direct(name string, m *idempotent.Method[shop.CreateOrder, shop.Order], wan
 // BenchmarkPaths puts each feature beside the plain generated handler.
 func BenchmarkPaths(b *testing.B) {
 	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
-	inTx := func(op orderOp, service shop.Pgx, opts ...idempotent.Option) *idempotent.Method[shop.CreateOrder, shop.Order] {
+	inTx := func(op orderOp, service shop.Pgx, opts ...idempotent.Option) *gen.Method[shop.CreateOrder, shop.Order] {
 		op.Scopes = byTenant
-		return idempotent.Transactional(idempotent.NewWrapper(p.store, opts...), p.store, op, service.Create)
+		return gen.Transactional(gen.NewWrapper(p.store, opts...), p.store, op, service.Create)
 	}
 	declined := &idempotent.Problem{Status: http.StatusPaymentRequired}
 	secret := []byte(strings.Repeat("s", 32))
 	sealed := inTx(orderOp{}, shop.Pgx{}, idempotent.WithSealing(secret), idempotent.WithHashSecret(secret)).Handler()
-	rebuilt := inTx(orderOp{Rebuild: idempotent.RebuildFrom("ID", func(ctx context.Context, id int64) (o shop.Order, err error) {
+	rebuilt := inTx(orderOp{Rebuild: gen.RebuildFrom("ID", func(ctx context.Context, id int64) (o shop.Order, err error) {
 		err = p.pool.QueryRow(ctx, "SELECT * FROM orders WHERE id = $1", id).Scan(&o.ID, &o.ProductID, &o.Amount)
 		return o, err
 	})}, shop.Pgx{}).Handler()
@@ -76,7 +77,7 @@ func BenchmarkPaths(b *testing.B) {
 }
 
 // withDuplicate sends each request twice at once.
-func withDuplicate(m *idempotent.Method[shop.CreateOrder, shop.Order]) rival {
+func withDuplicate(m *gen.Method[shop.CreateOrder, shop.Order]) rival {
 	return rival{"wait=, with a duplicate", func() error {
 		key, errs := rand.Text(), make(chan error, 2)
 		for range 2 {
@@ -164,7 +165,7 @@ func BenchmarkBodies(b *testing.B) {
 		})
 	}
 	unprotected := echo(func(ctx context.Context, fn func(pgx.Tx) error) error { return pgx.BeginFunc(ctx, p.pool, fn) })
-	typed := idempotent.Transactional(idempotent.NewWrapper(p.store), p.store, idempotent.Operation[cart, cart]{Scopes: byTenant}, work).Handler()
+	typed := gen.Transactional(gen.NewWrapper(p.store), p.store, gen.Operation[cart, cart]{Scopes: byTenant}, work).Handler()
 	mw := must(middleware.NewTransactional(p.store, middleware.Config{Scope: shop.Tenant}))
 	stopLater(b, mw)
 	plain := mw.Wrap(echo(func(ctx context.Context, fn func(pgx.Tx) error) error {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
@@ -13,7 +14,7 @@ import (
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // LeasedMethods is what IdempotentLeased needs of Leased.
 type LeasedMethods interface {
@@ -34,12 +35,12 @@ type LeasedScopes struct {
 // IdempotentLeased guards the annotated methods of Leased with idempotency
 // keys.
 type IdempotentLeased struct {
-	wrapper    *idempotent.Wrapper
-	hold       *idempotent.Method[Payment, Receipt]
-	brief      *idempotent.Method[Payment, Receipt]
-	steps      *idempotent.Method[Payment, Receipt]
-	rerun      *idempotent.Method[Payment, Receipt]
-	reconciled *idempotent.Method[Payment, Receipt]
+	wrapper    *gen.Wrapper
+	hold       *gen.Method[Payment, Receipt]
+	brief      *gen.Method[Payment, Receipt]
+	steps      *gen.Method[Payment, Receipt]
+	rerun      *gen.Method[Payment, Receipt]
+	reconciled *gen.Method[Payment, Receipt]
 }
 
 // NewIdempotentLeased wraps svc, and keeps its records in store. Call Shutdown
@@ -48,37 +49,37 @@ func NewIdempotentLeased(svc LeasedMethods, store idempotent.Store, scopes Lease
 	if svc == nil || svc == (*Leased)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentLeased{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.hold = idempotent.Leased(api.wrapper, idempotent.Operation[Payment, Receipt]{
+	api := &IdempotentLeased{wrapper: gen.NewWrapper(store, opts...)}
+	api.hold = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
 		Name:    "chaos.Leased.Hold",
-		Scopes:  []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Timeout: 1 * time.Second,
 		Routed:  true,
 	}, svc.Hold)
-	api.brief = idempotent.Leased(api.wrapper, idempotent.Operation[Payment, Receipt]{
+	api.brief = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
 		Name:    "chaos.Leased.Brief",
-		Scopes:  []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		TTL:     200 * time.Millisecond,
 		Timeout: 1 * time.Second,
 		Routed:  true,
 	}, svc.Brief)
-	api.steps = idempotent.Leased(api.wrapper, idempotent.Operation[Payment, Receipt]{
+	api.steps = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
 		Name:    "chaos.Leased.Steps",
-		Scopes:  []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Timeout: 1 * time.Second,
 		Wait:    100 * time.Millisecond,
 		Routed:  true,
 	}, svc.Steps)
-	api.rerun = idempotent.Leased(api.wrapper, idempotent.Operation[Payment, Receipt]{
+	api.rerun = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
 		Name:    "chaos.Leased.Rerun",
-		Scopes:  []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Timeout: 1 * time.Second,
 		Rerun:   true,
 		Routed:  true,
 	}, svc.Rerun)
-	api.reconciled = idempotent.Leased(api.wrapper, idempotent.Operation[Payment, Receipt]{
+	api.reconciled = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
 		Name:      "chaos.Leased.Reconciled",
-		Scopes:    []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:    []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Timeout:   1 * time.Second,
 		Routed:    true,
 		Reconcile: svc.Find,
@@ -90,7 +91,7 @@ func NewIdempotentLeased(svc LeasedMethods, store idempotent.Store, scopes Lease
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentLeased) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentLeased) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /hold", api.HoldHandler())
 	mux.Handle("POST /hold-brief", api.BriefHandler())
 	mux.Handle("POST /steps", api.StepsHandler())
@@ -234,9 +235,9 @@ type SteadyScopes struct {
 // IdempotentSteady guards the annotated methods of Steady with idempotency
 // keys.
 type IdempotentSteady struct {
-	wrapper  *idempotent.Wrapper
-	charge   *idempotent.Method[Payment, Receipt]
-	checkout *idempotent.Method[Payment, Receipt]
+	wrapper  *gen.Wrapper
+	charge   *gen.Method[Payment, Receipt]
+	checkout *gen.Method[Payment, Receipt]
 }
 
 // NewIdempotentSteady wraps svc, and keeps its records in store. Call Shutdown
@@ -245,15 +246,15 @@ func NewIdempotentSteady(svc SteadyMethods, store idempotent.Store, scopes Stead
 	if svc == nil || svc == (*Steady)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentSteady{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.charge = idempotent.Leased(api.wrapper, idempotent.Operation[Payment, Receipt]{
+	api := &IdempotentSteady{wrapper: gen.NewWrapper(store, opts...)}
+	api.charge = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
 		Name:   "chaos.Steady.Charge",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Routed: true,
 	}, svc.Charge)
-	api.checkout = idempotent.Leased(api.wrapper, idempotent.Operation[Payment, Receipt]{
+	api.checkout = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
 		Name:   "chaos.Steady.Checkout",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Routed: true,
 	}, svc.Checkout)
 	if err := api.wrapper.Start(); err != nil {
@@ -263,7 +264,7 @@ func NewIdempotentSteady(svc SteadyMethods, store idempotent.Store, scopes Stead
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentSteady) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentSteady) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /charge", api.ChargeHandler())
 	mux.Handle("POST /checkout", api.CheckoutHandler())
 }
@@ -334,8 +335,8 @@ type SteadyPgxScopes struct {
 // IdempotentSteadyPgx guards the annotated methods of SteadyPgx with
 // idempotency keys.
 type IdempotentSteadyPgx struct {
-	wrapper  *idempotent.Wrapper
-	transfer *idempotent.Method[Payment, Receipt]
+	wrapper  *gen.Wrapper
+	transfer *gen.Method[Payment, Receipt]
 }
 
 // NewIdempotentSteadyPgx wraps svc, and keeps its records in store. Call
@@ -344,10 +345,10 @@ func NewIdempotentSteadyPgx(svc SteadyPgxMethods, store idempotent.TxStore[pgx.T
 	if svc == nil || svc == (*SteadyPgx)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentSteadyPgx{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.transfer = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+	api := &IdempotentSteadyPgx{wrapper: gen.NewWrapper(store, opts...)}
+	api.transfer = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
 		Name:   "chaos.SteadyPgx.Transfer",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Routed: true,
 	}, svc.Transfer)
 	if err := api.wrapper.Start(); err != nil {
@@ -357,7 +358,7 @@ func NewIdempotentSteadyPgx(svc SteadyPgxMethods, store idempotent.TxStore[pgx.T
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentSteadyPgx) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentSteadyPgx) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /transfer", api.TransferHandler())
 }
 
@@ -404,8 +405,8 @@ type SteadySQLScopes struct {
 // IdempotentSteadySQL guards the annotated methods of SteadySQL with
 // idempotency keys.
 type IdempotentSteadySQL struct {
-	wrapper  *idempotent.Wrapper
-	transfer *idempotent.Method[Payment, Receipt]
+	wrapper  *gen.Wrapper
+	transfer *gen.Method[Payment, Receipt]
 }
 
 // NewIdempotentSteadySQL wraps svc, and keeps its records in store. Call
@@ -414,10 +415,10 @@ func NewIdempotentSteadySQL(svc SteadySQLMethods, store idempotent.TxStore[*sql.
 	if svc == nil || svc == (*SteadySQL)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentSteadySQL{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.transfer = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+	api := &IdempotentSteadySQL{wrapper: gen.NewWrapper(store, opts...)}
+	api.transfer = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
 		Name:   "chaos.SteadySQL.Transfer",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 	}, svc.Transfer)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
@@ -426,7 +427,7 @@ func NewIdempotentSteadySQL(svc SteadySQLMethods, store idempotent.TxStore[*sql.
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentSteadySQL) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentSteadySQL) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.
@@ -472,10 +473,10 @@ type PgxScopes struct {
 
 // IdempotentPgx guards the annotated methods of Pgx with idempotency keys.
 type IdempotentPgx struct {
-	wrapper *idempotent.Wrapper
-	pay     *idempotent.Method[Payment, Receipt]
-	strict  *idempotent.Method[Payment, Receipt]
-	brief   *idempotent.Method[Payment, Receipt]
+	wrapper *gen.Wrapper
+	pay     *gen.Method[Payment, Receipt]
+	strict  *gen.Method[Payment, Receipt]
+	brief   *gen.Method[Payment, Receipt]
 }
 
 // NewIdempotentPgx wraps svc, and keeps its records in store. Call Shutdown
@@ -484,24 +485,24 @@ func NewIdempotentPgx(svc PgxMethods, store idempotent.TxStore[pgx.Tx], scopes P
 	if svc == nil || svc == (*Pgx)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentPgx{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.pay = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+	api := &IdempotentPgx{wrapper: gen.NewWrapper(store, opts...)}
+	api.pay = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
 		Name:    "chaos.Pgx.Pay",
-		Scopes:  []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Timeout: 1 * time.Second,
 		Routed:  true,
 	}, svc.Pay)
-	api.strict = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+	api.strict = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
 		Name:      "chaos.Pgx.Strict",
-		Scopes:    []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:    []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Timeout:   1 * time.Second,
 		Wait:      100 * time.Millisecond,
 		Isolation: sql.LevelSerializable,
 		Routed:    true,
 	}, svc.Strict)
-	api.brief = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+	api.brief = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
 		Name:    "chaos.Pgx.Brief",
-		Scopes:  []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		TTL:     200 * time.Millisecond,
 		Timeout: 1 * time.Second,
 		Routed:  true,
@@ -513,7 +514,7 @@ func NewIdempotentPgx(svc PgxMethods, store idempotent.TxStore[pgx.Tx], scopes P
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentPgx) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentPgx) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /pay", api.PayHandler())
 	mux.Handle("POST /strict", api.StrictHandler())
 	mux.Handle("POST /pay-brief", api.BriefHandler())
@@ -609,10 +610,10 @@ type SQLScopes struct {
 
 // IdempotentSQL guards the annotated methods of SQL with idempotency keys.
 type IdempotentSQL struct {
-	wrapper *idempotent.Wrapper
-	pay     *idempotent.Method[Payment, Receipt]
-	strict  *idempotent.Method[Payment, Receipt]
-	brief   *idempotent.Method[Payment, Receipt]
+	wrapper *gen.Wrapper
+	pay     *gen.Method[Payment, Receipt]
+	strict  *gen.Method[Payment, Receipt]
+	brief   *gen.Method[Payment, Receipt]
 }
 
 // NewIdempotentSQL wraps svc, and keeps its records in store. Call Shutdown
@@ -621,22 +622,22 @@ func NewIdempotentSQL(svc SQLMethods, store idempotent.TxStore[*sql.Tx], scopes 
 	if svc == nil || svc == (*SQL)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentSQL{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.pay = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+	api := &IdempotentSQL{wrapper: gen.NewWrapper(store, opts...)}
+	api.pay = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
 		Name:    "chaos.SQL.Pay",
-		Scopes:  []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Timeout: 1 * time.Second,
 	}, svc.Pay)
-	api.strict = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+	api.strict = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
 		Name:      "chaos.SQL.Strict",
-		Scopes:    []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:    []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Timeout:   1 * time.Second,
 		Wait:      100 * time.Millisecond,
 		Isolation: sql.LevelSerializable,
 	}, svc.Strict)
-	api.brief = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Receipt]{
+	api.brief = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
 		Name:    "chaos.SQL.Brief",
-		Scopes:  []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		TTL:     200 * time.Millisecond,
 		Timeout: 1 * time.Second,
 	}, svc.Brief)
@@ -647,7 +648,7 @@ func NewIdempotentSQL(svc SQLMethods, store idempotent.TxStore[*sql.Tx], scopes 
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentSQL) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentSQL) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.
@@ -738,8 +739,8 @@ type UploadScopes struct {
 // IdempotentUpload guards the annotated methods of Upload with idempotency
 // keys.
 type IdempotentUpload struct {
-	wrapper *idempotent.Wrapper
-	save    *idempotent.Method[Document, Document]
+	wrapper *gen.Wrapper
+	save    *gen.Method[Document, Document]
 }
 
 // NewIdempotentUpload wraps svc, and keeps its records in store. Call Shutdown
@@ -748,10 +749,10 @@ func NewIdempotentUpload(svc UploadMethods, store idempotent.TxStore[pgx.Tx], sc
 	if svc == nil || svc == (*Upload)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentUpload{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.save = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Document, Document]{
+	api := &IdempotentUpload{wrapper: gen.NewWrapper(store, opts...)}
+	api.save = gen.Transactional(api.wrapper, store, gen.Operation[Document, Document]{
 		Name:   "chaos.Upload.Save",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Routed: true,
 	}, svc.Save)
 	if err := api.wrapper.Start(); err != nil {
@@ -761,7 +762,7 @@ func NewIdempotentUpload(svc UploadMethods, store idempotent.TxStore[pgx.Tx], sc
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentUpload) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentUpload) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /documents", api.SaveHandler())
 }
 

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -32,7 +33,7 @@ type payment struct {
 	Amount  int64  `json:"amount"`
 }
 
-type operation = idempotent.Operation[payment, payment]
+type operation = gen.Operation[payment, payment]
 
 var secret = bytes.Repeat([]byte{7}, 32)
 
@@ -55,7 +56,7 @@ var stories = []story{
 	{key: "sealed", opts: []idempotent.Option{idempotent.WithSealing(secret), idempotent.WithHashSecret(secret)}, want: `201 true /payments/1 {"invoice":"charged then"`},
 	{key: "sealed step", op: operation{Rerun: true}, opts: []idempotent.Option{idempotent.WithSealing(secret)}, ended: errors.New("crash"), want: `201  /payments/1 {"invoice":"charged then"`},
 	{key: "reference", want: `201 true /payments/1 {"invoice":"rebuilt","amount":9007199254740993}`, op: operation{
-		Rebuild: idempotent.RebuildFrom("Amount", func(_ context.Context, amount int64) (payment, error) { return payment{"rebuilt", amount}, nil }),
+		Rebuild: gen.RebuildFrom("Amount", func(_ context.Context, amount int64) (payment, error) { return payment{"rebuilt", amount}, nil }),
 	}},
 }
 
@@ -63,9 +64,9 @@ var stories = []story{
 func (s story) send(store idempotent.Store, when string, end error, amount string) string {
 	op := s.op
 	op.Name, op.Keyspace, op.Label, op.Status, op.TTL = "billing.pay", "billing", "Invoice", http.StatusCreated, 100*365*24*time.Hour
-	op.Scopes = []idempotent.Scope{{Name: "tenant", Value: func(context.Context) (string, error) { return "acme é/1", nil }}}
-	wrapper := idempotent.NewWrapper(store, append(s.opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
-	m := idempotent.Leased(wrapper, op, func(ctx context.Context, p payment) (_ payment, err error) {
+	op.Scopes = []gen.Scope{{Name: "tenant", Value: func(context.Context) (string, error) { return "acme é/1", nil }}}
+	wrapper := gen.NewWrapper(store, append(s.opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
+	m := gen.Leased(wrapper, op, func(ctx context.Context, p payment) (_ payment, err error) {
 		idempotent.ResponseHeader(ctx).Set("Location", "/payments/1")
 		if p.Invoice, err = idempotent.Step(ctx, "charge", func(context.Context) (string, error) { return "charged " + when, nil }); err != nil {
 			return p, err

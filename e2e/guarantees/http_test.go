@@ -15,6 +15,7 @@ import (
 
 	"github.com/idemgen/idemgen/e2e/shop"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -143,12 +144,12 @@ func TestNoRowsRemainAfterRetention(t *testing.T) {
 	for _, name := range []string{"pgx", "sqlite"} {
 		b := newSite(t, name).open(t)
 		var runs atomic.Int64
-		w := idempotent.NewWrapper(b.store, idempotent.WithSweepInterval(20*time.Millisecond))
-		m := idempotent.Leased(w, idempotent.Operation[idempotent.NoRequest, int64]{TTL: 50 * time.Millisecond},
-			func(context.Context, idempotent.NoRequest) (int64, error) { return runs.Add(1), nil })
+		w := gen.NewWrapper(b.store, idempotent.WithSweepInterval(20*time.Millisecond))
+		m := gen.Leased(w, gen.Operation[gen.NoRequest, int64]{TTL: 50 * time.Millisecond},
+			func(context.Context, gen.NoRequest) (int64, error) { return runs.Add(1), nil })
 		check(t, w.Start())
 		for i := range 100 {
-			must(m.Call(t.Context(), fmt.Sprint(i), idempotent.NoRequest{}))
+			must(m.Call(t.Context(), fmt.Sprint(i), gen.NoRequest{}))
 		}
 		testserver.Eventually(t, "an empty table", func() bool {
 			var n int

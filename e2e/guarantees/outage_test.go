@@ -12,6 +12,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // atOnce starts n calls with the keys prefix0, prefix1 and so on. The function
@@ -91,8 +92,8 @@ func (s *countingStore) Swap(ctx context.Context, w idempotent.Write) (idempoten
 	return s.Store.Swap(ctx, w)
 }
 
-func (s *countingStore) Capacity(ctx context.Context, scope string) (c idempotent.Capacity) {
-	if limited, ok := s.Store.(idempotent.LimitedStore); ok {
+func (s *countingStore) Capacity(ctx context.Context, scope string) (c storage.Capacity) {
+	if limited, ok := s.Store.(storage.LimitedStore); ok {
 		c = limited.Capacity(ctx, scope)
 	}
 	return c

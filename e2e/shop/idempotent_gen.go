@@ -6,13 +6,14 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // PgxMethods is what IdempotentPgx needs of Pgx.
 type PgxMethods interface {
@@ -27,8 +28,8 @@ type PgxScopes struct {
 
 // IdempotentPgx guards the annotated methods of Pgx with idempotency keys.
 type IdempotentPgx struct {
-	wrapper *idempotent.Wrapper
-	create  *idempotent.Method[CreateOrder, Order]
+	wrapper *gen.Wrapper
+	create  *gen.Method[CreateOrder, Order]
 }
 
 // NewIdempotentPgx wraps svc, and keeps its records in store. Call Shutdown
@@ -37,10 +38,10 @@ func NewIdempotentPgx(svc PgxMethods, store idempotent.TxStore[pgx.Tx], scopes P
 	if svc == nil || svc == (*Pgx)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentPgx{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.create = idempotent.Transactional(api.wrapper, store, idempotent.Operation[CreateOrder, Order]{
+	api := &IdempotentPgx{wrapper: gen.NewWrapper(store, opts...)}
+	api.create = gen.Transactional(api.wrapper, store, gen.Operation[CreateOrder, Order]{
 		Name:   "shop.Pgx.Create",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Hash:   []string{"Amount", "ProductID"},
 		Status: 201,
 		Routed: true,
@@ -52,7 +53,7 @@ func NewIdempotentPgx(svc PgxMethods, store idempotent.TxStore[pgx.Tx], scopes P
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentPgx) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentPgx) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /orders", api.CreateHandler())
 }
 
@@ -105,8 +106,8 @@ type SQLScopes struct {
 
 // IdempotentSQL guards the annotated methods of SQL with idempotency keys.
 type IdempotentSQL struct {
-	wrapper *idempotent.Wrapper
-	create  *idempotent.Method[CreateOrder, Order]
+	wrapper *gen.Wrapper
+	create  *gen.Method[CreateOrder, Order]
 }
 
 // NewIdempotentSQL wraps svc, and keeps its records in store. Call Shutdown
@@ -115,10 +116,10 @@ func NewIdempotentSQL(svc SQLMethods, store idempotent.TxStore[*sql.Tx], scopes 
 	if svc == nil || svc == (*SQL)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentSQL{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.create = idempotent.Transactional(api.wrapper, store, idempotent.Operation[CreateOrder, Order]{
+	api := &IdempotentSQL{wrapper: gen.NewWrapper(store, opts...)}
+	api.create = gen.Transactional(api.wrapper, store, gen.Operation[CreateOrder, Order]{
 		Name:   "shop.SQL.Create",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Hash:   []string{"Amount", "ProductID"},
 		Status: 201,
 	}, svc.Create)
@@ -129,7 +130,7 @@ func NewIdempotentSQL(svc SQLMethods, store idempotent.TxStore[*sql.Tx], scopes 
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentSQL) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentSQL) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.
@@ -181,8 +182,8 @@ type LeasedScopes struct {
 // IdempotentLeased guards the annotated methods of Leased with idempotency
 // keys.
 type IdempotentLeased struct {
-	wrapper *idempotent.Wrapper
-	create  *idempotent.Method[CreateOrder, Order]
+	wrapper *gen.Wrapper
+	create  *gen.Method[CreateOrder, Order]
 }
 
 // NewIdempotentLeased wraps svc, and keeps its records in store. Call Shutdown
@@ -191,10 +192,10 @@ func NewIdempotentLeased(svc LeasedMethods, store idempotent.Store, scopes Lease
 	if svc == nil || svc == (*Leased)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentLeased{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.create = idempotent.Leased(api.wrapper, idempotent.Operation[CreateOrder, Order]{
+	api := &IdempotentLeased{wrapper: gen.NewWrapper(store, opts...)}
+	api.create = gen.Leased(api.wrapper, gen.Operation[CreateOrder, Order]{
 		Name:   "shop.Leased.Create",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Hash:   []string{"Amount", "ProductID"},
 	}, svc.Create)
 	if err := api.wrapper.Start(); err != nil {
@@ -204,7 +205,7 @@ func NewIdempotentLeased(svc LeasedMethods, store idempotent.Store, scopes Lease
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentLeased) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentLeased) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.
@@ -254,9 +255,9 @@ type CheckoutScopes struct{}
 // IdempotentCheckout guards the annotated methods of Checkout with idempotency
 // keys.
 type IdempotentCheckout struct {
-	wrapper *idempotent.Wrapper
-	hold    *idempotent.Method[idempotent.NoRequest, Order]
-	rerun   *idempotent.Method[idempotent.NoRequest, Order]
+	wrapper *gen.Wrapper
+	hold    *gen.Method[gen.NoRequest, Order]
+	rerun   *gen.Method[gen.NoRequest, Order]
 }
 
 // NewIdempotentCheckout wraps svc, and keeps its records in store. Call
@@ -265,16 +266,16 @@ func NewIdempotentCheckout(svc CheckoutMethods, store idempotent.Store, scopes C
 	if svc == nil || svc == (*Checkout)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentCheckout{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.hold = idempotent.Leased(api.wrapper, idempotent.Operation[idempotent.NoRequest, Order]{
+	api := &IdempotentCheckout{wrapper: gen.NewWrapper(store, opts...)}
+	api.hold = gen.Leased(api.wrapper, gen.Operation[gen.NoRequest, Order]{
 		Name: "hold",
-	}, func(ctx context.Context, _ idempotent.NoRequest) (Order, error) {
+	}, func(ctx context.Context, _ gen.NoRequest) (Order, error) {
 		return svc.Hold(ctx)
 	})
-	api.rerun = idempotent.Leased(api.wrapper, idempotent.Operation[idempotent.NoRequest, Order]{
+	api.rerun = gen.Leased(api.wrapper, gen.Operation[gen.NoRequest, Order]{
 		Name:  "rerun",
 		Rerun: true,
-	}, func(ctx context.Context, _ idempotent.NoRequest) (Order, error) {
+	}, func(ctx context.Context, _ gen.NoRequest) (Order, error) {
 		return svc.Rerun(ctx)
 	})
 	if err := api.wrapper.Start(); err != nil {
@@ -284,7 +285,7 @@ func NewIdempotentCheckout(svc CheckoutMethods, store idempotent.Store, scopes C
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentCheckout) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentCheckout) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.
@@ -296,7 +297,7 @@ func (api *IdempotentCheckout) Shutdown(ctx context.Context) error {
 // repeated one. It is leased, and runs at most once: an attempt whose outcome
 // is unknown holds its key until it is settled.
 func (api *IdempotentCheckout) Hold(ctx context.Context, key string) (idempotent.Result[Order], error) {
-	return api.hold.Call(ctx, key, idempotent.NoRequest{})
+	return api.hold.Call(ctx, key, gen.NoRequest{})
 }
 
 // HoldHandler serves Hold over HTTP.
@@ -319,7 +320,7 @@ func (api *IdempotentCheckout) HoldStatusHandler() http.Handler {
 // repeated one. It is leased: after an attempt whose outcome is unknown, a
 // retry runs it again.
 func (api *IdempotentCheckout) Rerun(ctx context.Context, key string) (idempotent.Result[Order], error) {
-	return api.rerun.Call(ctx, key, idempotent.NoRequest{})
+	return api.rerun.Call(ctx, key, gen.NoRequest{})
 }
 
 // RerunHandler serves Rerun over HTTP.
@@ -351,8 +352,8 @@ type EchoScopes struct {
 
 // IdempotentEcho guards the annotated methods of Echo with idempotency keys.
 type IdempotentEcho struct {
-	wrapper *idempotent.Wrapper
-	echo    *idempotent.Method[*Values, *Values]
+	wrapper *gen.Wrapper
+	echo    *gen.Method[*Values, *Values]
 }
 
 // NewIdempotentEcho wraps svc, and keeps its records in store. Call Shutdown
@@ -361,10 +362,10 @@ func NewIdempotentEcho(svc EchoMethods, store idempotent.Store, scopes EchoScope
 	if svc == nil || svc == (*Echo)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentEcho{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.echo = idempotent.Leased(api.wrapper, idempotent.Operation[*Values, *Values]{
+	api := &IdempotentEcho{wrapper: gen.NewWrapper(store, opts...)}
+	api.echo = gen.Leased(api.wrapper, gen.Operation[*Values, *Values]{
 		Name:   "shop.Echo.Echo",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 	}, svc.Echo)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
@@ -373,7 +374,7 @@ func NewIdempotentEcho(svc EchoMethods, store idempotent.Store, scopes EchoScope
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentEcho) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentEcho) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.

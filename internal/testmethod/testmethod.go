@@ -8,15 +8,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
 // An Op describes a method with no request and a text result.
-type Op = idempotent.Operation[idempotent.NoRequest, string]
+type Op = gen.Operation[gen.NoRequest, string]
 
 // A Method is a wrapped function in the global scope, with a wrapper of its own.
 type Method struct {
-	*idempotent.Method[idempotent.NoRequest, string]
+	*gen.Method[gen.NoRequest, string]
 	Shutdown func(context.Context) error
 	tb       testing.TB
 }
@@ -24,7 +25,7 @@ type Method struct {
 // Leased wraps fn as a leased method.
 func Leased(tb testing.TB, store idempotent.Store, op Op, fn func(context.Context) (string, error), opts ...idempotent.Option) Method {
 	w := wrapper(tb, store, opts)
-	return Method{idempotent.Leased(w, op, func(ctx context.Context, _ idempotent.NoRequest) (string, error) {
+	return Method{gen.Leased(w, op, func(ctx context.Context, _ gen.NoRequest) (string, error) {
 		return fn(ctx)
 	}), w.Shutdown, tb}
 }
@@ -32,13 +33,13 @@ func Leased(tb testing.TB, store idempotent.Store, op Op, fn func(context.Contex
 // Transactional wraps fn as a transactional method.
 func Transactional[TX any](tb testing.TB, store idempotent.TxStore[TX], op Op, fn func(context.Context, TX) (string, error), opts ...idempotent.Option) Method {
 	w := wrapper(tb, store, opts)
-	return Method{idempotent.Transactional(w, store, op, func(ctx context.Context, tx TX, _ idempotent.NoRequest) (string, error) {
+	return Method{gen.Transactional(w, store, op, func(ctx context.Context, tx TX, _ gen.NoRequest) (string, error) {
 		return fn(ctx, tx)
 	}), w.Shutdown, tb}
 }
 
-func wrapper(tb testing.TB, store idempotent.Store, opts []idempotent.Option) *idempotent.Wrapper {
-	w := idempotent.NewWrapper(store, append(opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
+func wrapper(tb testing.TB, store idempotent.Store, opts []idempotent.Option) *gen.Wrapper {
+	w := gen.NewWrapper(store, append(opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
 	tb.Cleanup(func() {
 		// A test may leave its store down for good.
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
@@ -53,7 +54,7 @@ func wrapper(tb testing.TB, store idempotent.Store, opts []idempotent.Option) *i
 // Try calls the method, and returns its result or the code of its error, followed
 // by " again" for a replay.
 func (m Method) Try(ctx context.Context, key string) (string, error) {
-	res, err := m.Call(ctx, key, idempotent.NoRequest{})
+	res, err := m.Call(ctx, key, gen.NoRequest{})
 	answer := res.Value
 	if p, ok := errors.AsType[*idempotent.Problem](err); ok {
 		answer = p.Code

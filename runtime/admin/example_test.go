@@ -8,6 +8,7 @@ import (
 	"log/slog"
 
 	"github.com/idemgen/idemgen/runtime/admin"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -17,9 +18,9 @@ type payment struct{ Tenant, Invoice string }
 // storeWithALostPayment does what generated code would, for a method that fails half-way.
 func storeWithALostPayment(ctx context.Context) *memstore.Store {
 	store := memstore.New()
-	w := idempotent.NewWrapper(store, idempotent.WithLogger(slog.New(slog.DiscardHandler)))
-	op := idempotent.Operation[payment, string]{Name: "billing.pay", Label: "Invoice", Scopes: []idempotent.Scope{{Name: "tenant", Field: "Tenant"}}}
-	pay := idempotent.Leased(w, op, func(context.Context, payment) (string, error) { return "", errors.New("the line went dead") })
+	w := gen.NewWrapper(store, idempotent.WithLogger(slog.New(slog.DiscardHandler)))
+	op := gen.Operation[payment, string]{Name: "billing.pay", Label: "Invoice", Scopes: []gen.Scope{{Name: "tenant", Field: "Tenant"}}}
+	pay := gen.Leased(w, op, func(context.Context, payment) (string, error) { return "", errors.New("the line went dead") })
 	_, _ = pay.Call(ctx, "pay-1", payment{"acme", "INV-7"})
 	return store
 }

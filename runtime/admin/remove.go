@@ -6,14 +6,14 @@ import (
 	"strings"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
-	"github.com/idemgen/idemgen/runtime/internal/sweep"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
 )
 
 // Sweep deletes expired records until none is left, at the pace of a wrapper's own
 // sweeper, and returns how many. progress, which may be nil, is told the total
 // after each batch.
 func Sweep(ctx context.Context, store idempotent.Store, progress func(total int)) (total int, err error) {
-	err = sweep.Run(ctx, func(limit int) (int, error) {
+	err = engine.Sweep(ctx, func(limit int) (int, error) {
 		n, err := store.Sweep(ctx, limit)
 		if total += n; progress != nil {
 			progress(total)

@@ -18,6 +18,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/redisstore"
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 func TestMain(m *testing.M) { testserver.Main(m) }
@@ -109,7 +110,7 @@ func (f fixture) put(scope, key, operation string, state idempotent.State) {
 	case expired:
 		state, ttl = idempotent.StateCompleted, -time.Second
 	case admin.Partial:
-		state, ttl = idempotent.StateRetryable, idempotent.PartialRetention
+		state, ttl = idempotent.StateRetryable, storage.PartialRetention
 	case idempotent.StateUnknown:
 		ttl = 0
 	}

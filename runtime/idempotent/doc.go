@@ -1,5 +1,5 @@
-// Package idempotent is the runtime behind the wrappers that idemgen generates.
-// For each call it claims the key, compares the request's hash with the stored
+// Package idempotent is what a service that uses idemgen calls. For each call, a
+// generated wrapper claims the key, compares the request's hash with the stored
 // one, and either runs the method or replays its stored response.
 //
 // A method's signature chooses its guarantee. One that takes a transaction is
@@ -16,11 +16,14 @@
 //
 // # Around a method
 //
-// The generated constructor takes a store and any [Option]. Direct calls return
+// The generated constructor takes a [Store] and any [Option]. Direct calls return
 // a [Result]; [IsFinal], [ErrInProgress], [ErrKeyReused] and [ErrOutcomeUnknown]
 // tell a consumer whether to acknowledge, redeliver or set a message aside.
 // [Settle] ends an unknown outcome.
-//
-// [Wrapper], [Operation] and [Method] are for generated code. [Store] and
-// [TxStore] are for those who write a store.
 package idempotent
+
+// SupportsGeneratedV1 stops the output of an earlier generator from compiling,
+// with an error that says what to do.
+var SupportsGeneratedV1 struct {
+	_ struct{} `fix:"this file was written by an older idemgen: run go generate"`
+}

@@ -2,10 +2,12 @@ package idempotent_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/memstore"
 )
 
 func ExampleIsFinal() {
@@ -33,4 +35,53 @@ func ExampleStep() {
 	})
 	fmt.Println(receipt, err)
 	// Output: charged under a key of 36 characters <nil>
+}
+
+func ExampleProblem() {
+	errDeclined := &idempotent.Problem{Status: 402, Code: "card-declined", Detail: "The card has expired."}
+
+	// A method returns it, wrapped or not. Retries then get the same answer.
+	err := fmt.Errorf("charging: %w", errDeclined)
+	fmt.Println(errors.Is(err, errDeclined), idempotent.IsFinal(err))
+	// Output: true true
+}
+
+func ExampleRetryable() {
+	charge := func(reachable bool) error {
+		if !reachable {
+			// Nothing was sent, so the client's retry may run the method again.
+			return idempotent.Retryable(errors.New("the provider refused the connection"))
+		}
+		return nil
+	}
+	fmt.Println(idempotent.IsFinal(charge(false)))
+	// Output: false
+}
+
+func ExampleTxFrom() {
+	insert := func(ctx context.Context) error {
+		tx, ok := idempotent.TxFrom[*sql.Tx](ctx)
+		if !ok {
+			return errors.New("not in a method with tx=sql")
+		}
+		_, err := tx.ExecContext(ctx, "INSERT INTO orders DEFAULT VALUES")
+		return err
+	}
+	fmt.Println(insert(context.Background()))
+	// Output: not in a method with tx=sql
+}
+
+func ExampleSettle() {
+	id := idempotent.ID{Scope: idempotent.EncodeScope("", "acme"), Key: "pay-1"}
+	err := idempotent.Settle(context.Background(), memstore.New(), id, idempotent.Settlement[idempotent.NoResult]{
+		State:  idempotent.StateCompleted,
+		Reason: "the provider has the charge",
+	})
+	fmt.Println(errors.Is(err, idempotent.ErrNotUnknown)) // this store has no such record
+	// Output: true
+}
+
+func ExampleEncodeScope() {
+	fmt.Println(idempotent.EncodeScope("billing", "acme", "42"))
+	// Output: billing/acme,42
 }

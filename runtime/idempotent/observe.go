@@ -3,6 +3,8 @@ package idempotent
 import (
 	"context"
 	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/record"
 )
 
 // An Outcome is how one call ended. Each call has exactly one.
@@ -39,55 +41,12 @@ type Observer func(ctx context.Context, operation string) (context.Context, func
 
 // WithObserver sets the observer. Package otelidem has one for OpenTelemetry.
 func WithObserver(o Observer) Option {
-	return func(c *config) error {
-		c.observer = o
+	return func(c *settings) error {
+		c.Observe = o
 		return require(o != nil, "WithObserver: the observer is nil")
 	}
 }
 
-// watch runs serve as a new call, and tells the log and the observer of it.
-func (op *operation) watch(ctx context.Context, serve func(context.Context, *call) reply) (r reply) {
-	c := &call{op: op}
-	if op.observer != nil {
-		var done func(Event)
-		ctx, done = op.observer(ctx, op.name)
-		start := time.Now()
-		defer func() {
-			e := Event{Outcome: c.outcome(r), Duration: time.Since(start), TxUnused: c.txUnused}
-			if r.problem != nil {
-				e.Code = r.problem.Code
-			}
-			if c.admitted && c.id.Key != "" {
-				e.KeyDigest = KeyDigest(c.id.Key)
-			}
-			done(e)
-		}()
-	}
-	r = serve(ctx, c)
-	c.reportAnswer(ctx, r.problem)
-	return r
-}
-
-func (c *call) outcome(r reply) Outcome {
-	switch p := r.problem; {
-	case !c.admitted:
-		return OutcomeRejected
-	case c.outrun:
-		return OutcomeUniqueConflict
-	case r.replayed:
-		return OutcomeReplayed
-	case r.outcome != "":
-		return r.outcome
-	case p == nil: // the goroutine is exiting
-		return OutcomeError
-	case p == errKeyReused:
-		return OutcomeMismatch
-	case p == errInProgress:
-		return OutcomeInProgress
-	case p.Code == errOutcomeUnknown.Code:
-		return OutcomeUnknown
-	case p.Code == errUnavailable.Code:
-		return OutcomeUnavailable
-	}
-	return OutcomeError
-}
+// KeyDigest returns what log lines and spans show in place of a key, which can
+// be a secret: the first 12 hexadecimal digits of its SHA-256.
+func KeyDigest(key string) string { return record.KeyDigest(key) }

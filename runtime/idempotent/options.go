@@ -6,52 +6,18 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"regexp"
+	"strings"
 	"time"
 
-	"github.com/idemgen/idemgen/runtime/internal/seal"
+	"github.com/idemgen/idemgen/runtime/internal/config"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
 )
 
 // An Option configures a generated wrapper. A bad value fails its constructor.
-type Option func(*config) error
+type Option func(*settings) error
 
-type config struct {
-	store          Store
-	observer       Observer
-	txContext      any // a txContextFunc of the store's type
-	sealKeys       seal.Keys
-	hashSecrets    []hashSecret
-	authorize      func(context.Context, Access) error
-	validateKey    func(string) error
-	sentinels      []*Problem
-	mapper         func(error) *Problem
-	writeProblem   func(http.ResponseWriter, *http.Request, *Problem)
-	logger         *slog.Logger
-	allowUnknown   bool
-	mismatchStatus int
-	progressStatus int
-	maxRequest     int64
-	maxStored      int
-	maxRunning     int
-	lease          time.Duration
-	storeTimeout   time.Duration
-	sweepInterval  time.Duration
-}
-
-const defaultLease = 15 * time.Second
-
-func defaults(store Store) config {
-	return config{
-		store:          store,
-		writeProblem:   writeProblem,
-		mismatchStatus: errKeyReused.Status,
-		progressStatus: errInProgress.Status,
-		maxRequest:     1 << 20,
-		maxStored:      1 << 20,
-		maxRunning:     256,
-		storeTimeout:   10 * time.Second,
-		sweepInterval:  time.Minute,
-	}
-}
+type settings = config.Config[Access, Event]
 
 // An Access is what a caller is about to do.
 type Access struct {
@@ -66,8 +32,8 @@ type Access struct {
 // not run the method, so it skips the permission checks in there. An error
 // refuses the caller with 403, unless it maps to a [Problem] of its own.
 func WithAuthorizer(fn func(context.Context, Access) error) Option {
-	return func(c *config) error {
-		c.authorize = fn
+	return func(c *settings) error {
+		c.Authorize = fn
 		return require(fn != nil, "WithAuthorizer: the function is nil")
 	}
 }
@@ -75,9 +41,34 @@ func WithAuthorizer(fn func(context.Context, Access) error) Option {
 // WithKeyValidator narrows the keys accepted, which by default are 1 to 255
 // printable ASCII characters. The error's text goes to the client. See [UUIDKey].
 func WithKeyValidator(fn func(key string) error) Option {
-	return func(c *config) error {
-		c.validateKey = fn
+	return func(c *settings) error {
+		c.ValidateKey = fn
 		return require(fn != nil, "WithKeyValidator: the function is nil")
+	}
+}
+
+var uuidPattern = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
+
+// UUIDKey is a validator for [WithKeyValidator] that accepts UUIDs in their
+// 36-character form, except the nil UUID of a client that forgot to make one.
+func UUIDKey(key string) error {
+	return require(uuidPattern.MatchString(key) && strings.Trim(key, "0-") != "", "the idempotency key must be a UUID other than the nil one")
+}
+
+// WithTxContext calls fn at the start of each transaction that a method or a
+// [TxStep] is given, and uses the context that it returns. It is the place to
+// put the transaction where repositories look for it, or to set row-level
+// security. An error counts as the method's.
+func WithTxContext[TX any](fn func(context.Context, TX) (context.Context, error)) Option {
+	return func(c *settings) error {
+		if _, ok := c.Engine.Store.(TxStore[TX]); !ok {
+			return fmt.Errorf("WithTxContext: a %T has no transaction that fits a %T", c.Engine.Store, fn)
+		}
+		c.Engine.TxContext = func(ctx context.Context, tx engine.Tx) (context.Context, error) {
+			handle, _ := engine.Handle[TX](tx)
+			return fn(ctx, handle)
+		}
+		return require(fn != nil, "WithTxContext: the function is nil")
 	}
 }
 
@@ -85,32 +76,19 @@ func WithKeyValidator(fn func(key string) error) Option {
 // The client sees the sentinel's text and not that of errors wrapping it.
 // [errors.Is] finds the sentinel in a direct call's error, on replay too.
 func WithError(sentinel error, status int, code string) Option {
-	return func(c *config) error {
+	return func(c *settings) error {
 		if sentinel == nil || code == "" || status < 400 || status > 599 {
 			return fmt.Errorf("WithError(%v, %d, %q): needs an error, a 4xx or 5xx status and a code", sentinel, status, code) //nolint:errorlint // may be nil
 		}
-		if c.sentinelFor(code) != nil {
-			return fmt.Errorf("WithError: two errors have the code %q, so a replay could not tell them apart", code)
-		}
-		c.sentinels = append(c.sentinels, (&Problem{Status: status, Code: code}).saying(sentinel))
-		return nil
+		return c.Errors.Add(sentinel, status, code)
 	}
-}
-
-func (c *config) sentinelFor(code string) error {
-	for _, p := range c.sentinels {
-		if p.Code == code {
-			return p.cause
-		}
-	}
-	return nil
 }
 
 // WithErrorMapper chooses the answer for errors that are neither a [Problem] nor
 // registered with [WithError]. A nil result leaves the default, a 500.
 func WithErrorMapper(fn func(error) *Problem) Option {
-	return func(c *config) error {
-		c.mapper = fn
+	return func(c *settings) error {
+		c.Errors.Mapper = fn
 		return require(fn != nil, "WithErrorMapper: the function is nil")
 	}
 }
@@ -118,8 +96,8 @@ func WithErrorMapper(fn func(error) *Problem) Option {
 // WithProblemWriter replaces the writer of HTTP errors, for an API with its own
 // error format. Retry-After and Idempotent-Replayed are already set.
 func WithProblemWriter(fn func(http.ResponseWriter, *http.Request, *Problem)) Option {
-	return func(c *config) error {
-		c.writeProblem = fn
+	return func(c *settings) error {
+		c.HTTP.WriteProblem = fn
 		return require(fn != nil, "WithProblemWriter: the function is nil")
 	}
 }
@@ -127,8 +105,8 @@ func WithProblemWriter(fn func(http.ResponseWriter, *http.Request, *Problem)) Op
 // WithConflictStatus sets the HTTP statuses of key-reused and in-progress. The
 // defaults are 422 and 409.
 func WithConflictStatus(mismatch, inProgress int) Option {
-	return func(c *config) error {
-		c.mismatchStatus, c.progressStatus = mismatch, inProgress
+	return func(c *settings) error {
+		c.HTTP.MismatchStatus, c.HTTP.InProgressStatus = mismatch, inProgress
 		return require(min(mismatch, inProgress) >= 400 && max(mismatch, inProgress) <= 599, "WithConflictStatus: statuses must be 4xx or 5xx")
 	}
 }
@@ -136,16 +114,16 @@ func WithConflictStatus(mismatch, inProgress int) Option {
 // AllowUnknownFields ignores JSON members that the request type does not have.
 // By default they are refused, so that a misspelt amount cannot become zero.
 func AllowUnknownFields() Option {
-	return func(c *config) error {
-		c.allowUnknown = true
+	return func(c *settings) error {
+		c.AllowUnknown = true
 		return nil
 	}
 }
 
 // WithMaxRequestBytes limits HTTP request bodies. The default is 1 MiB.
 func WithMaxRequestBytes(n int64) Option {
-	return func(c *config) error {
-		c.maxRequest = n
+	return func(c *settings) error {
+		c.HTTP.MaxRequest = n
 		return require(n > 0, "WithMaxRequestBytes: the limit must be positive")
 	}
 }
@@ -154,8 +132,8 @@ func WithMaxRequestBytes(n int64) Option {
 // The default is 1 MiB. A larger result is answered in full once, and retries
 // get [ErrResponseNotStored].
 func WithMaxStoredBytes(n int) Option {
-	return func(c *config) error {
-		c.maxStored = n
+	return func(c *settings) error {
+		c.Engine.MaxStored = n
 		return require(n > 0, "WithMaxStoredBytes: the limit must be positive")
 	}
 }
@@ -164,8 +142,8 @@ func WithMaxStoredBytes(n int) Option {
 // is 256. Others wait their turn for up to the store timeout, and then get
 // [ErrUnavailable] with their keys unused.
 func WithMaxRunning(n int) Option {
-	return func(c *config) error {
-		c.maxRunning = n
+	return func(c *settings) error {
+		c.Engine.MaxRunning = n
 		return require(n > 0, "WithMaxRunning: the limit must be positive")
 	}
 }
@@ -175,8 +153,8 @@ func WithMaxRunning(n int) Option {
 // where any long transaction holds renewals up, it is that plus the method's
 // timeout.
 func WithLease(d time.Duration) Option {
-	return func(c *config) error {
-		c.lease = d
+	return func(c *settings) error {
+		c.Engine.Lease = d
 		return require(d >= 10*time.Millisecond, "WithLease: the lease must be at least 10ms")
 	}
 }
@@ -184,8 +162,8 @@ func WithLease(d time.Duration) Option {
 // WithStoreTimeout limits each exchange with the store, the wait for a
 // connection included. The default is 10 seconds.
 func WithStoreTimeout(d time.Duration) Option {
-	return func(c *config) error {
-		c.storeTimeout = d
+	return func(c *settings) error {
+		c.Engine.StoreTimeout = d
 		return require(d > 0, "WithStoreTimeout: the timeout must be positive")
 	}
 }
@@ -193,16 +171,16 @@ func WithStoreTimeout(d time.Duration) Option {
 // WithSweepInterval sets how often expired records are deleted. The default is
 // a minute, and zero turns the sweeper off.
 func WithSweepInterval(d time.Duration) Option {
-	return func(c *config) error {
-		c.sweepInterval = d
+	return func(c *settings) error {
+		c.Engine.SweepInterval = d
 		return require(d >= 0, "WithSweepInterval: the interval must not be negative")
 	}
 }
 
 // WithLogger sets the logger. The default is [slog.Default].
 func WithLogger(l *slog.Logger) Option {
-	return func(c *config) error {
-		c.logger = l
+	return func(c *settings) error {
+		c.Engine.Logger = l
 		return require(l != nil, "WithLogger: the logger is nil")
 	}
 }

@@ -6,11 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/idemgen/idemgen/runtime/internal/answer"
+	"github.com/idemgen/idemgen/runtime/internal/codec"
+	"github.com/idemgen/idemgen/runtime/internal/config"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/internal/record"
 )
 
 // ErrNotUnknown is returned by [Settle] for a key that has an answer, no record,
 // or an owner whose lease is live.
-var ErrNotUnknown = errors.New("only a record whose outcome is unknown, or that stopped after some steps, can be settled")
+var ErrNotUnknown = engine.ErrNotUnknown
 
 // A Settlement is what really became of a call whose outcome was unknown. T is
 // the method's result type, [NoResult], or encoding/json's RawMessage.
@@ -22,19 +29,21 @@ type Settlement[T any] struct {
 	Value   T
 	Problem *Problem // with a final 4xx status
 	Reason  string   // required; kept in the record, in clear
-	// DryRun makes every check, and changes nothing.
-	DryRun bool
+	DryRun  bool     // makes every check, and changes nothing
 }
 
-// Settle ends the doubt about a record. It is for operators: it asks no
-// authorizer. Once it has returned, the first attempt can store nothing. To store
-// an answer in a sealed record, pass the wrapper's [WithSealing].
+// Settle ends the doubt about a record that is unknown, or that stopped after some
+// steps. It is for operators: it asks no authorizer. Once it has returned, the
+// first attempt can store nothing. To store an answer in a sealed record, pass the
+// wrapper's [WithSealing].
 func Settle[T any](ctx context.Context, store Store, id ID, s Settlement[T], opts ...Option) error {
-	w := NewWrapper(store, opts...)
-	defer w.close()
-	err := errors.Join(w.faults...)
+	c, err := config.New(store, opts)
+	end, ok := map[State]machine.End{StateCompleted: machine.Completed, StateFailed: machine.Failed, StateRetryable: machine.Retry}[s.State]
+	if !ok {
+		err = fmt.Errorf("the state must be completed, failed or retryable, not %q", s.State)
+	}
 	if err == nil {
-		err = s.apply(ctx, w, id)
+		err = engine.New(c.Engine).Settle(ctx, id, engine.Settlement{End: end, Answer: s.content, Reason: s.Reason, DryRun: s.DryRun})
 	}
 	if err != nil {
 		return fmt.Errorf("idempotent: settle: %w", err)
@@ -42,60 +51,16 @@ func Settle[T any](ctx context.Context, store Store, id ID, s Settlement[T], opt
 	return nil
 }
 
-func (s Settlement[T]) apply(ctx context.Context, w *Wrapper, id ID) error {
-	view, err := w.store.Get(ctx, id)
-	if err != nil {
-		return err
-	}
-	for range maxRaces {
-		if state := view.State(); state != StateUnknown && (state != StateRetryable || !view.Record.Partial()) {
-			return fmt.Errorf("the key is %s: %w", state, ErrNotUnknown)
-		}
-		write, err := s.write(&w.config, id, view.Record)
-		if err != nil || s.DryRun {
-			return err
-		}
-		var ok bool
-		if view, ok, err = w.swap(ctx, write); ok || err != nil {
-			return err
-		}
-	}
-	return errors.New("the record keeps changing")
-}
-
-func (s Settlement[T]) write(c *config, id ID, old *Record) (Write, error) {
-	d, err := peek(old)
-	ttl := cmp.Or(d.TTL, defaultTTL)
-	if err == nil && s.State != StateRetryable {
-		// Opening shows that the keys are the ones that the service will open with.
-		if _, err = c.unpack(id, old); err == nil {
-			d, err = s.answer(old.Status)
-		}
-	}
-	if s.Reason == "" {
-		err = errors.Join(err, errors.New("a reason is required"))
-	}
-	if s.State == StateRetryable && d.hasSteps() {
-		ttl = PartialRetention
-	}
-	d.state, d.owner, d.Reason = s.State, token(), s.Reason
-	r := *old
-	r.Revision = token()
-	c.pack(id, &r, d)
-	return Write{ID: id, Expect: old.Revision, Record: r, TTL: ttl}, err
-}
-
-func (s Settlement[T]) answer(status int) (draft, error) {
+func (s Settlement[T]) content(status int) (record.Content, error) {
 	switch {
 	case s.State == StateFailed && !IsFinal(s.Problem):
-		return draft{}, errors.New("a failure needs a Problem with a final 4xx status")
+		return record.Content{}, errors.New("a failure needs a Problem with a final 4xx status")
 	case s.State == StateFailed:
-		return failed(s.Problem), nil
-	case s.State != StateCompleted:
-		return draft{}, fmt.Errorf("the state must be completed, failed or retryable, not %q", s.State)
+		return answer.Failed(s.Problem), nil
 	case status == http.StatusNoContent:
-		return draft{status: status}, nil
+		return record.Content{Status: status}, nil
 	}
-	p := encode(&s.Value)
-	return draft{status: cmp.Or(p.rawStatus, status), body: p.body, detail: detail{Raw: p.rawStatus != 0}}, p.encodeErr
+	result, err := answer.Encode(codec.JSON{}, &s.Value)
+	result.Status = cmp.Or(result.Status, status)
+	return result.Content(), err
 }

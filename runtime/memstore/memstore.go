@@ -8,20 +8,20 @@ import (
 	"sync"
 	"time"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A Store serves leased methods. Use [WithTx] for transactional ones.
 type Store struct {
 	mu      sync.Mutex
-	records map[idempotent.ID]idempotent.Record
-	locked  map[idempotent.ID]bool
+	records map[storage.ID]storage.Record
+	locked  map[storage.ID]bool
 	ahead   time.Duration
 }
 
 // New returns an empty store.
 func New() *Store {
-	return &Store{records: map[idempotent.ID]idempotent.Record{}, locked: map[idempotent.ID]bool{}}
+	return &Store{records: map[storage.ID]storage.Record{}, locked: map[storage.ID]bool{}}
 }
 
 // Advance moves the store's clock forward, to expire records and leases without
@@ -32,19 +32,19 @@ func (s *Store) Advance(d time.Duration) {
 	s.ahead += d
 }
 
-// Get implements [idempotent.Store].
-func (s *Store) Get(_ context.Context, id idempotent.ID) (idempotent.View, error) {
+// Get implements [storage.Store].
+func (s *Store) Get(_ context.Context, id storage.ID) (storage.View, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.view(id), nil
 }
 
-// Swap implements [idempotent.Store].
-func (s *Store) Swap(_ context.Context, w idempotent.Write) (idempotent.View, bool, error) {
+// Swap implements [storage.Store].
+func (s *Store) Swap(_ context.Context, w storage.Write) (storage.View, bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.records[w.ID]
-	claims := w.Record.State == idempotent.StateProcessing && w.Record.Owner != old.Owner
+	claims := w.Record.State == storage.StateProcessing && w.Record.Owner != old.Owner
 	ok := old.Revision == w.Expect && (!claims || !s.locked[w.ID])
 	if ok {
 		s.put(w)
@@ -52,12 +52,12 @@ func (s *Store) Swap(_ context.Context, w idempotent.Write) (idempotent.View, bo
 	return s.view(w.ID), ok, nil
 }
 
-// Renew implements [idempotent.Store].
-func (s *Store) Renew(_ context.Context, id idempotent.ID, owner int64, lease time.Duration) (bool, error) {
+// Renew implements [storage.Store].
+func (s *Store) Renew(_ context.Context, id storage.ID, owner int64, lease time.Duration) (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.records[id]
-	if r.State != idempotent.StateProcessing || r.Owner != owner {
+	if r.State != storage.StateProcessing || r.Owner != owner {
 		return false, nil
 	}
 	r.ExpiresAt = s.now().Add(lease)
@@ -65,7 +65,7 @@ func (s *Store) Renew(_ context.Context, id idempotent.ID, owner int64, lease ti
 	return true, nil
 }
 
-// Sweep implements [idempotent.Store].
+// Sweep implements [storage.Store].
 func (s *Store) Sweep(_ context.Context, limit int) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -74,7 +74,7 @@ func (s *Store) Sweep(_ context.Context, limit int) (int, error) {
 		if n == limit {
 			break
 		}
-		if (idempotent.View{Record: &r, Now: now}).State() == idempotent.StateAbsent {
+		if (storage.View{Record: &r, Now: now}).State() == storage.StateAbsent {
 			delete(s.records, id)
 			n++
 		}
@@ -84,15 +84,15 @@ func (s *Store) Sweep(_ context.Context, limit int) (int, error) {
 
 func (s *Store) now() time.Time { return time.Now().Add(s.ahead) }
 
-func (s *Store) view(id idempotent.ID) idempotent.View {
-	v := idempotent.View{Now: s.now(), Locked: s.locked[id]}
+func (s *Store) view(id storage.ID) storage.View {
+	v := storage.View{Now: s.now(), Locked: s.locked[id]}
 	if r, ok := s.records[id]; ok {
 		v.Record = new(r)
 	}
 	return v
 }
 
-func (s *Store) put(w idempotent.Write) {
+func (s *Store) put(w storage.Write) {
 	r := w.Record
 	r.Body = bytes.Clone(r.Body) // the original goes on to a ResponseWriter
 	r.UpdatedAt = s.now()

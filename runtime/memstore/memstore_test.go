@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 	"github.com/idemgen/idemgen/runtime/storetest"
@@ -77,13 +78,13 @@ func TestStore(t *testing.T) {
 func TestFakeReachesTheMethodAndTheClockMoves(t *testing.T) {
 	calls := 0
 	store := memstore.WithTx(&calls)
-	m := idempotent.Transactional(idempotent.NewWrapper(store), store, idempotent.Operation[idempotent.NoRequest, int]{TTL: time.Hour},
-		func(_ context.Context, fake *int, _ idempotent.NoRequest) (int, error) {
+	m := gen.Transactional(gen.NewWrapper(store), store, gen.Operation[gen.NoRequest, int]{TTL: time.Hour},
+		func(_ context.Context, fake *int, _ gen.NoRequest) (int, error) {
 			*fake++
 			return *fake, nil
 		})
 	for _, want := range []int{1, 1, 2} {
-		if res, err := m.Call(t.Context(), "k", idempotent.NoRequest{}); err != nil || res.Value != want {
+		if res, err := m.Call(t.Context(), "k", gen.NoRequest{}); err != nil || res.Value != want {
 			t.Fatalf("got %+v, %v; want %d", res, err, want)
 		}
 		store.Advance(31 * time.Minute)

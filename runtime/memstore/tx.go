@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A TxStore is a [Store] that also serves transactional methods.
@@ -20,8 +20,8 @@ func WithTx[TX any](fake TX) *TxStore[TX] {
 	return &TxStore[TX]{New(), fake}
 }
 
-// Claim implements [idempotent.TxStore].
-func (s *TxStore[TX]) Claim(_ context.Context, claim idempotent.Write, _ idempotent.TxOptions) (idempotent.Tx[TX], idempotent.View, error) {
+// Claim implements [storage.TxStore].
+func (s *TxStore[TX]) Claim(_ context.Context, claim storage.Write, _ storage.TxOptions) (storage.Tx[TX], storage.View, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	view := s.view(claim.ID)
@@ -32,19 +32,19 @@ func (s *TxStore[TX]) Claim(_ context.Context, claim idempotent.Write, _ idempot
 	return &tx[TX]{s, claim.ID}, view, nil
 }
 
-// Begin implements [idempotent.TxStore].
-func (s *TxStore[TX]) Begin(context.Context, string, idempotent.TxOptions) (idempotent.Tx[TX], error) {
+// Begin implements [storage.TxStore].
+func (s *TxStore[TX]) Begin(context.Context, string, storage.TxOptions) (storage.Tx[TX], error) {
 	return &tx[TX]{store: s}, nil
 }
 
 type tx[TX any] struct {
 	store   *TxStore[TX]
-	claimed idempotent.ID // zero if none
+	claimed storage.ID // zero if none
 }
 
 func (t *tx[TX]) Handle() TX { return t.store.fake }
 
-func (t *tx[TX]) Commit(_ context.Context, w *idempotent.Write) error {
+func (t *tx[TX]) Commit(_ context.Context, w *storage.Write) error {
 	s := t.store
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -17,6 +17,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -44,19 +45,19 @@ type Config struct {
 
 // A Middleware protects the handlers that it wraps.
 type Middleware struct {
-	wrapper *idempotent.Wrapper
-	method  *idempotent.Method[Request, idempotent.Response]
+	wrapper *gen.Wrapper
+	method  *gen.Method[Request, idempotent.Response]
 }
 
-type operation = idempotent.Operation[Request, idempotent.Response]
+type operation = gen.Operation[Request, idempotent.Response]
 
 // New returns middleware under which a handler runs at most once for a key.
 func New(store idempotent.Store, c Config, opts ...idempotent.Option) (*Middleware, error) {
 	if c.Isolation != sql.LevelDefault {
 		return nil, errors.New("middleware: Isolation needs NewTransactional")
 	}
-	w := idempotent.NewWrapper(store, opts...)
-	return start(w, c, idempotent.Leased(w, c.operation(), c.runNext))
+	w := gen.NewWrapper(store, opts...)
+	return start(w, c, gen.Leased(w, c.operation(), c.runNext))
 }
 
 // NewTransactional returns middleware under which a handler's writes commit
@@ -66,10 +67,10 @@ func NewTransactional[TX any](store idempotent.TxStore[TX], c Config, opts ...id
 	if c.Rerun {
 		return nil, errors.New("middleware: Rerun is not for transactional handlers, whose outcome is always known")
 	}
-	w := idempotent.NewWrapper(store, opts...)
+	w := gen.NewWrapper(store, opts...)
 	op := c.operation()
 	op.TxInContext = true
-	return start(w, c, idempotent.Transactional(w, store, op, func(ctx context.Context, _ TX, req Request) (idempotent.Response, error) {
+	return start(w, c, gen.Transactional(w, store, op, func(ctx context.Context, _ TX, req Request) (idempotent.Response, error) {
 		return c.runNext(ctx, req)
 	}))
 }
@@ -80,12 +81,12 @@ func (c Config) operation() operation {
 		NoKeyRun: c.NoKeyRun, Rerun: c.Rerun, Isolation: c.Isolation, Decode: Decode,
 	}
 	if !c.Global {
-		op.Scopes = []idempotent.Scope{{Name: "scope", Value: c.Scope}}
+		op.Scopes = []gen.Scope{{Name: "scope", Value: c.Scope}}
 	}
 	return op
 }
 
-func start(w *idempotent.Wrapper, c Config, m *idempotent.Method[Request, idempotent.Response]) (*Middleware, error) {
+func start(w *gen.Wrapper, c Config, m *gen.Method[Request, idempotent.Response]) (*Middleware, error) {
 	if c.Global == (c.Scope != nil) {
 		return nil, errors.New("middleware: set either Config.Scope or Config.Global")
 	}

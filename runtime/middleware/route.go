@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
 )
 
 type captureKey struct{}
@@ -69,7 +69,7 @@ func (c *capture) unrouted(ctx context.Context) bool {
 	if c.author == byUnknown {
 		body := string(c.Body)
 		wrongMethod := body == "Method Not Allowed\n" && c.sent.Get("Allow") != ""
-		if wrongMethod || body == "404 page not found\n" && idempotent.InTx(ctx) {
+		if wrongMethod || body == "404 page not found\n" && engine.InTx(ctx) {
 			return true
 		}
 	}

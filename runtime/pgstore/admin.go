@@ -9,14 +9,14 @@ import (
 	"github.com/jackc/puddle/v2"
 
 	"github.com/idemgen/idemgen/runtime/admin"
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/paging"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // Scan implements [admin.Store]. A [ByScope] store refuses it.
 func (r *records[S]) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
-	return paging.Entries(q.After, func(after idempotent.ID) (entries []admin.Entry, err error) {
+	return paging.Entries(q.After, func(after storage.ID) (entries []admin.Entry, err error) {
 		err = r.transact(ctx, func(tx db.DBTX) (err error) {
 			entries, err = page(ctx, db.New(tx), after, q.Unresolved)
 			return err
@@ -25,7 +25,7 @@ func (r *records[S]) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.En
 	})
 }
 
-func page(ctx context.Context, q *db.Queries, after idempotent.ID, unresolved bool) ([]admin.Entry, error) {
+func page(ctx context.Context, q *db.Queries, after storage.ID, unresolved bool) ([]admin.Entry, error) {
 	from := db.PageParams{Scope: after.Scope, Key: after.Key, Size: paging.Size}
 	if unresolved {
 		return entriesOf(q.PageUnresolved(ctx, db.PageUnresolvedParams(from)))
@@ -37,8 +37,8 @@ func entriesOf[Row db.PageRow | db.PageUnresolvedRow](rows []Row, err error) ([]
 	entries := make([]admin.Entry, len(rows))
 	for i, row := range rows {
 		r := db.PageRow(row)
-		entries[i] = admin.NewEntry(idempotent.ID{Scope: r.Scope, Key: r.Key}, idempotent.View{Now: r.Now, Record: &idempotent.Record{
-			State: idempotent.State(r.State), Operation: r.Operation, Revision: r.Revision, Label: r.Label, Status: int(r.Status),
+		entries[i] = admin.NewEntry(storage.ID{Scope: r.Scope, Key: r.Key}, storage.View{Now: r.Now, Record: &storage.Record{
+			State: storage.State(r.State), Operation: r.Operation, Revision: r.Revision, Label: r.Label, Status: int(r.Status),
 			CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt,
 		}})
 	}
@@ -69,14 +69,14 @@ func (r *records[S]) Count(ctx context.Context, cq admin.CountQuery) (counts []a
 	err = r.everywhere(ctx, func(q *db.Queries) error {
 		open, err := q.CountUnresolved(ctx, cq.StuckAfter.Microseconds())
 		for _, c := range open {
-			counts = append(counts, admin.Count{Operation: c.Operation, State: idempotent.State(c.State), Records: c.Records, Stuck: c.Stuck})
+			counts = append(counts, admin.Count{Operation: c.Operation, State: storage.State(c.State), Records: c.Records, Stuck: c.Stuck})
 		}
 		if err != nil || cq.Unresolved {
 			return err
 		}
 		finished, err := q.CountFinished(ctx)
 		for _, c := range finished {
-			counts = append(counts, admin.Count{Operation: c.Operation, State: idempotent.State(c.State), Records: c.Records})
+			counts = append(counts, admin.Count{Operation: c.Operation, State: storage.State(c.State), Records: c.Records})
 		}
 		return err
 	})

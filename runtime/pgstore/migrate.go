@@ -6,8 +6,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/idemgen/idemgen/queries"
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // Migrate creates the table, or brings it up to date. Any number of instances
@@ -19,7 +19,7 @@ func (r *records[S]) Migrate(ctx context.Context) error {
 			return err
 		}
 		q := db.New(tx)
-		if err := q.WaitForLock(ctx, lockID(idempotent.ID{})); err != nil {
+		if err := q.WaitForLock(ctx, lockID(storage.ID{})); err != nil {
 			return err
 		}
 		if err := r.createSchema(ctx, q, exec); err != nil {

@@ -19,10 +19,10 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/recent"
 )
 
-// A Store is an idempotent.TxStore whose transactions are pgx.Tx.
+// A Store is an storage.TxStore whose transactions are pgx.Tx.
 type Store struct{ records[*pgxSession] }
 
-// A SQLStore is an idempotent.TxStore whose transactions are [*sql.Tx].
+// A SQLStore is an storage.TxStore whose transactions are [*sql.Tx].
 type SQLStore struct{ records[*sqlSession] }
 
 // An Option configures a store.

@@ -7,18 +7,18 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// Claim implements [idempotent.TxStore].
-func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.TxOptions) (idempotent.Tx[pgx.Tx], idempotent.View, error) {
+// Claim implements [storage.TxStore].
+func (s *Store) Claim(ctx context.Context, claim storage.Write, o storage.TxOptions) (storage.Tx[pgx.Tx], storage.View, error) {
 	t, err := s.newTx(ctx, claim.ID.Scope, o)
 	if err != nil {
-		return nil, idempotent.View{}, explain(err)
+		return nil, storage.View{}, explain(err)
 	}
 	// Start with what is cheapest for a retry, or for a new key.
-	var view idempotent.View
+	var view storage.View
 	if s.recent.Add(claim.ID) {
 		view, err = t.database.read(ctx, t.pgxSession, claim.ID)
 	} else if !t.serializable() {
@@ -41,7 +41,7 @@ func (t *tx) serializable() bool {
 
 // claimNew takes a key that has no record, in one round trip. If it cannot, it
 // reads the record on its way out.
-func (t *tx) claimNew(ctx context.Context, id idempotent.ID) (view idempotent.View, err error) {
+func (t *tx) claimNew(ctx context.Context, id storage.ID) (view storage.View, err error) {
 	var locked, found bool
 	entry := t.entry(id)
 	err = t.send(ctx, func(b *batch, q *db.Queries) {
@@ -64,7 +64,7 @@ func (t *tx) claimNew(ctx context.Context, id idempotent.ID) (view idempotent.Vi
 // A serializable transaction must not read the record at all: that would lock
 // the gap where it belongs, and fail the inserts of neighbouring keys. It is
 // read just before, and the unique key covers what that misses.
-func (t *tx) claim(ctx context.Context, id idempotent.ID) (view idempotent.View, err error) {
+func (t *tx) claim(ctx context.Context, id storage.ID) (view storage.View, err error) {
 	entry, readFirst := t.entry(id), t.serializable()
 	err = t.send(ctx, func(b *batch, q *db.Queries) {
 		if readFirst {
@@ -84,6 +84,6 @@ func (t *tx) claim(ctx context.Context, id idempotent.ID) (view idempotent.View,
 	return view, err
 }
 
-func (t *tx) entry(id idempotent.ID) entry {
+func (t *tx) entry(id storage.ID) entry {
 	return t.database.entry(t.options, pgtype.Int8{Int64: lockID(id), Valid: true})
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // What a connection reports about its transaction.
@@ -24,7 +24,7 @@ const (
 type tx struct {
 	*pgxSession
 	database *database[*pgxSession]
-	options  idempotent.TxOptions
+	options  storage.TxOptions
 	begin    string
 	began    time.Time
 	claimed  bool
@@ -33,7 +33,7 @@ type tx struct {
 }
 
 // newTx takes a connection, but does not begin.
-func (s *Store) newTx(ctx context.Context, scope string, o idempotent.TxOptions) (_ *tx, err error) {
+func (s *Store) newTx(ctx context.Context, scope string, o storage.TxOptions) (_ *tx, err error) {
 	t := &tx{options: o}
 	if t.begin, err = beginSQL(o.Isolation); err != nil {
 		return nil, err
@@ -59,8 +59,8 @@ func (t *tx) enter(ctx context.Context, b *batch, e entry) (locked bool) {
 	return entered.Refused
 }
 
-// Begin implements [idempotent.TxStore].
-func (s *Store) Begin(ctx context.Context, scope string, o idempotent.TxOptions) (idempotent.Tx[pgx.Tx], error) {
+// Begin implements [storage.TxStore].
+func (s *Store) Begin(ctx context.Context, scope string, o storage.TxOptions) (storage.Tx[pgx.Tx], error) {
 	t, err := s.newTx(ctx, scope, o)
 	if err != nil {
 		return nil, explain(err)
@@ -89,7 +89,7 @@ func beginSQL(level sql.IsolationLevel) (string, error) {
 
 func (t *tx) Handle() pgx.Tx { return &t.root }
 
-func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
+func (t *tx) Commit(ctx context.Context, w *storage.Write) error {
 	defer t.close(ctx)
 	conn := t.conn.Conn()
 	if t.guard.close(conn); t.guard.ended {
@@ -99,7 +99,7 @@ func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
 		if err := t.undo(ctx); err != nil {
 			return err
 		}
-		return idempotent.ErrTxAborted
+		return storage.ErrTxAborted
 	}
 	if t.claimed {
 		return t.finish(ctx, w)
@@ -113,7 +113,7 @@ func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
 }
 
 // finish stores the record and commits in one round trip.
-func (t *tx) finish(ctx context.Context, w *idempotent.Write) error {
+func (t *tx) finish(ctx context.Context, w *storage.Write) error {
 	err := t.sendUnread(ctx, func(b *batch, q *db.Queries) {
 		if w.Expect != 0 {
 			_ = q.DeleteRevision(ctx, db.DeleteRevisionParams{Scope: w.ID.Scope, Key: w.ID.Key, Revision: w.Expect})
@@ -122,15 +122,15 @@ func (t *tx) finish(ctx context.Context, w *idempotent.Write) error {
 		b.command(ctx, commit)
 	})
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == notNullViolation && e.TableName == "idempotency_records" {
-		return idempotent.ErrTxEnded
+		return storage.ErrTxEnded
 	}
 	return explain(err)
 }
 
 // checkpoint does not commit, because an UPDATE that matches no row would not
 // stop a COMMIT queued behind it.
-func (t *tx) checkpoint(ctx context.Context, w *idempotent.Write) error {
-	var written idempotent.View
+func (t *tx) checkpoint(ctx context.Context, w *storage.Write) error {
+	var written storage.View
 	err := t.send(ctx, func(_ *batch, q *db.Queries) { written = put(ctx, q, *w) })
 	if err == nil && written.Record == nil {
 		_ = t.rollback(ctx) // errChanged says more
@@ -153,7 +153,7 @@ func (t *tx) undo(ctx context.Context) error {
 		err = t.rollback(ctx)
 	}
 	if t.guard.ended {
-		return idempotent.ErrTxEnded
+		return storage.ErrTxEnded
 	}
 	return explain(errors.Join(t.guard.conflict, err))
 }

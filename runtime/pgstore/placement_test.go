@@ -11,6 +11,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/storetest"
@@ -56,7 +57,7 @@ func TestByScopeKeepsEachTenantInItsDatabase(t *testing.T) {
 	tenants := map[string]fixture{"a": open(t, testserver.Postgres(t)), "b": open(t, testserver.Postgres(t))}
 	store := pgstore.ByScope(func(_ context.Context, scope string) (*pgxpool.Pool, error) { return tenants[scope].pool, nil })
 	as := func(tenant string) testmethod.Method {
-		scopes := []idempotent.Scope{{Name: "tenant", Value: func(context.Context) (string, error) { return tenant, nil }}}
+		scopes := []gen.Scope{{Name: "tenant", Value: func(context.Context) (string, error) { return tenant, nil }}}
 		return fixture{Store: store, t: t}.method(testmethod.Op{Scopes: scopes}, succeed)
 	}
 	for name, f := range tenants {

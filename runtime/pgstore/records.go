@@ -7,22 +7,22 @@ import (
 
 	"github.com/jackc/puddle/v2"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// Get implements [idempotent.Store].
-func (r *records[S]) Get(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
+// Get implements [storage.Store].
+func (r *records[S]) Get(ctx context.Context, id storage.ID) (storage.View, error) {
 	d, s, err := r.acquire(ctx, id.Scope)
 	if err != nil {
-		return idempotent.View{}, explain(err)
+		return storage.View{}, explain(err)
 	}
 	defer s.release()
 	view, err := d.get(ctx, s, id)
 	return view, explain(err)
 }
 
-func (d *database[S]) get(ctx context.Context, s S, id idempotent.ID) (idempotent.View, error) {
+func (d *database[S]) get(ctx context.Context, s S, id storage.ID) (storage.View, error) {
 	view, err := d.read(ctx, s, id)
 	if err != nil || !view.Vacant() {
 		return view, err
@@ -37,13 +37,13 @@ func (d *database[S]) get(ctx context.Context, s S, id idempotent.ID) (idempoten
 	return view, err
 }
 
-func (d *database[S]) read(ctx context.Context, s S, id idempotent.ID) (view idempotent.View, err error) {
+func (d *database[S]) read(ctx context.Context, s S, id storage.ID) (view storage.View, err error) {
 	err = d.single(ctx, s, func(q *db.Queries) { view = read(ctx, q, id) })
 	return view, err
 }
 
-// Swap implements [idempotent.Store].
-func (r *records[S]) Swap(ctx context.Context, w idempotent.Write) (view idempotent.View, ok bool, err error) {
+// Swap implements [storage.Store].
+func (r *records[S]) Swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
 	var d *database[S]
 	var s S
 	if w.Expect == 0 {
@@ -56,15 +56,15 @@ func (r *records[S]) Swap(ctx context.Context, w idempotent.Write) (view idempot
 	}
 	defer s.release()
 	if view, ok, err = r.swap(ctx, d, s, w); err != nil {
-		return idempotent.View{}, false, explain(err)
+		return storage.View{}, false, explain(err)
 	}
-	if ok && w.Record.State == idempotent.StateProcessing {
+	if ok && w.Record.State == storage.StateProcessing {
 		d.expectLease(s, w.TTL)
 	}
 	return view, ok, nil
 }
 
-func (r *records[S]) swap(ctx context.Context, d *database[S], s S, w idempotent.Write) (view idempotent.View, ok bool, err error) {
+func (r *records[S]) swap(ctx context.Context, d *database[S], s S, w storage.Write) (view storage.View, ok bool, err error) {
 	if w.Expect == 0 && r.recent.Add(w.ID) {
 		if view, err = d.read(ctx, s, w.ID); err != nil || view.Record != nil {
 			return view, false, err
@@ -77,8 +77,8 @@ func (r *records[S]) swap(ctx context.Context, d *database[S], s S, w idempotent
 	return view, false, err
 }
 
-// Renew implements [idempotent.Store].
-func (r *records[S]) Renew(ctx context.Context, id idempotent.ID, owner int64, lease time.Duration) (bool, error) {
+// Renew implements [storage.Store].
+func (r *records[S]) Renew(ctx context.Context, id storage.ID, owner int64, lease time.Duration) (bool, error) {
 	d, s, err := r.acquireForLease(ctx, id.Scope, renewPatience)
 	if err != nil {
 		return false, explain(err)
@@ -95,7 +95,7 @@ func (r *records[S]) Renew(ctx context.Context, id idempotent.ID, owner int64, l
 	return true, nil
 }
 
-// Sweep implements [idempotent.Store].
+// Sweep implements [storage.Store].
 func (r *records[S]) Sweep(ctx context.Context, limit int) (swept int, faults error) {
 	for key, value := range r.databases.Range {
 		d, _ := value.(*database[S])

@@ -7,14 +7,14 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // The functions here are parts of scripts, whose runner reports their errors.
 
 // put applies w, and returns the view of the record as written, or an empty one.
-func put(ctx context.Context, q *db.Queries, w idempotent.Write) idempotent.View {
+func put(ctx context.Context, q *db.Queries, w storage.Write) storage.View {
 	r := w.Record
 	var times db.UpdateRow
 	if w.Expect == 0 {
@@ -32,21 +32,21 @@ func put(ctx context.Context, q *db.Queries, w idempotent.Write) idempotent.View
 		})
 	}
 	if times.UpdatedAt.IsZero() {
-		return idempotent.View{}
+		return storage.View{}
 	}
 	written := r
 	written.CreatedAt, written.UpdatedAt, written.ExpiresAt = times.CreatedAt, times.UpdatedAt, times.ExpiresAt
-	return idempotent.View{Record: &written, Now: times.UpdatedAt}
+	return storage.View{Record: &written, Now: times.UpdatedAt}
 }
 
-func read(ctx context.Context, q *db.Queries, id idempotent.ID) idempotent.View {
+func read(ctx context.Context, q *db.Queries, id storage.ID) storage.View {
 	row, err := q.Get(ctx, db.GetParams{Scope: id.Scope, Key: id.Key})
 	if err != nil {
-		return idempotent.View{}
+		return storage.View{}
 	}
 	r := &row.IdempotencyRecord
-	return idempotent.View{Now: row.Now, Record: &idempotent.Record{
-		State: idempotent.State(r.State), Operation: r.Operation, Hash: r.RequestHash, Revision: r.Revision, Owner: r.Owner,
+	return storage.View{Now: row.Now, Record: &storage.Record{
+		State: storage.State(r.State), Operation: r.Operation, Hash: r.RequestHash, Revision: r.Revision, Owner: r.Owner,
 		Label: r.Label, Status: int(r.Status), Body: r.Body, Detail: r.Detail,
 		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt,
 	}}
@@ -62,13 +62,13 @@ const lockTag = 0x1de4
 
 // lockID must agree between the releases that share a table. A collision costs
 // one needless in-progress answer.
-func lockID(id idempotent.ID) int64 {
+func lockID(id storage.ID) int64 {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(id.Scope + "\x00" + id.Key))
 	return lockTag<<48 | int64(h.Sum64()>>16)
 }
 
-func finishParams(w *idempotent.Write, began time.Time) db.FinishParams {
+func finishParams(w *storage.Write, began time.Time) db.FinishParams {
 	r := &w.Record
 	return db.FinishParams{
 		Scope: w.ID.Scope, Key: w.ID.Key, Began: began, Ttl: w.TTL.Microseconds(),

@@ -8,8 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 const (
@@ -40,7 +40,7 @@ type entry struct {
 	learns bool
 }
 
-func (d *database[S]) entry(o idempotent.TxOptions, lock pgtype.Int8) entry {
+func (d *database[S]) entry(o storage.TxOptions, lock pgtype.Int8) entry {
 	known := d.settings.Load()
 	ours := min((o.Timeout + limitGrace).Milliseconds(), math.MaxInt32)
 	tighter := func(theirs int64) string {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A sqlTx cannot stop its method from committing, so it writes the claim before
@@ -20,11 +20,11 @@ type sqlTx struct {
 	inner    *sql.Tx
 	cancel   context.CancelFunc
 	began    time.Time
-	claim    *idempotent.Write
+	claim    *storage.Write
 }
 
-// Begin implements [idempotent.TxStore].
-func (s *SQLStore) Begin(ctx context.Context, scope string, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], error) {
+// Begin implements [storage.TxStore].
+func (s *SQLStore) Begin(ctx context.Context, scope string, o storage.TxOptions) (storage.Tx[*sql.Tx], error) {
 	d, session, err := s.acquire(ctx, scope)
 	if err != nil {
 		return nil, explain(err)
@@ -37,11 +37,11 @@ func (s *SQLStore) Begin(ctx context.Context, scope string, o idempotent.TxOptio
 	return t, nil
 }
 
-// Claim implements [idempotent.TxStore].
-func (s *SQLStore) Claim(ctx context.Context, claim idempotent.Write, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], idempotent.View, error) {
+// Claim implements [storage.TxStore].
+func (s *SQLStore) Claim(ctx context.Context, claim storage.Write, o storage.TxOptions) (storage.Tx[*sql.Tx], storage.View, error) {
 	d, session, err := s.acquire(ctx, claim.ID.Scope)
 	if err != nil {
-		return nil, idempotent.View{}, explain(err)
+		return nil, storage.View{}, explain(err)
 	}
 	t := &sqlTx{sqlSession: session, database: d, claim: &claim}
 	view, claimed, err := t.take(ctx, o, s.recent.Add(claim.ID))
@@ -54,7 +54,7 @@ func (s *SQLStore) Claim(ctx context.Context, claim idempotent.Write, o idempote
 
 // take begins and writes the claim. If that is refused, or the key is a likely
 // retry, it reads the record outside the transaction, and claims over it if it can.
-func (t *sqlTx) take(ctx context.Context, o idempotent.TxOptions, likelyRetry bool) (view idempotent.View, claimed bool, err error) {
+func (t *sqlTx) take(ctx context.Context, o storage.TxOptions, likelyRetry bool) (view storage.View, claimed bool, err error) {
 	if !likelyRetry {
 		if claimed, err = t.try(ctx, o); claimed || err != nil {
 			return view, claimed, err
@@ -74,7 +74,7 @@ func (t *sqlTx) take(ctx context.Context, o idempotent.TxOptions, likelyRetry bo
 	return view, false, err
 }
 
-func (t *sqlTx) try(ctx context.Context, o idempotent.TxOptions) (claimed bool, err error) {
+func (t *sqlTx) try(ctx context.Context, o storage.TxOptions) (claimed bool, err error) {
 	if err = t.begin(ctx, o); err != nil {
 		return false, err
 	}
@@ -85,7 +85,7 @@ func (t *sqlTx) try(ctx context.Context, o idempotent.TxOptions) (claimed bool, 
 	return false, t.rollback(ctx)
 }
 
-func (t *sqlTx) begin(ctx context.Context, o idempotent.TxOptions) (err error) {
+func (t *sqlTx) begin(ctx context.Context, o storage.TxOptions) (err error) {
 	// database/sql rolls back when the context of BeginTx ends.
 	var life context.Context
 	life, t.cancel = context.WithCancel(context.WithoutCancel(ctx))
@@ -99,7 +99,7 @@ func (t *sqlTx) begin(ctx context.Context, o idempotent.TxOptions) (err error) {
 
 func (t *sqlTx) Handle() *sql.Tx { return t.inner }
 
-func (t *sqlTx) Commit(ctx context.Context, w *idempotent.Write) error {
+func (t *sqlTx) Commit(ctx context.Context, w *storage.Write) error {
 	defer t.close(ctx)
 	defer context.AfterFunc(ctx, t.cancel)()
 	err := t.write(ctx, w)
@@ -108,16 +108,16 @@ func (t *sqlTx) Commit(ctx context.Context, w *idempotent.Write) error {
 	}
 	switch {
 	case errors.Is(err, sql.ErrTxDone):
-		return t.endedEarly(ctx, idempotent.ErrTxAborted)
-	case errors.Is(err, idempotent.ErrTxEnded), sqlState(err) == notNullViolation:
-		return idempotent.ErrTxEnded
+		return t.endedEarly(ctx, storage.ErrTxAborted)
+	case errors.Is(err, storage.ErrTxEnded), sqlState(err) == notNullViolation:
+		return storage.ErrTxEnded
 	case sqlState(err) == inFailedTransaction:
-		return idempotent.ErrTxAborted
+		return storage.ErrTxAborted
 	}
 	return explain(err)
 }
 
-func (t *sqlTx) write(ctx context.Context, w *idempotent.Write) error {
+func (t *sqlTx) write(ctx context.Context, w *storage.Write) error {
 	if t.claim == nil {
 		if err := t.checkSame(ctx); err != nil || w == nil {
 			return err
@@ -147,7 +147,7 @@ func (t *sqlTx) checkSame(ctx context.Context) error {
 	var began time.Time
 	err := t.play(t.inner, func(q *db.Queries) { began, _ = q.Began(ctx) })
 	if err == nil && !began.Equal(t.began) {
-		return idempotent.ErrTxEnded
+		return storage.ErrTxEnded
 	}
 	return err
 }
@@ -157,7 +157,7 @@ func (t *sqlTx) Rollback(ctx context.Context) error {
 	switch err := t.checkSame(ctx); {
 	case errors.Is(err, sql.ErrTxDone):
 		return t.endedEarly(ctx, nil)
-	case errors.Is(err, idempotent.ErrTxEnded):
+	case errors.Is(err, storage.ErrTxEnded):
 		return err
 	}
 	return explain(t.rollback(ctx))
@@ -167,14 +167,14 @@ func (t *sqlTx) Rollback(ctx context.Context) error {
 // the claim stands. It returns ifRolledBack for the second.
 func (t *sqlTx) endedEarly(ctx context.Context, ifRolledBack error) error {
 	if t.claim == nil {
-		return idempotent.ErrTxEnded
+		return storage.ErrTxEnded
 	}
 	view, err := t.database.read(ctx, t.sqlSession, t.claim.ID)
 	switch {
 	case err != nil:
 		return explain(err)
 	case view.Record != nil && view.Record.Revision == t.claim.Record.Revision:
-		return idempotent.ErrTxEnded
+		return storage.ErrTxEnded
 	}
 	return ifRolledBack
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
 )
 
 var errBypass = errors.New("pgxhandle: the pool was used inside a transactional call, where a retry could repeat its writes; use a *pgxhandle.DB in its place")
@@ -33,7 +33,7 @@ func Guard(config *pgxpool.Config) {
 	prepare, accept := config.PrepareConn, config.BeforeAcquire //nolint:staticcheck // setting PrepareConn turns it off
 	config.PrepareConn = func(ctx context.Context, conn *pgx.Conn) (bool, error) {
 		switch {
-		case idempotent.InTx(ctx):
+		case engine.InTx(ctx):
 			return true, errBypass
 		case prepare != nil:
 			return prepare(ctx, conn)

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/handle"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 )
@@ -41,7 +41,7 @@ type querier interface {
 }
 
 func (db *DB) choose(ctx context.Context) (context.Context, querier) {
-	tx, ok, err := idempotent.TxOn[pgx.Tx](ctx, db.pool)
+	tx, ok, err := engine.TxOn[pgx.Tx](ctx, db.pool)
 	if ok {
 		return ctx, tx
 	}

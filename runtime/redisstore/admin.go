@@ -9,7 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/idemgen/idemgen/runtime/admin"
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // scanBatch is how many keys one SCAN or one pipeline covers.
@@ -42,7 +42,7 @@ func (s *Store) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, 
 const listedBytes = 4096
 
 // entries leaves out the records that have gone since they were found.
-func (s *Store) entries(ctx context.Context, ids []idempotent.ID) ([]admin.Entry, error) {
+func (s *Store) entries(ctx context.Context, ids []storage.ID) ([]admin.Entry, error) {
 	// The time comes first, so a lease cannot seem to lapse while it is being read.
 	now, err := s.client.Time(ctx).Result()
 	if err != nil {
@@ -65,7 +65,7 @@ func (s *Store) entries(ctx context.Context, ids []idempotent.ID) ([]admin.Entry
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, admin.NewEntry(ids[i], idempotent.View{Now: now, Record: r}))
+		entries = append(entries, admin.NewEntry(ids[i], storage.View{Now: now, Record: r}))
 	}
 	return entries, nil
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/idemgen/idemgen/runtime/admin"
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // find returns the IDs that q selects, in order.
-func (s *Store) find(ctx context.Context, q admin.Query) ([]idempotent.ID, error) {
+func (s *Store) find(ctx context.Context, q admin.Query) ([]storage.ID, error) {
 	var mu sync.Mutex
-	var ids []idempotent.ID
+	var ids []storage.ID
 	err := s.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
 		found, err := s.findOn(ctx, node, q)
 		mu.Lock()
@@ -32,10 +32,10 @@ func (s *Store) find(ctx context.Context, q admin.Query) ([]idempotent.ID, error
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
-func (s *Store) findOn(ctx context.Context, node *redis.Client, q admin.Query) (ids []idempotent.ID, err error) {
+func (s *Store) findOn(ctx context.Context, node *redis.Client, q admin.Query) (ids []storage.ID, err error) {
 	start := s.prefix
 	if q.Scope != "" {
-		start = s.name(idempotent.ID{Scope: q.Scope})
+		start = s.name(storage.ID{Scope: q.Scope})
 	}
 	for cursor := uint64(0); ; {
 		var names []string
@@ -45,7 +45,7 @@ func (s *Store) findOn(ctx context.Context, node *redis.Client, q admin.Query) (
 		}
 		for _, name := range names {
 			scope, key, ok := strings.Cut(name[len(s.prefix):], "|")
-			if id := (idempotent.ID{Scope: scope, Key: key}); ok && admin.Compare(id, q.After) > 0 {
+			if id := (storage.ID{Scope: scope, Key: key}); ok && admin.Compare(id, q.After) > 0 {
 				ids = append(ids, id)
 			}
 		}

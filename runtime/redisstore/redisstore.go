@@ -18,8 +18,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/recent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 //go:embed record.lua
@@ -30,7 +30,7 @@ var script = redis.NewScript(source)
 // scriptKeyPos is where the key is among the arguments of EVAL.
 const scriptKeyPos = 3
 
-// A Store is an [idempotent.Store].
+// A Store is an [storage.Store].
 type Store struct {
 	client         redis.UniversalClient
 	cluster        *redis.ClusterClient // the client, if it is one
@@ -90,14 +90,14 @@ func New(ctx context.Context, client redis.UniversalClient, opts ...Option) (*St
 	return s, nil
 }
 
-// Get implements [idempotent.Store].
-func (s *Store) Get(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
+// Get implements [storage.Store].
+func (s *Store) Get(ctx context.Context, id storage.ID) (storage.View, error) {
 	view, _, err := s.run(ctx, s.batched, 0, id, "get")
 	return view, explain(err)
 }
 
-// Swap implements [idempotent.Store].
-func (s *Store) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, bool, error) {
+// Swap implements [storage.Store].
+func (s *Store) Swap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
 	if w.Expect == 0 && s.recent.Add(w.ID) {
 		if view, err := s.finished(ctx, w.ID); view.Record != nil || err != nil {
 			return view, false, explain(notSent(err))
@@ -105,7 +105,7 @@ func (s *Store) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, 
 	}
 	m, count, err := s.masterOf(ctx, s.name(w.ID))
 	if err != nil {
-		return idempotent.View{}, false, explain(notSent(err))
+		return storage.View{}, false, explain(notSent(err))
 	}
 	if count.missing && w.Expect == 0 {
 		// A claim could not be confirmed, but an answer can still be replayed.
@@ -122,7 +122,7 @@ func (s *Store) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, 
 	return view, ok, explain(err)
 }
 
-func (s *Store) write(ctx context.Context, w idempotent.Write, replicas int) (idempotent.View, bool, error) {
+func (s *Store) write(ctx context.Context, w storage.Write, replicas int) (storage.View, bool, error) {
 	var expect []byte
 	if w.Expect != 0 {
 		expect = token(w.Expect)
@@ -146,38 +146,38 @@ func (s *Store) write(ctx context.Context, w idempotent.Write, replicas int) (id
 // finished returns the record if it has an answer. That needs no script and no
 // clock, because Redis would have deleted it had it expired. GETEX, unlike GET,
 // is never served by a replica or a client's cache.
-func (s *Store) finished(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
+func (s *Store) finished(ctx context.Context, id storage.ID) (storage.View, error) {
 	cmd := redis.NewStringCmd(ctx, "getex", s.name(id))
 	err := s.batched(ctx, &request{cmd: cmd})
 	if errors.Is(err, redis.Nil) {
-		return idempotent.View{}, nil
+		return storage.View{}, nil
 	}
-	var r *idempotent.Record
+	var r *storage.Record
 	if err == nil {
 		r, err = decode(cmd.Val(), allParts)
 	}
-	if err != nil || r.State != idempotent.StateCompleted && r.State != idempotent.StateFailed {
-		return idempotent.View{}, err
+	if err != nil || r.State != storage.StateCompleted && r.State != storage.StateFailed {
+		return storage.View{}, err
 	}
-	return idempotent.View{Record: r, Now: r.UpdatedAt}, nil
+	return storage.View{Record: r, Now: r.UpdatedAt}, nil
 }
 
-// Renew implements [idempotent.Store]. It does not queue for a batch or wait
+// Renew implements [storage.Store]. It does not queue for a batch or wait
 // for replicas, because a running method depends on it.
-func (s *Store) Renew(ctx context.Context, id idempotent.ID, owner int64, lease time.Duration) (bool, error) {
+func (s *Store) Renew(ctx context.Context, id storage.ID, owner int64, lease time.Duration) (bool, error) {
 	_, applied, err := s.run(ctx, s.alone, 0, id, "renew", token(owner), lease.Milliseconds())
 	return applied, explain(err)
 }
 
-// Sweep implements [idempotent.Store]. Redis deletes expired records by itself, so
+// Sweep implements [storage.Store]. Redis deletes expired records by itself, so
 // this only lets an idle store learn of a new replica.
 func (s *Store) Sweep(ctx context.Context, _ int) (int, error) { return 0, explain(s.countAll(ctx)) }
 
 // name returns the Redis key. An encoded scope has no "|".
-func (s *Store) name(id idempotent.ID) string { return s.prefix + id.Scope + "|" + id.Key }
+func (s *Store) name(id storage.ID) string { return s.prefix + id.Scope + "|" + id.Key }
 
 // run runs the script. A write is applied only once that many replicas have it.
-func (s *Store) run(ctx context.Context, send sender, replicas int, id idempotent.ID, args ...any) (view idempotent.View, applied bool, err error) {
+func (s *Store) run(ctx context.Context, send sender, replicas int, id storage.ID, args ...any) (view storage.View, applied bool, err error) {
 	var cmd *redis.Cmd
 	var r *request
 	eval := func(verb, code string) error {
@@ -188,7 +188,7 @@ func (s *Store) run(ctx context.Context, send sender, replicas int, id idempoten
 	}
 	if err = eval("evalsha", script.Hash()); redis.HasErrorPrefix(err, "NOSCRIPT") {
 		// The client may have sent it before, to a server that ran it.
-		if err = eval("eval", source); errors.Is(err, idempotent.ErrNotSent) {
+		if err = eval("eval", source); errors.Is(err, storage.ErrNotSent) {
 			err = errors.New(err.Error())
 		}
 	}
@@ -213,10 +213,10 @@ func (s *Store) run(ctx context.Context, send sender, replicas int, id idempoten
 }
 
 func notSent(err error) error {
-	if err == nil || errors.Is(err, idempotent.ErrNotSent) {
+	if err == nil || errors.Is(err, storage.ErrNotSent) {
 		return err
 	}
-	return fmt.Errorf("%w: %w", idempotent.ErrNotSent, err)
+	return fmt.Errorf("%w: %w", storage.ErrNotSent, err)
 }
 
 func explain(err error) error {

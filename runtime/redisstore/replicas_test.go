@@ -16,6 +16,7 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/redisstore"
+	"github.com/idemgen/idemgen/runtime/storage"
 	"github.com/idemgen/idemgen/runtime/storetest"
 )
 
@@ -141,7 +142,7 @@ func TestMasterWhoseReplicaLeftTakesNoClaimForAWhile(t *testing.T) {
 	do(t, promoted.Addr, "replicaof", "no", "one")
 	wantClaim(t, store, false, "that only the other replica has")
 	fresh := open(t, master.Addr)
-	if _, err := claim(t.Context(), fresh); !errors.Is(err, idempotent.ErrNotSent) {
+	if _, err := claim(t.Context(), fresh); !errors.Is(err, storage.ErrNotSent) {
 		t.Fatalf("a process that started after the replica left: got %v", err)
 	}
 	counted(t, fresh, &runs).Want("done", "ok again")
@@ -199,11 +200,11 @@ func TestOnlyAWriteThatNeverLeftIsNotSent(t *testing.T) {
 		}
 		return testserver.Pass
 	})
-	if _, err := claim(t.Context(), store); err == nil || errors.Is(err, idempotent.ErrNotSent) {
+	if _, err := claim(t.Context(), store); err == nil || errors.Is(err, storage.ErrNotSent) {
 		t.Errorf("with its reply lost: got %v", err)
 	}
 	server.Crash()
-	if _, err := claim(t.Context(), store); !errors.Is(err, idempotent.ErrNotSent) {
+	if _, err := claim(t.Context(), store); !errors.Is(err, storage.ErrNotSent) {
 		t.Errorf("with the server down: got %v", err)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A record is one string, with big-endian numbers. The script knows the offsets
@@ -28,9 +28,9 @@ const (
 
 var (
 	order  = binary.BigEndian
-	states = map[byte]idempotent.State{
-		'p': idempotent.StateProcessing, 'c': idempotent.StateCompleted, 'f': idempotent.StateFailed,
-		'r': idempotent.StateRetryable, 'u': idempotent.StateUnknown,
+	states = map[byte]storage.State{
+		'p': storage.StateProcessing, 'c': storage.StateCompleted, 'f': storage.StateFailed,
+		'r': storage.StateRetryable, 'u': storage.StateUnknown,
 	}
 	errLayout = errors.New("the key holds something other than a record, or one from a newer release of idemgen")
 )
@@ -38,7 +38,7 @@ var (
 func token(n int64) []byte { return order.AppendUint64(nil, uint64(n)) }
 
 // encode leaves the times that the server sets at zero.
-func encode(r *idempotent.Record) []byte {
+func encode(r *storage.Record) []byte {
 	v := make([]byte, headSize, headSize+16+len(r.Operation)+len(r.Label)+len(r.Hash)+len(r.Detail)+len(r.Body))
 	v[0], v[1] = layoutVersion, r.State[0]
 	order.PutUint64(v[2:], uint64(r.Revision))
@@ -54,7 +54,7 @@ func encode(r *idempotent.Record) []byte {
 }
 
 // decode reads the first n of the parts that have a length.
-func decode(value string, n int) (*idempotent.Record, error) {
+func decode(value string, n int) (*storage.Record, error) {
 	v := []byte(value)
 	if len(v) < headSize || v[0] != layoutVersion || states[v[1]] == "" {
 		return nil, errLayout
@@ -69,7 +69,7 @@ func decode(value string, n int) (*idempotent.Record, error) {
 		parts[i], rest = rest[4:end], rest[end:]
 	}
 	number := func(offset int) int64 { return int64(order.Uint64(v[offset:])) }
-	return &idempotent.Record{
+	return &storage.Record{
 		State: states[v[1]], Revision: number(2), Owner: number(10), Status: int(order.Uint16(v[42:])),
 		CreatedAt: time.UnixMilli(number(18)), UpdatedAt: time.UnixMilli(number(26)), ExpiresAt: time.UnixMilli(number(34)),
 		Operation: string(parts[0]), Label: string(parts[1]), Hash: parts[2], Detail: parts[3], Body: rest,

@@ -6,7 +6,7 @@ import (
 	"context"
 	"database/sql"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/handle"
 )
 
@@ -30,7 +30,7 @@ type querier interface {
 }
 
 func (db *DB) choose(ctx context.Context) (context.Context, querier) {
-	tx, ok, err := idempotent.TxOn[*sql.Tx](ctx, db.pool)
+	tx, ok, err := engine.TxOn[*sql.Tx](ctx, db.pool)
 	if ok {
 		return ctx, tx
 	}

@@ -5,14 +5,14 @@ import (
 	"iter"
 
 	"github.com/idemgen/idemgen/runtime/admin"
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/paging"
 	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // Scan implements [admin.Store]. It does not wait for the writer.
 func (s *Store) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
-	return paging.Entries(q.After, func(after idempotent.ID) ([]admin.Entry, error) {
+	return paging.Entries(q.After, func(after storage.ID) ([]admin.Entry, error) {
 		if q.Unresolved {
 			return entriesOf(db.New(s.reader).PageUnresolved(ctx, db.PageUnresolvedParams{Scope: after.Scope, Key: after.Key, Size: paging.Size}))
 		}
@@ -24,7 +24,7 @@ func entriesOf[Row db.PageRow | db.PageUnresolvedRow](rows []Row, err error) ([]
 	entries := make([]admin.Entry, len(rows))
 	for i, row := range rows {
 		r := db.PageRow(row)
-		entries[i] = admin.NewEntry(idempotent.ID{Scope: r.Scope, Key: r.Key}, viewOf(db.IdempotencyRecord{
+		entries[i] = admin.NewEntry(storage.ID{Scope: r.Scope, Key: r.Key}, viewOf(db.IdempotencyRecord{
 			State: r.State, Operation: r.Operation, Revision: r.Revision, Label: r.Label, Status: r.Status,
 			CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt,
 		}))

@@ -29,7 +29,7 @@ import (
 const settings = "_txlock=immediate&_time_format=sqlite&_pragma=busy_timeout(60000)" +
 	"&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=foreign_keys(1)"
 
-// A Store is an [idempotent.TxStore] whose transactions are [*sql.Tx].
+// A Store is an [storage.TxStore] whose transactions are [*sql.Tx].
 type Store struct {
 	path    string
 	writer  *sql.DB // one connection, so that writes queue here and not in a busy loop

@@ -1,4 +1,4 @@
 package sqlitestore
 
-// Pool implements [idempotent.PooledTx].
+// Pool implements [storage.PooledTx].
 func (t *tx) Pool() any { return t.store.DB() }

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// Get implements [idempotent.Store]. It sees the transactions of this Store, but
+// Get implements [storage.Store]. It sees the transactions of this Store, but
 // not those of another process.
-func (s *Store) Get(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
+func (s *Store) Get(ctx context.Context, id storage.ID) (storage.View, error) {
 	// Before the read, or a commit in between would be missed by both.
 	locked := s.current.Load().holds(id)
 	view, err := read(ctx, s.reads, id)
@@ -21,11 +21,11 @@ func (s *Store) Get(ctx context.Context, id idempotent.ID) (idempotent.View, err
 	return view, explain(err)
 }
 
-// Swap implements [idempotent.Store].
-func (s *Store) Swap(ctx context.Context, w idempotent.Write) (view idempotent.View, ok bool, err error) {
+// Swap implements [storage.Store].
+func (s *Store) Swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
 	// A write that is bound to be refused need not queue for the writer.
 	view, err = s.Get(ctx, w.ID)
-	if err != nil || !matches(view, w.Expect) || view.Locked && w.Record.State == idempotent.StateProcessing {
+	if err != nil || !matches(view, w.Expect) || view.Locked && w.Record.State == storage.StateProcessing {
 		return view, false, err
 	}
 	err = s.write(ctx, func(t *tx) error {
@@ -37,15 +37,15 @@ func (s *Store) Swap(ctx context.Context, w idempotent.Write) (view idempotent.V
 	return view, ok && err == nil, explain(err)
 }
 
-func matches(v idempotent.View, revision int64) bool {
+func matches(v storage.View, revision int64) bool {
 	if v.Record == nil {
 		return revision == 0
 	}
 	return v.Record.Revision == revision
 }
 
-// Renew implements [idempotent.Store].
-func (s *Store) Renew(ctx context.Context, id idempotent.ID, owner int64, lease time.Duration) (bool, error) {
+// Renew implements [storage.Store].
+func (s *Store) Renew(ctx context.Context, id storage.ID, owner int64, lease time.Duration) (bool, error) {
 	var n int64
 	err := s.write(ctx, func(t *tx) (err error) {
 		n, err = t.queries().Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, ExpiresAt: expiry(time.Now(), lease)})
@@ -54,7 +54,7 @@ func (s *Store) Renew(ctx context.Context, id idempotent.ID, owner int64, lease 
 	return n == 1 && err == nil, explain(err)
 }
 
-// Sweep implements [idempotent.Store].
+// Sweep implements [storage.Store].
 func (s *Store) Sweep(ctx context.Context, limit int) (int, error) {
 	var n int64
 	err := s.write(ctx, func(t *tx) (err error) {
@@ -64,27 +64,27 @@ func (s *Store) Sweep(ctx context.Context, limit int) (int, error) {
 	return int(n), explain(err)
 }
 
-func read(ctx context.Context, q *db.Queries, id idempotent.ID) (idempotent.View, error) {
+func read(ctx context.Context, q *db.Queries, id storage.ID) (storage.View, error) {
 	r, err := q.Get(ctx, db.GetParams{Scope: id.Scope, Key: id.Key})
 	if errors.Is(err, sql.ErrNoRows) {
-		return idempotent.View{}, nil
+		return storage.View{}, nil
 	}
 	if err != nil {
-		return idempotent.View{}, err
+		return storage.View{}, err
 	}
 	return viewOf(r), nil
 }
 
-func viewOf(r db.IdempotencyRecord) idempotent.View {
-	return idempotent.View{Now: time.Now(), Record: &idempotent.Record{
-		State: idempotent.State(r.State), Operation: r.Operation, Hash: r.RequestHash, Revision: r.Revision, Owner: r.Owner,
+func viewOf(r db.IdempotencyRecord) storage.View {
+	return storage.View{Now: time.Now(), Record: &storage.Record{
+		State: storage.State(r.State), Operation: r.Operation, Hash: r.RequestHash, Revision: r.Revision, Owner: r.Owner,
 		Label: r.Label, Status: int(r.Status), Body: r.Body, Detail: r.Detail,
 		CreatedAt: time.UnixMilli(r.CreatedAt), UpdatedAt: time.UnixMilli(r.UpdatedAt), ExpiresAt: time.UnixMilli(r.ExpiresAt),
 	}}
 }
 
 // put applies w, and returns the record as written.
-func put(ctx context.Context, q *db.Queries, w idempotent.Write) (idempotent.View, bool, error) {
+func put(ctx context.Context, q *db.Queries, w storage.Write) (storage.View, bool, error) {
 	// Whoever has the writer waits for nothing, and the driver would start a
 	// goroutine to watch the context.
 	ctx = context.WithoutCancel(ctx)

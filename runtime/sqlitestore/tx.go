@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // limitGrace is how long past its timeout a method may keep the only writer.
@@ -25,7 +25,7 @@ type tx struct {
 	cancel context.CancelFunc
 	limit  *time.Timer
 
-	claim      atomic.Pointer[idempotent.Write]
+	claim      atomic.Pointer[storage.Write]
 	committed  atomic.Bool
 	rolledBack atomic.Bool
 }
@@ -49,7 +49,7 @@ func (t *tx) onRollback() {
 	}
 }
 
-func (t *tx) holds(id idempotent.ID) bool {
+func (t *tx) holds(id storage.ID) bool {
 	if t == nil || t.rolledBack.Load() {
 		return false
 	}
@@ -87,9 +87,9 @@ func (s *Store) write(ctx context.Context, fn func(*tx) error) error {
 	return t.inner.Commit()
 }
 
-// Begin implements [idempotent.TxStore]. SQLite's transactions are serializable
+// Begin implements [storage.TxStore]. SQLite's transactions are serializable
 // whatever o asks for.
-func (s *Store) Begin(ctx context.Context, _ string, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], error) {
+func (s *Store) Begin(ctx context.Context, _ string, o storage.TxOptions) (storage.Tx[*sql.Tx], error) {
 	t, err := s.begin(ctx)
 	if err != nil {
 		return nil, explain(err)
@@ -98,8 +98,8 @@ func (s *Store) Begin(ctx context.Context, _ string, o idempotent.TxOptions) (id
 	return t, nil
 }
 
-// Claim implements [idempotent.TxStore].
-func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], idempotent.View, error) {
+// Claim implements [storage.TxStore].
+func (s *Store) Claim(ctx context.Context, claim storage.Write, o storage.TxOptions) (storage.Tx[*sql.Tx], storage.View, error) {
 	view, err := s.Get(ctx, claim.ID)
 	if err != nil || view.Locked || !view.Vacant() {
 		return nil, view, err
@@ -121,9 +121,9 @@ func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.
 }
 
 // writeClaim returns the view from before the claim.
-func writeClaim(ctx context.Context, q *db.Queries, claim idempotent.Write) (idempotent.View, bool, error) {
+func writeClaim(ctx context.Context, q *db.Queries, claim storage.Write) (storage.View, bool, error) {
 	if _, ok, err := put(ctx, q, claim); ok || err != nil {
-		return idempotent.View{}, ok, err
+		return storage.View{}, ok, err
 	}
 	view, err := read(ctx, q, claim.ID)
 	if err != nil || !view.Vacant() {
@@ -138,13 +138,13 @@ func (t *tx) queries() *db.Queries { return t.store.writes.WithTx(t.inner) }
 
 func (t *tx) Handle() *sql.Tx { return t.inner }
 
-func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
+func (t *tx) Commit(ctx context.Context, w *storage.Write) error {
 	defer t.close()
 	switch {
 	case t.committed.Load():
-		return idempotent.ErrTxEnded
+		return storage.ErrTxEnded
 	case t.rolledBack.Load():
-		return idempotent.ErrTxAborted
+		return storage.ErrTxAborted
 	case w == nil:
 		return explain(t.inner.Commit())
 	}
@@ -165,7 +165,7 @@ func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
 func (t *tx) Rollback(context.Context) error {
 	t.close()
 	if t.committed.Load() {
-		return idempotent.ErrTxEnded
+		return storage.ErrTxEnded
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -18,8 +19,8 @@ type request struct{ Amount int }
 type result struct{ Run int64 }
 
 type (
-	operation = idempotent.Operation[request, result]
-	method    = idempotent.Method[request, result]
+	operation = gen.Operation[request, result]
+	method    = gen.Method[request, result]
 )
 
 // An env is one test's view of the store. Its calls all use one key.
@@ -35,8 +36,8 @@ func newEnv(t *testing.T, store idempotent.Store) *env {
 }
 
 // wrapper stands for one process.
-func (e *env) wrapper(store idempotent.Store, opts []idempotent.Option) *idempotent.Wrapper {
-	w := idempotent.NewWrapper(store, append(opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
+func (e *env) wrapper(store idempotent.Store, opts []idempotent.Option) *gen.Wrapper {
+	w := gen.NewWrapper(store, append(opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
 	e.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
@@ -47,14 +48,14 @@ func (e *env) wrapper(store idempotent.Store, opts []idempotent.Option) *idempot
 
 func (e *env) scoped(op operation) operation {
 	op.Name = "test"
-	op.Scopes = []idempotent.Scope{{Name: "tenant", Value: func(context.Context) (string, error) { return e.id.Scope, nil }}}
+	op.Scopes = []gen.Scope{{Name: "tenant", Value: func(context.Context) (string, error) { return e.id.Scope, nil }}}
 	return op
 }
 
 // leased wraps body, which may be nil, in a method that counts its runs.
 func (e *env) leased(store idempotent.Store, op operation, body func(context.Context) error, opts ...idempotent.Option) *method {
 	w := e.wrapper(store, opts)
-	m := idempotent.Leased(w, e.scoped(op), func(ctx context.Context, _ request) (result, error) {
+	m := gen.Leased(w, e.scoped(op), func(ctx context.Context, _ request) (result, error) {
 		r := result{e.runs.Add(1)}
 		if body == nil {
 			return r, nil

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -38,7 +39,7 @@ func (e *txEnv[TX]) transactional(op operation, body func(context.Context) error
 
 func (e *txEnv[TX]) onStore(store idempotent.TxStore[TX], op operation, body func(context.Context, TX) error) *method {
 	w := e.wrapper(store, nil)
-	m := idempotent.Transactional(w, store, e.scoped(op), func(ctx context.Context, tx TX, _ request) (result, error) {
+	m := gen.Transactional(w, store, e.scoped(op), func(ctx context.Context, tx TX, _ request) (result, error) {
 		r := result{e.runs.Add(1)}
 		if err := e.db.Write(ctx, tx, e.id.Scope); err != nil {
 			return r, err

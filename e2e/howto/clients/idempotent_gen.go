@@ -5,13 +5,14 @@ package clients
 import (
 	"context"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // ServiceMethods is what IdempotentService needs of Service.
 type ServiceMethods interface {
@@ -29,9 +30,9 @@ type ServiceScopes struct {
 // IdempotentService guards the annotated methods of Service with idempotency
 // keys.
 type IdempotentService struct {
-	wrapper   *idempotent.Wrapper
-	pay       *idempotent.Method[Payment, Payment]
-	payByForm *idempotent.Method[Payment, Payment]
+	wrapper   *gen.Wrapper
+	pay       *gen.Method[Payment, Payment]
+	payByForm *gen.Method[Payment, Payment]
 }
 
 // NewIdempotentService wraps svc, and keeps its records in store. Call Shutdown
@@ -40,15 +41,15 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[pgx.Tx], 
 	if svc == nil || svc == (*Service)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentService{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.pay = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Payment]{
+	api := &IdempotentService{wrapper: gen.NewWrapper(store, opts...)}
+	api.pay = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Payment]{
 		Name:   "howto/clients.Service.Pay",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Routed: true,
 	}, svc.Pay)
-	api.payByForm = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Payment, Payment]{
+	api.payByForm = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Payment]{
 		Name:   "howto/clients.Service.PayByForm",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Routed: true,
 		Decode: svc.ReadForm,
 	}, svc.PayByForm)
@@ -59,7 +60,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[pgx.Tx], 
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentService) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentService) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /payments", api.PayHandler())
 	mux.Handle("POST /v1/payment_intents", api.PayByFormHandler())
 }

@@ -5,6 +5,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
@@ -12,7 +13,7 @@ import (
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // LedgerMethods is what IdempotentLedger needs of Ledger.
 type LedgerMethods interface {
@@ -25,8 +26,8 @@ type LedgerScopes struct{}
 // IdempotentLedger guards the annotated methods of Ledger with idempotency
 // keys.
 type IdempotentLedger struct {
-	wrapper *idempotent.Wrapper
-	credit  *idempotent.Method[Deposit, idempotent.NoResult]
+	wrapper *gen.Wrapper
+	credit  *gen.Method[Deposit, idempotent.NoResult]
 }
 
 // NewIdempotentLedger wraps svc, and keeps its records in store. Call Shutdown
@@ -35,10 +36,10 @@ func NewIdempotentLedger(svc LedgerMethods, store idempotent.TxStore[pgx.Tx], sc
 	if svc == nil || svc == (*Ledger)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentLedger{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.credit = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Deposit, idempotent.NoResult]{
+	api := &IdempotentLedger{wrapper: gen.NewWrapper(store, opts...)}
+	api.credit = gen.Transactional(api.wrapper, store, gen.Operation[Deposit, idempotent.NoResult]{
 		Name:     "howto/consumer.Ledger.Credit",
-		Scopes:   []idempotent.Scope{{Name: "tenant", Field: "TenantID"}},
+		Scopes:   []gen.Scope{{Name: "tenant", Field: "TenantID"}},
 		Keyspace: "ledger",
 		KeyField: "EventID",
 		TTL:      168 * time.Hour,
@@ -52,7 +53,7 @@ func NewIdempotentLedger(svc LedgerMethods, store idempotent.TxStore[pgx.Tx], sc
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentLedger) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentLedger) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.

@@ -5,6 +5,7 @@ package existing
 import (
 	"context"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/middleware"
 	"github.com/jackc/pgx/v5"
@@ -12,7 +13,7 @@ import (
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // ServerMethods is what IdempotentServer needs of Server.
 type ServerMethods interface {
@@ -28,8 +29,8 @@ type ServerScopes struct {
 // IdempotentServer guards the annotated methods of Server with idempotency
 // keys.
 type IdempotentServer struct {
-	wrapper     *idempotent.Wrapper
-	createOrder *idempotent.Method[middleware.Request, idempotent.Response]
+	wrapper     *gen.Wrapper
+	createOrder *gen.Method[middleware.Request, idempotent.Response]
 }
 
 // NewIdempotentServer wraps svc, and keeps its records in store. Call Shutdown
@@ -38,10 +39,10 @@ func NewIdempotentServer(svc ServerMethods, store idempotent.TxStore[pgx.Tx], sc
 	if svc == nil || svc == (*Server)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentServer{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.createOrder = idempotent.Transactional(api.wrapper, store, idempotent.Operation[middleware.Request, idempotent.Response]{
+	api := &IdempotentServer{wrapper: gen.NewWrapper(store, opts...)}
+	api.createOrder = gen.Transactional(api.wrapper, store, gen.Operation[middleware.Request, idempotent.Response]{
 		Name:        "howto/existing.Server.CreateOrder",
-		Scopes:      []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:      []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Routed:      true,
 		TxInContext: true,
 		Decode:      middleware.Decode,
@@ -55,7 +56,7 @@ func NewIdempotentServer(svc ServerMethods, store idempotent.TxStore[pgx.Tx], sc
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentServer) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentServer) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /orders", api.CreateOrderHandler())
 }
 

@@ -6,12 +6,13 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"net/http"
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // SqlxServiceMethods is what IdempotentSqlxService needs of SqlxService.
 type SqlxServiceMethods interface {
@@ -27,8 +28,8 @@ type SqlxServiceScopes struct {
 // IdempotentSqlxService guards the annotated methods of SqlxService with
 // idempotency keys.
 type IdempotentSqlxService struct {
-	wrapper *idempotent.Wrapper
-	create  *idempotent.Method[Order, Order]
+	wrapper *gen.Wrapper
+	create  *gen.Method[Order, Order]
 }
 
 // NewIdempotentSqlxService wraps svc, and keeps its records in store. Call
@@ -37,10 +38,10 @@ func NewIdempotentSqlxService(svc SqlxServiceMethods, store idempotent.TxStore[*
 	if svc == nil || svc == (*SqlxService)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentSqlxService{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.create = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Order, Order]{
+	api := &IdempotentSqlxService{wrapper: gen.NewWrapper(store, opts...)}
+	api.create = gen.Transactional(api.wrapper, store, gen.Operation[Order, Order]{
 		Name:   "howto/orm.SqlxService.Create",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 	}, svc.Create)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
@@ -49,7 +50,7 @@ func NewIdempotentSqlxService(svc SqlxServiceMethods, store idempotent.TxStore[*
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentSqlxService) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentSqlxService) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.
@@ -94,8 +95,8 @@ type GormServiceScopes struct {
 // IdempotentGormService guards the annotated methods of GormService with
 // idempotency keys.
 type IdempotentGormService struct {
-	wrapper *idempotent.Wrapper
-	create  *idempotent.Method[Order, Order]
+	wrapper *gen.Wrapper
+	create  *gen.Method[Order, Order]
 }
 
 // NewIdempotentGormService wraps svc, and keeps its records in store. Call
@@ -104,10 +105,10 @@ func NewIdempotentGormService(svc GormServiceMethods, store idempotent.TxStore[*
 	if svc == nil || svc == (*GormService)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentGormService{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.create = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Order, Order]{
+	api := &IdempotentGormService{wrapper: gen.NewWrapper(store, opts...)}
+	api.create = gen.Transactional(api.wrapper, store, gen.Operation[Order, Order]{
 		Name:   "howto/orm.GormService.Create",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 	}, svc.Create)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
@@ -116,7 +117,7 @@ func NewIdempotentGormService(svc GormServiceMethods, store idempotent.TxStore[*
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentGormService) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentGormService) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.

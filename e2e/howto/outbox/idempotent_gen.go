@@ -5,13 +5,14 @@ package outbox
 import (
 	"context"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // ServiceMethods is what IdempotentService needs of Service.
 type ServiceMethods interface {
@@ -27,8 +28,8 @@ type ServiceScopes struct {
 // IdempotentService guards the annotated methods of Service with idempotency
 // keys.
 type IdempotentService struct {
-	wrapper *idempotent.Wrapper
-	create  *idempotent.Method[idempotentServiceCreateRequest, int64]
+	wrapper *gen.Wrapper
+	create  *gen.Method[idempotentServiceCreateRequest, int64]
 }
 
 // NewIdempotentService wraps svc, and keeps its records in store. Call Shutdown
@@ -37,10 +38,10 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[pgx.Tx], 
 	if svc == nil || svc == (*Service)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentService{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.create = idempotent.Transactional(api.wrapper, store, idempotent.Operation[idempotentServiceCreateRequest, int64]{
+	api := &IdempotentService{wrapper: gen.NewWrapper(store, opts...)}
+	api.create = gen.Transactional(api.wrapper, store, gen.Operation[idempotentServiceCreateRequest, int64]{
 		Name:   "howto/outbox.Service.Create",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 	}, func(ctx context.Context, tx pgx.Tx, req idempotentServiceCreateRequest) (int64, error) {
 		return svc.Create(ctx, tx, req.Amount)
 	})
@@ -51,7 +52,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[pgx.Tx], 
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentService) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentService) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.

@@ -6,13 +6,14 @@ import (
 	"context"
 	"errors"
 	"github.com/idemgen/idemgen/e2e/howto/rpc/shopv1"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // ServiceMethods is what IdempotentService needs of Service.
 type ServiceMethods interface {
@@ -28,8 +29,8 @@ type ServiceScopes struct {
 // IdempotentService guards the annotated methods of Service with idempotency
 // keys.
 type IdempotentService struct {
-	wrapper     *idempotent.Wrapper
-	createOrder *idempotent.Method[*shopv1.CreateOrderRequest, *shopv1.Order]
+	wrapper     *gen.Wrapper
+	createOrder *gen.Method[*shopv1.CreateOrderRequest, *shopv1.Order]
 }
 
 // NewIdempotentService wraps svc, and keeps its records in store. Call Shutdown
@@ -38,10 +39,10 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[pgx.Tx], 
 	if svc == nil || svc == (*Service)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentService{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.createOrder = idempotent.Transactional(api.wrapper, store, idempotent.Operation[*shopv1.CreateOrderRequest, *shopv1.Order]{
+	api := &IdempotentService{wrapper: gen.NewWrapper(store, opts...)}
+	api.createOrder = gen.Transactional(api.wrapper, store, gen.Operation[*shopv1.CreateOrderRequest, *shopv1.Order]{
 		Name:     "howto/rpc.Service.CreateOrder",
-		Scopes:   []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:   []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		KeyField: "RequestId",
 	}, svc.CreateOrder)
 	if err := api.wrapper.Start(); err != nil {
@@ -51,7 +52,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[pgx.Tx], 
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentService) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentService) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.

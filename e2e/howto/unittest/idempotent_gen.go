@@ -5,6 +5,7 @@ package unittest
 import (
 	"context"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
@@ -12,7 +13,7 @@ import (
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // BillingMethods is what IdempotentBilling needs of Billing.
 type BillingMethods interface {
@@ -28,8 +29,8 @@ type BillingScopes struct {
 // IdempotentBilling guards the annotated methods of Billing with idempotency
 // keys.
 type IdempotentBilling struct {
-	wrapper *idempotent.Wrapper
-	pay     *idempotent.Method[idempotentBillingPayRequest, string]
+	wrapper *gen.Wrapper
+	pay     *gen.Method[idempotentBillingPayRequest, string]
 }
 
 // NewIdempotentBilling wraps svc, and keeps its records in store. Call Shutdown
@@ -38,10 +39,10 @@ func NewIdempotentBilling(svc BillingMethods, store idempotent.Store, scopes Bil
 	if svc == nil || svc == (*Billing)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentBilling{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.pay = idempotent.Leased(api.wrapper, idempotent.Operation[idempotentBillingPayRequest, string]{
+	api := &IdempotentBilling{wrapper: gen.NewWrapper(store, opts...)}
+	api.pay = gen.Leased(api.wrapper, gen.Operation[idempotentBillingPayRequest, string]{
 		Name:   "howto/unittest.Billing.Pay",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		TTL:    1 * time.Hour,
 	}, func(ctx context.Context, req idempotentBillingPayRequest) (string, error) {
 		return svc.Pay(ctx, req.Amount)
@@ -53,7 +54,7 @@ func NewIdempotentBilling(svc BillingMethods, store idempotent.Store, scopes Bil
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentBilling) RegisterRoutes(mux idempotent.Router) {}
+func (api *IdempotentBilling) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.
@@ -103,8 +104,8 @@ type OrdersScopes struct {
 // IdempotentOrders guards the annotated methods of Orders with idempotency
 // keys.
 type IdempotentOrders struct {
-	wrapper *idempotent.Wrapper
-	create  *idempotent.Method[idempotentOrdersCreateRequest, int64]
+	wrapper *gen.Wrapper
+	create  *gen.Method[idempotentOrdersCreateRequest, int64]
 }
 
 // NewIdempotentOrders wraps svc, and keeps its records in store. Call Shutdown
@@ -113,10 +114,10 @@ func NewIdempotentOrders(svc OrdersMethods, store idempotent.TxStore[pgx.Tx], sc
 	if svc == nil {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentOrders{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.create = idempotent.Transactional(api.wrapper, store, idempotent.Operation[idempotentOrdersCreateRequest, int64]{
+	api := &IdempotentOrders{wrapper: gen.NewWrapper(store, opts...)}
+	api.create = gen.Transactional(api.wrapper, store, gen.Operation[idempotentOrdersCreateRequest, int64]{
 		Name:   "howto/unittest.Orders.Create",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Status: 201,
 		Routed: true,
 	}, func(ctx context.Context, tx pgx.Tx, req idempotentOrdersCreateRequest) (int64, error) {
@@ -129,7 +130,7 @@ func NewIdempotentOrders(svc OrdersMethods, store idempotent.TxStore[pgx.Tx], sc
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentOrders) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentOrders) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /orders", api.CreateHandler())
 }
 

@@ -5,6 +5,7 @@ package webhook
 import (
 	"context"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
@@ -12,7 +13,7 @@ import (
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // ReceiverMethods is what IdempotentReceiver needs of Receiver.
 type ReceiverMethods interface {
@@ -26,8 +27,8 @@ type ReceiverScopes struct{}
 // IdempotentReceiver guards the annotated methods of Receiver with idempotency
 // keys.
 type IdempotentReceiver struct {
-	wrapper *idempotent.Wrapper
-	paid    *idempotent.Method[Event, idempotent.NoResult]
+	wrapper *gen.Wrapper
+	paid    *gen.Method[Event, idempotent.NoResult]
 }
 
 // NewIdempotentReceiver wraps svc, and keeps its records in store. Call
@@ -36,8 +37,8 @@ func NewIdempotentReceiver(svc ReceiverMethods, store idempotent.TxStore[pgx.Tx]
 	if svc == nil || svc == (*Receiver)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentReceiver{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.paid = idempotent.Transactional(api.wrapper, store, idempotent.Operation[Event, idempotent.NoResult]{
+	api := &IdempotentReceiver{wrapper: gen.NewWrapper(store, opts...)}
+	api.paid = gen.Transactional(api.wrapper, store, gen.Operation[Event, idempotent.NoResult]{
 		Name:     "howto/webhook.Receiver.Paid",
 		Keyspace: "payments",
 		HashNone: true,
@@ -55,7 +56,7 @@ func NewIdempotentReceiver(svc ReceiverMethods, store idempotent.TxStore[pgx.Tx]
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentReceiver) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentReceiver) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /webhooks/payments", api.PaidHandler())
 }
 

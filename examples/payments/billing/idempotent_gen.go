@@ -5,13 +5,14 @@ package billing
 import (
 	"context"
 	"errors"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"net/http"
 	"time"
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // ServiceMethods is what IdempotentService needs of Service.
 type ServiceMethods interface {
@@ -27,8 +28,8 @@ type ServiceScopes struct {
 // IdempotentService guards the annotated methods of Service with idempotency
 // keys.
 type IdempotentService struct {
-	wrapper *idempotent.Wrapper
-	pay     *idempotent.Method[PayInvoice, Payment]
+	wrapper *gen.Wrapper
+	pay     *gen.Method[PayInvoice, Payment]
 }
 
 // NewIdempotentService wraps svc, and keeps its records in store. Call Shutdown
@@ -37,10 +38,10 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.Store, scopes Ser
 	if svc == nil || svc == (*Service)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentService{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.pay = idempotent.Leased(api.wrapper, idempotent.Operation[PayInvoice, Payment]{
+	api := &IdempotentService{wrapper: gen.NewWrapper(store, opts...)}
+	api.pay = gen.Leased(api.wrapper, gen.Operation[PayInvoice, Payment]{
 		Name:    "billing.pay",
-		Scopes:  []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Label:   "Invoice",
 		Status:  201,
 		Timeout: 10 * time.Second,
@@ -54,7 +55,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.Store, scopes Ser
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentService) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentService) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /payments", api.PayHandler())
 }
 

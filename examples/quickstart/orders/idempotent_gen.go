@@ -7,12 +7,13 @@ import (
 	"database/sql"
 	"errors"
 	"github.com/idemgen/idemgen/examples/quickstart/db"
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"net/http"
 )
 
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = idempotent.SupportsGeneratedV1
+const _ = gen.SupportsV2
 
 // ServiceMethods is what IdempotentService needs of Service.
 type ServiceMethods interface {
@@ -28,8 +29,8 @@ type ServiceScopes struct {
 // IdempotentService guards the annotated methods of Service with idempotency
 // keys.
 type IdempotentService struct {
-	wrapper *idempotent.Wrapper
-	create  *idempotent.Method[CreateOrder, Order]
+	wrapper *gen.Wrapper
+	create  *gen.Method[CreateOrder, Order]
 }
 
 // NewIdempotentService wraps svc, and keeps its records in store. Call Shutdown
@@ -38,10 +39,10 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[*sql.Tx],
 	if svc == nil || svc == (*Service)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentService{wrapper: idempotent.NewWrapper(store, opts...)}
-	api.create = idempotent.Transactional(api.wrapper, store, idempotent.Operation[CreateOrder, Order]{
+	api := &IdempotentService{wrapper: gen.NewWrapper(store, opts...)}
+	api.create = gen.Transactional(api.wrapper, store, gen.Operation[CreateOrder, Order]{
 		Name:   "quickstart/orders.Service.Create",
-		Scopes: []idempotent.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		Hash:   []string{"Amount", "ProductID"},
 		Status: 201,
 		Routed: true,
@@ -55,7 +56,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[*sql.Tx],
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentService) RegisterRoutes(mux idempotent.Router) {
+func (api *IdempotentService) RegisterRoutes(mux gen.Router) {
 	mux.Handle("POST /orders", api.CreateHandler())
 }
 

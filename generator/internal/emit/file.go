@@ -57,7 +57,7 @@ func NewPackage(pkg *types.Package, declared map[string]token.Pos, header string
 func (p *Package) File(services []*model.Service, constraint string) ([]byte, error) {
 	f := p.newFile(constraint)
 	f.out.Comment("If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.")
-	f.out.Const().Id("_").Op("=").Add(f.runtime("SupportsGeneratedV1"))
+	f.out.Const().Id("_").Op("=").Add(f.gen("SupportsV2"))
 	for _, s := range services {
 		f.service(s)
 	}
@@ -124,6 +124,8 @@ func (f *file) std(importPath, name string) *jen.Statement {
 func (f *file) runtime(name string) *jen.Statement {
 	return f.qual(model.RuntimePath, "idempotent", name)
 }
+
+func (f *file) gen(name string) *jen.Statement { return f.qual(model.GenPath, "gen", name) }
 
 func (f *file) middleware(name string) *jen.Statement {
 	return f.qual(model.MiddlewarePath, "middleware", name)

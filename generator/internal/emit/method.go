@@ -48,7 +48,7 @@ func (m method) requestType() *jen.Statement {
 	case m.params != "":
 		return jen.Id(m.params)
 	}
-	return m.s.runtime("NoRequest")
+	return m.s.gen("NoRequest")
 }
 
 func (m method) resultType() *jen.Statement {

@@ -13,11 +13,11 @@ import (
 func (m method) construct() *jen.Statement {
 	s, l := m.s, m.s.locals
 	wrapper := jen.Id(l.api).Dot(s.wrapper)
-	descriptor := s.runtime("Operation").Types(m.requestType(), m.resultType()).Add(lines(m.descriptor()...))
+	descriptor := s.gen("Operation").Types(m.requestType(), m.resultType()).Add(lines(m.descriptor()...))
 	if m.Tx == nil {
-		return s.runtime("Leased").Call(wrapper, descriptor, m.adapt(m.Func.Name(), nil))
+		return s.gen("Leased").Call(wrapper, descriptor, m.adapt(m.Func.Name(), nil))
 	}
-	return s.runtime("Transactional").Call(wrapper, jen.Id(l.store), descriptor, m.adapt(m.Func.Name(), nil))
+	return s.gen("Transactional").Call(wrapper, jen.Id(l.store), descriptor, m.adapt(m.Func.Name(), nil))
 }
 
 // descriptor lists the fields of the Operation that differ from the default.
@@ -54,13 +54,13 @@ func (m method) descriptor() []jen.Code {
 	add("Decode", m.Decoder != nil, func() jen.Code { return jen.Id(s.locals.svc).Dot(m.Decoder.Name()) })
 	add("Reconcile", m.Reconciler != nil, func() jen.Code { return m.adapt(m.Reconciler.Name(), s.runtime("Verdict")) })
 	add("Rebuild", m.Rebuilder != nil, func() jen.Code {
-		return s.runtime("RebuildFrom").Call(jen.Lit(m.RefPath), jen.Id(s.locals.svc).Dot(m.Rebuilder.Name()))
+		return s.gen("RebuildFrom").Call(jen.Lit(m.RefPath), jen.Id(s.locals.svc).Dot(m.Rebuilder.Name()))
 	})
 	return fields
 }
 
 func (m method) scopes() jen.Code {
-	return jen.Index().Add(m.s.runtime("Scope")).ValuesFunc(func(g *jen.Group) {
+	return jen.Index().Add(m.s.gen("Scope")).ValuesFunc(func(g *jen.Group) {
 		for i, scope := range m.Scopes {
 			source := keyed("Value", jen.Id(m.s.locals.scopes).Dot(model.Camel(scope.Text)))
 			if path := m.ScopePaths[i]; path != "" {

@@ -65,9 +65,9 @@ func (s *service) scopesStruct() {
 func (s *service) wrapperStruct() {
 	s.doc(s.WrapperName() + " guards the annotated methods of " + s.Type.Name() + " with idempotency keys.")
 	s.out.Type().Id(s.WrapperName()).StructFunc(func(g *jen.Group) {
-		g.Id(s.wrapper).Op("*").Add(s.runtime("Wrapper"))
+		g.Id(s.wrapper).Op("*").Add(s.gen("Wrapper"))
 		for _, m := range s.methods {
-			g.Id(m.field).Op("*").Add(s.runtime("Method")).Types(m.requestType(), m.resultType())
+			g.Id(m.field).Op("*").Add(s.gen("Method")).Types(m.requestType(), m.resultType())
 		}
 	})
 }
@@ -85,7 +85,7 @@ func (s *service) constructor() {
 			jen.Return(jen.Nil(), s.std("errors", "New").Call(jen.Lit("idempotent: the service is nil"))),
 		)
 		g.Id(l.api).Op(":=").Op("&").Id(s.WrapperName()).Values(
-			keyed(s.wrapper, s.runtime("NewWrapper").Call(jen.Id(l.store), jen.Id(l.opts).Op("..."))),
+			keyed(s.wrapper, s.gen("NewWrapper").Call(jen.Id(l.store), jen.Id(l.opts).Op("..."))),
 		)
 		for _, m := range s.methods {
 			g.Id(l.api).Dot(m.field).Op("=").Add(m.construct())
@@ -123,7 +123,7 @@ func (s *service) txType() *jen.Statement {
 
 func (s *service) registerRoutes() {
 	s.doc("RegisterRoutes adds the handler of each method that has a route= option.")
-	s.wrapperMethod(s.locals.api, "RegisterRoutes").Params(jen.Id(s.locals.mux).Add(s.runtime("Router"))).BlockFunc(func(g *jen.Group) {
+	s.wrapperMethod(s.locals.api, "RegisterRoutes").Params(jen.Id(s.locals.mux).Add(s.gen("Router"))).BlockFunc(func(g *jen.Group) {
 		for _, m := range s.Methods {
 			if m.Route.Given() {
 				g.Id(s.locals.mux).Dot("Handle").Call(jen.Lit(m.Route.Text), jen.Id(s.locals.api).Dot(m.HandlerName()).Call())

@@ -16,6 +16,7 @@ import (
 // The packages that generated code calls.
 const (
 	RuntimePath    = "github.com/idemgen/idemgen/runtime/idempotent"
+	GenPath        = "github.com/idemgen/idemgen/runtime/gen"
 	MiddlewarePath = "github.com/idemgen/idemgen/runtime/middleware"
 	ClientPath     = "github.com/idemgen/idemgen/runtime/client"
 )

@@ -14,7 +14,7 @@ func (w *walk) library(c *call, callee *value) []values {
 	switch name := fn.Origin().FullName(); {
 	case name == model.RuntimePath+".AfterCommit":
 		return nil
-	case name == model.RuntimePath+".TxFrom" || name == model.RuntimePath+".TxOn":
+	case name == model.RuntimePath+".TxFrom":
 		return w.txFrom(c)
 	case name == model.RuntimePath+".InTx" && !w.tracing && !c.isDetached():
 		return []values{w.is(isTrue)}

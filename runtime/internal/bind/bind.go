@@ -15,6 +15,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -22,6 +23,7 @@ import (
 type Binder struct {
 	params       []param
 	hasQuery     bool
+	codec        codec.Codec
 	allowUnknown bool
 }
 
@@ -35,8 +37,8 @@ type param struct {
 type parser func(dst reflect.Value, text string) error
 
 // New returns the binder for the struct type t.
-func New(t reflect.Type, allowUnknown bool) (*Binder, error) {
-	b := &Binder{allowUnknown: allowUnknown}
+func New(t reflect.Type, c codec.Codec, allowUnknown bool) (*Binder, error) {
+	b := &Binder{codec: c, allowUnknown: allowUnknown}
 	for _, f := range fields.OfRequest(t) {
 		if f.Source == fields.Body {
 			continue

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -24,23 +25,10 @@ func (b *Binder) decodeBody(dst reflect.Value, body []byte) error {
 	if !utf8.Valid(body) {
 		return errors.New("the body is not valid UTF-8")
 	}
-	d := b.decoder(body)
-	if err := d.Decode(dst.Interface()); err != nil {
+	if err := b.codec.Unmarshal(body, dst.Interface(), !b.allowUnknown); err != nil {
 		return b.explain(err, dst.Type().Elem(), body)
 	}
-	if len(bytes.TrimLeft(body[d.InputOffset():], jsonSpace)) > 0 {
-		return fmt.Errorf("the body has more data after its JSON value, which ends at byte %d", d.InputOffset())
-	}
 	return nil
-}
-
-func (b *Binder) decoder(body []byte) *json.Decoder {
-	d := json.NewDecoder(bytes.NewReader(body))
-	d.UseNumber() // as a float64, two large integers could become one
-	if !b.allowUnknown {
-		d.DisallowUnknownFields()
-	}
-	return d
 }
 
 // explain rewrites a decoding error in the terms of the client, who knows JSON
@@ -48,6 +36,9 @@ func (b *Binder) decoder(body []byte) *json.Decoder {
 func (b *Binder) explain(err error, t reflect.Type, body []byte) error {
 	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("the body is not valid JSON at byte %d: %w", e.Offset, e)
+	}
+	if _, ok := errors.AsType[codec.TrailingError](err); ok {
+		return fmt.Errorf("the body has %w", err)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return errors.New("the body is not valid JSON: it ends too soon")
@@ -70,7 +61,7 @@ func (b *Binder) culprit(t reflect.Type, body []byte) string {
 	var members map[string]json.RawMessage
 	_ = json.Unmarshal(body, &members) // what is not an object has no member to blame
 	for _, f := range fields.OfRequest(t) {
-		if raw, ok := members[f.Name]; ok && b.decoder(raw).Decode(reflect.New(f.Type).Interface()) != nil {
+		if raw, ok := members[f.Name]; ok && b.codec.Unmarshal(raw, reflect.New(f.Type).Interface(), !b.allowUnknown) != nil {
 			return fmt.Sprintf("member %q", f.Name)
 		}
 	}

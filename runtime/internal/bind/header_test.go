@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/idemgen/idemgen/runtime/internal/bind"
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 )
 
 func TestHeaderListIsSplitUnlessItIsOneValue(t *testing.T) {
@@ -18,7 +19,7 @@ func TestHeaderListIsSplitUnlessItIsOneValue(t *testing.T) {
 		Names  []string     `header:"Names"`
 		Count  int          `header:"Count"`
 	}
-	b, err := bind.New(reflect.TypeFor[request](), false)
+	b, err := bind.New(reflect.TypeFor[request](), codec.JSON{}, false)
 	if err != nil {
 		t.Fatal(err)
 	}

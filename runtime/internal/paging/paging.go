@@ -6,14 +6,14 @@ import (
 	"iter"
 
 	"github.com/idemgen/idemgen/runtime/admin"
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // Size is the most rows that one query returns.
 const Size = 1000
 
 // Entries yields the pages that follow after, until one is short or fails.
-func Entries(after idempotent.ID, page func(after idempotent.ID) ([]admin.Entry, error)) iter.Seq2[admin.Entry, error] {
+func Entries(after storage.ID, page func(after storage.ID) ([]admin.Entry, error)) iter.Seq2[admin.Entry, error] {
 	return func(yield func(admin.Entry, error) bool) {
 		for last := after; ; {
 			entries, err := page(last)

@@ -7,7 +7,7 @@ import (
 	"hash/maphash"
 	"sync/atomic"
 
-	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A Set is a lossy set of the latest keys, in a fixed half megabyte.
@@ -20,7 +20,7 @@ type Set struct {
 func New() *Set { return &Set{seed: maphash.MakeSeed()} }
 
 // Add reports whether id was already there.
-func (s *Set) Add(id idempotent.ID) bool {
+func (s *Set) Add(id storage.ID) bool {
 	h := maphash.Comparable(s.seed, id)
 	tag := uint32(h>>32) | 1
 	return s.tags[h%uint64(len(s.tags))].Swap(tag) == tag

@@ -1,0 +1,100 @@
+package gen
+
+import (
+	"context"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/answer"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/internal/problem"
+)
+
+// A call is one request to a method, and the [engine.Work] for it.
+type call[R, T any] struct {
+	method *Method[R, T]
+	req    R
+	id     idempotent.ID
+	scopes []string  // the values that make up the scope
+	room   [2]string // for scopes
+
+	admitted bool          // nothing refused it before the claim
+	own      answer.Answer // of its latest run
+	ownEnd   machine.End
+	reply    engine.Reply
+}
+
+// Call runs the method, or replays its outcome, without HTTP. With keyfield=,
+// key is ignored. Once the method has started, cancelling ctx does not stop it.
+// Any error is an [*idempotent.Problem].
+func (m *Method[R, T]) Call(ctx context.Context, key string, req R) (idempotent.Result[T], error) {
+	a := m.serve(ctx, func(c *call[R, T]) *problem.Problem {
+		c.id.Key, c.req = key, req
+		return nil
+	})
+	value, err := answer.Decode[T](m.codec, a)
+	return idempotent.Result[T]{Value: value, Replayed: a.Replayed}, err
+}
+
+// serve is the way of every call, whatever carried it. read fills in the key and
+// the request. It comes after the scope, so that a stranger's request is not read.
+func (m *Method[R, T]) serve(ctx context.Context, read func(*call[R, T]) *problem.Problem) (a answer.Answer) {
+	c := &call[R, T]{method: m}
+	if m.wrapper.config.Observe != nil {
+		var done func(*answer.Answer)
+		ctx, done = c.observe(ctx)
+		defer done(&a)
+	}
+	var request engine.Request
+	if a.Problem = c.identify(ctx); a.Problem == nil {
+		a.Problem = read(c)
+	}
+	if a.Problem == nil {
+		request, a.Problem = c.admit(ctx)
+	}
+	if c.admitted = a.Problem == nil; c.admitted {
+		c.reply = m.wrapper.engine.Do(ctx, request)
+		a = m.rebuild(ctx, m.rules.To(c.reply, c.own))
+	}
+	c.log(ctx, a.Problem)
+	return a
+}
+
+// Run implements [engine.Work].
+func (c *call[R, T]) Run(ctx context.Context, running *engine.Call, tx engine.Tx) engine.Ending {
+	value, err := c.method.run(ctx, tx, c.req)
+	return c.conclude(running, value, err)
+}
+
+// Reconcile implements [engine.Work].
+func (c *call[R, T]) Reconcile(ctx context.Context, running *engine.Call) engine.Ending {
+	switch value, verdict, err := c.method.op.Reconcile(ctx, c.req); {
+	case verdict == idempotent.Done:
+		return c.conclude(running, value, err)
+	case verdict == idempotent.NotDone && err == nil:
+		return engine.Ending{End: machine.Retry}
+	default:
+		return engine.Ending{End: machine.Uncertain, Cause: err}
+	}
+}
+
+// Fail implements [engine.Work].
+func (c *call[R, T]) Fail(running *engine.Call, err error) (e engine.Ending) {
+	c.own, e = c.method.rules.Failure(err, running.Header)
+	c.ownEnd = e.End
+	return e
+}
+
+func (c *call[R, T]) conclude(running *engine.Call, value T, err error) (e engine.Ending) {
+	if err != nil {
+		return c.Fail(running, err)
+	}
+	m := c.method
+	result, err := answer.Encode(m.codec, &value)
+	if m.op.Rebuild != nil && err == nil {
+		result.Ref, err = m.op.Rebuild.ref(m.codec, &value)
+	}
+	c.own, e = m.rules.Success(result, err, running.Header)
+	c.ownEnd = e.End
+	return e
+}

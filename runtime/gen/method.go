@@ -1,0 +1,106 @@
+package gen
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/answer"
+	"github.com/idemgen/idemgen/runtime/internal/bind"
+	"github.com/idemgen/idemgen/runtime/internal/codec"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/fields"
+	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/internal/reqhash"
+)
+
+// A Method is one protected method.
+type Method[R, T any] struct {
+	wrapper *Wrapper
+	op      Operation[R, T]
+	run     func(context.Context, engine.Tx, R) (T, error)
+	rules   answer.Rules
+	codec   codec.Codec
+
+	// What depends on the request's type is worked out once.
+	request         reflect.Type  // the struct, even if R is a pointer
+	scopeFields     []fields.Text // nil for a scope from the context
+	keyField, label fields.Text
+	keyName         string // of the key field, on the wire
+	plan            *reqhash.Plan
+	binder          *bind.Binder
+	needsBody       bool
+}
+
+// Leased adds a method that runs at most once for a key.
+func Leased[R, T any](w *Wrapper, op Operation[R, T], fn func(context.Context, R) (T, error)) *Method[R, T] {
+	return add(w, op, nil, func(ctx context.Context, _ engine.Tx, req R) (T, error) { return fn(ctx, req) })
+}
+
+// Transactional adds a method whose writes commit together with its record.
+func Transactional[TX, R, T any](w *Wrapper, store idempotent.TxStore[TX], op Operation[R, T], fn func(context.Context, TX, R) (T, error)) *Method[R, T] {
+	return add(w, op, engine.Transactions(store), func(ctx context.Context, tx engine.Tx, req R) (T, error) {
+		handle, _ := engine.Handle[TX](tx)
+		return fn(ctx, handle, req)
+	})
+}
+
+func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run func(context.Context, engine.Tx, R) (T, error)) *Method[R, T] {
+	if reflect.TypeFor[T]() == reflect.TypeFor[idempotent.NoResult]() {
+		op.Status = cmp.Or(op.Status, http.StatusNoContent)
+	}
+	op.Status, op.TTL, op.Timeout = cmp.Or(op.Status, http.StatusOK), cmp.Or(op.TTL, contract.DefaultTTL), cmp.Or(op.Timeout, contract.DefaultTimeout)
+	m := &Method[R, T]{wrapper: w, op: op, run: run, codec: codec.JSON{}, request: fields.Deref(reflect.TypeFor[R]())}
+	m.rules = answer.Rules{Status: op.Status, MaxStored: w.config.Engine.MaxStored, Errors: &w.config.Errors}
+	policy := machine.Policy{Reconcile: op.Reconcile != nil}
+	if op.Rerun {
+		policy.RerunFor = op.TTL
+	}
+	w.fail(op.Name, w.engine.Add(&engine.Operation{
+		Name: op.Name, Status: op.Status, TTL: op.TTL, Timeout: op.Timeout, Wait: op.Wait, Policy: policy, Codec: m.codec,
+		Transactions: store, Isolation: op.Isolation, TxInContext: op.TxInContext,
+	}))
+	if w.fail(op.Name, m.inspect()); op.Routed {
+		w.fail(op.Name, m.checkServable())
+	}
+	if op.Rebuild != nil {
+		w.fail(op.Name, op.Rebuild.fault)
+	}
+	return m
+}
+
+// inspect works out everything that depends on the request's type.
+func (m *Method[R, T]) inspect() (faults error) {
+	if m.request.Kind() != reflect.Struct {
+		return fmt.Errorf("the request is a %s, not a struct", m.request)
+	}
+	text := func(path string) (read fields.Text) {
+		if path != "" {
+			var err error
+			read, err = fields.TextOf(m.request, path)
+			faults = errors.Join(faults, err)
+		}
+		return read
+	}
+	spec := reqhash.Spec{Names: []string{m.op.Name}, Fields: m.op.Hash, None: m.op.HashNone}
+	for _, s := range m.op.Scopes {
+		if s.Field == "" && s.Value == nil {
+			faults = errors.Join(faults, fmt.Errorf("the function for scope %q is nil", s.Name))
+		}
+		m.scopeFields, spec.Names = append(m.scopeFields, text(s.Field)), append(spec.Names, s.Name)
+	}
+	key, _ := fields.Find(m.request, m.op.KeyField)
+	m.keyField, m.label, m.keyName = text(m.op.KeyField), text(m.op.Label), strings.ReplaceAll(key.Name, "\x00", ".")
+	m.needsBody = m.op.Decode != nil || slices.ContainsFunc(fields.OfRequest(m.request), func(f fields.Field) bool { return f.Source == fields.Body })
+	var planErr, bindErr error
+	m.plan, planErr = reqhash.New(m.request, spec)
+	m.binder, bindErr = bind.New(m.request, m.codec, m.wrapper.config.AllowUnknown)
+	return errors.Join(faults, planErr, bindErr)
+}

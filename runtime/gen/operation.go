@@ -1,0 +1,48 @@
+package gen
+
+import (
+	"context"
+	"database/sql"
+	"net/http"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+)
+
+// An Operation describes one annotated method, with request type R and result
+// type T. A zero field means the annotation's default. Request and result fields
+// are named by Go path, such as "Item.ID".
+type Operation[R, T any] struct {
+	Name      string             // op=
+	Scopes    []Scope            // scope=, in order; none for global
+	Keyspace  string             // keyspace=
+	Hash      []string           // hash=
+	HashNone  bool               // hash=none
+	KeyField  string             // keyfield=
+	Label     string             // label=
+	Status    int                // status=
+	TTL       time.Duration      // ttl=
+	Timeout   time.Duration      // timeout=
+	Wait      time.Duration      // wait=
+	Isolation sql.IsolationLevel // isolation=
+	NoKeyRun  bool               // nokey=run
+	Rerun     bool               // unknown=rerun
+
+	Routed      bool // route= is given
+	TxInContext bool // tx= is given
+
+	Decode    func(*http.Request) (R, error)                          // decode=
+	Reconcile func(context.Context, R) (T, idempotent.Verdict, error) // reconcile=
+	Rebuild   *Rebuilder[T]                                           // rebuild= and ref=
+}
+
+// A Scope is one name of a scope= option, with either the function that finds
+// its value for a caller or the request field that holds it.
+type Scope struct {
+	Name  string
+	Value func(context.Context) (string, error)
+	Field string
+}
+
+// NoRequest is the request type of a method that takes none.
+type NoRequest struct{}

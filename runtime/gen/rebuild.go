@@ -1,0 +1,69 @@
+package gen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/answer"
+	"github.com/idemgen/idemgen/runtime/internal/codec"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/fields"
+	"github.com/idemgen/idemgen/runtime/internal/problem"
+)
+
+// A Rebuilder stores one field of a result, and makes the result again from it.
+type Rebuilder[T any] struct {
+	field fields.Field
+	from  func(context.Context, codec.Codec, []byte) (T, error)
+	fault error
+}
+
+// RebuildFrom implements rebuild= and ref=.
+func RebuildFrom[K, T any](ref string, fn func(context.Context, K) (T, error)) *Rebuilder[T] {
+	field, err := fields.Find(reflect.TypeFor[T](), ref)
+	return &Rebuilder[T]{field: field, fault: err, from: func(ctx context.Context, c codec.Codec, data []byte) (result T, err error) {
+		k, err := codec.Decode[K](c, data)
+		if err != nil {
+			return result, err
+		}
+		return fn(ctx, k)
+	}}
+}
+
+func (r *Rebuilder[T]) ref(c codec.Codec, result *T) ([]byte, error) {
+	if v := reflect.ValueOf(result).Elem(); v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil, nil // a nil result is stored as it is
+	}
+	v, ok := r.field.Get(reflect.ValueOf(result))
+	if !ok {
+		return nil, fmt.Errorf("ref=%s is behind a nil pointer", r.field.GoPath)
+	}
+	return c.Marshal(v.Addr().Interface())
+}
+
+// rebuild turns a stored reference into the response. Whatever goes wrong, the
+// record stays completed and the answer is not final.
+func (m *Method[R, T]) rebuild(ctx context.Context, a answer.Answer) answer.Answer {
+	if a.Ref == nil {
+		return a
+	}
+	if m.op.Rebuild == nil {
+		return answer.Answer{Problem: problem.New(contract.ResponseNotStored, errors.New("it was stored under rebuild=")), Replayed: true}
+	}
+	ctx, cancel := context.WithTimeout(ctx, m.op.Timeout)
+	defer cancel()
+	var err error
+	panicked := engine.Protect(func() {
+		var value T
+		if value, err = m.op.Rebuild.from(ctx, m.codec, a.Ref); err == nil {
+			a.Body, err = m.codec.Marshal(&value)
+		}
+	})
+	if err = errors.Join(panicked, err); err != nil {
+		return answer.Refuse(contract.Unavailable, fmt.Errorf("rebuilding the response: %w", err))
+	}
+	return a
+}

@@ -1,0 +1,59 @@
+// Package gen is what generated code calls. Nothing here is for people to type:
+// it changes together with the generator. See package idempotent instead.
+package gen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/config"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
+)
+
+// SupportsV2 is referenced by generated code, so that a runtime older than the
+// generator fails to compile instead of misbehaving.
+const SupportsV2 = true
+
+// A Router is what a generated RegisterRoutes needs, such as an [http.ServeMux].
+type Router interface {
+	Handle(pattern string, h http.Handler)
+}
+
+// A Wrapper is what the methods of one generated service share. Generated code
+// makes one with [NewWrapper], adds methods with [Leased] and [Transactional],
+// and calls [Wrapper.Start].
+type Wrapper struct {
+	config *config.Config[idempotent.Access, idempotent.Event]
+	engine *engine.Engine
+	faults error
+}
+
+// NewWrapper returns a wrapper with no methods.
+func NewWrapper(store idempotent.Store, opts ...idempotent.Option) *Wrapper {
+	c, err := config.New(store, opts)
+	return &Wrapper{c, engine.New(c.Engine), err}
+}
+
+func (w *Wrapper) fail(operation string, err error) {
+	if err != nil {
+		w.faults = errors.Join(w.faults, fmt.Errorf("%s: %w", operation, err))
+	}
+}
+
+// Start returns all that is wrong with the options and methods, or else starts
+// the sweeper.
+func (w *Wrapper) Start() error {
+	if w.faults != nil {
+		return fmt.Errorf("idempotent: %w", w.faults)
+	}
+	w.engine.Start()
+	return nil
+}
+
+// Shutdown refuses new calls, stops the sweeper, and waits until running methods
+// have stored their outcomes or ctx is done. While the store is down it keeps
+// trying, and its error counts what was not stored. Close the store after it.
+func (w *Wrapper) Shutdown(ctx context.Context) error { return w.engine.Shutdown(ctx) }

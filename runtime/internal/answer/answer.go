@@ -1,0 +1,131 @@
+// Package answer stands between a method and the engine. It turns what a method
+// returned into what the engine stores, and what the engine replies into what a
+// caller is told.
+package answer
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/internal/problem"
+	"github.com/idemgen/idemgen/runtime/internal/record"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// An Answer is what a caller is told.
+type Answer struct {
+	Result
+	Header   http.Header
+	Problem  *problem.Problem // if set, there is no result
+	Replayed bool
+}
+
+// Refuse returns a wrapper's refusal.
+func Refuse(r *contract.Refusal, cause error) Answer { return Answer{Problem: problem.New(r, cause)} }
+
+// Rules are one operation's.
+type Rules struct {
+	Status    int // of a success
+	MaxStored int
+	Errors    *problem.Table
+}
+
+// Success concludes a method that returned a result and set header.
+func (r Rules) Success(result Result, encodeErr error, header http.Header) (Answer, engine.Ending) {
+	result.Status = cmp.Or(result.Status, r.Status)
+	stored, sent := splitHeader(header)
+	a, e := Answer{Result: result, Header: sent}, engine.Ending{End: machine.Completed}
+	a.Ref, e.Content = nil, result.Content()
+	if result.Status >= http.StatusBadRequest {
+		e.End, e.Cause, e.Content.State = problem.EndOf(result.Status), fmt.Errorf("the handler answered %d", result.Status), storage.StateFailed
+	}
+	redirects := result.Status == http.StatusTemporaryRedirect || result.Status == http.StatusPermanentRedirect
+	if result.Unused || redirects || e.End == machine.Failed && asksAgain(sent) {
+		e.End = machine.Unused
+	}
+	if encodeErr != nil {
+		e.Cause = fmt.Errorf("the result cannot be encoded: %w", encodeErr)
+		a = Refuse(contract.Internal, e.Cause)
+	}
+	switch e.Content.Header = stored; {
+	case encodeErr == nil && r.fits(&e.Content):
+	case e.End == machine.Failed:
+		e.Content = Failed(&problem.Problem{Status: result.Status})
+	default:
+		e.Content = record.Content{State: storage.StateCompleted, Status: result.Status, Omitted: true}
+	}
+	return a, e
+}
+
+// Failure concludes a method that returned an error and set header.
+func (r Rules) Failure(err error, header http.Header) (Answer, engine.Ending) {
+	stored, sent := splitHeader(header)
+	p, end := r.Errors.Classify(err, asksAgain(sent))
+	if p.Status == http.StatusInternalServerError {
+		sent = nil // they describe a success that did not happen
+	}
+	e := engine.Ending{End: end, Cause: err}
+	if end == machine.Failed {
+		_, e.KeepWrites = errors.AsType[problem.KeepWrites](err)
+		e.Content = Failed(p)
+		if e.Content.Header = stored; !r.fits(&e.Content) {
+			e.Content = Failed(&problem.Problem{Status: p.Status, Code: p.Code})
+		}
+		p = r.stored(&e.Content).Problem // the first caller gets what later ones will
+	}
+	return Answer{Problem: p, Header: sent}, e
+}
+
+func asksAgain(h http.Header) bool { return h.Get("Retry-After") != "" }
+
+func (r Rules) fits(c *record.Content) bool {
+	n := len(c.Body)
+	for name, values := range c.Header {
+		for _, v := range values {
+			n += len(name) + len(v)
+		}
+	}
+	return n <= r.MaxStored
+}
+
+// Failed returns the stored form of a final error.
+func Failed(p *problem.Problem) record.Content {
+	body, _ := json.Marshal(problem.Filled(p)) // strings and an int
+	return record.Content{State: storage.StateFailed, Status: p.Status, Body: body}
+}
+
+// To returns the answer that reply stands for. own is that of the caller's own run.
+func (r Rules) To(reply engine.Reply, own Answer) Answer {
+	switch {
+	case reply.Refusal != nil:
+		return Refuse(reply.Refusal, reply.Cause)
+	case reply.Stored == nil:
+		return own
+	}
+	return r.stored(reply.Stored)
+}
+
+func (r Rules) stored(c *record.Content) Answer {
+	a := Answer{Replayed: true}
+	a.Header, _ = splitHeader(c.Header) // the first release stored credentials
+	var err error
+	switch {
+	case c.Omitted:
+		a.Problem = problem.New(contract.ResponseNotStored, nil)
+	case c.Ref:
+		a.Status, a.Ref = c.Status, c.Body
+	case c.State == storage.StateCompleted || c.Raw:
+		a.Status, a.Body, a.Raw = c.Status, c.Body, c.Raw
+	default:
+		if a.Problem, err = r.Errors.Stored(c.Body); err != nil {
+			return Refuse(contract.Unavailable, record.Unreadable(err))
+		}
+	}
+	return a
+}

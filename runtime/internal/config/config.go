@@ -1,0 +1,43 @@
+// Package config holds what the options of package idempotent set.
+package config
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/httpx"
+	"github.com/idemgen/idemgen/runtime/internal/problem"
+	"github.com/idemgen/idemgen/runtime/internal/record"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// A Config is one wrapper's. Access and Event are the types of package idempotent,
+// which imports this one.
+type Config[Access, Event any] struct {
+	Engine       engine.Config
+	HTTP         httpx.Config
+	Errors       problem.Table
+	HashSecrets  []record.Secret
+	AllowUnknown bool
+	Authorize    func(context.Context, Access) error
+	ValidateKey  func(string) error
+	Observe      func(context.Context, string) (context.Context, func(Event))
+}
+
+// New applies options to the defaults, and returns all that is wrong with them.
+func New[Access, Event any, Option ~func(*Config[Access, Event]) error](store storage.Store, options []Option) (c *Config[Access, Event], err error) {
+	c = &Config[Access, Event]{
+		Engine: engine.Config{Store: store, MaxRunning: 256, MaxStored: 1 << 20, StoreTimeout: 10 * time.Second, SweepInterval: time.Minute},
+		HTTP:   httpx.Config{MaxRequest: 1 << 20},
+	}
+	if v := reflect.ValueOf(store); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		err = errors.New("the store is nil")
+	}
+	for _, option := range options {
+		err = errors.Join(err, option(c))
+	}
+	return c, err
+}

@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/internal/record"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// A Request asks for one operation's work to be done once.
+type Request struct {
+	Operation string
+	ID        storage.ID // with no key, the work is done unprotected
+	Hash      record.Hash
+	Label     string
+	Work      Work
+}
+
+// A Reply is what the caller is told: a refusal, a stored answer, or else the
+// answer that its [Work] keeps.
+type Reply struct {
+	Refusal *contract.Refusal
+	Cause   error           // of the refusal
+	Stored  *record.Content // a replay
+
+	Outrun   bool // the method ran, and another's record was stored
+	TxUnused bool // it succeeded without using the transaction in its context
+}
+
+func refuse(r *contract.Refusal, cause error) Reply { return Reply{Refusal: r, Cause: cause} }
+
+func unavailable(cause error) Reply { return refuse(contract.Unavailable, cause) }
+
+// A Call is a request that is being served.
+type Call struct {
+	Request
+	Header map[string][]string // what the running method has set
+
+	engine   *Engine
+	op       *Operation
+	caller   context.Context
+	detached callContext
+	parent   *Call       // whose method made this call
+	over     atomic.Bool // its context may live on, in a goroutine of the method's
+	turn     place       // among the engine's running calls
+
+	lease     *lease                // while a leased method runs
+	stepFault atomic.Pointer[error] // what the database did to its latest TxStep
+	salt      string                // stands in for the key when there is none
+	saltOnce  sync.Once
+}
+
+var (
+	errShuttingDown = errors.New("the wrapper is shut down")
+	errTwice        = errors.New("the call is made inside another with the same scope and key, and would be refused as its duplicate; protect it once, or give it another key or a keyspace")
+	errSelfBlock    = errors.New("a wrapped method was called inside a transaction on a store with one writer, and would wait for its own caller; call the unwrapped method with the same transaction")
+)
+
+// Do makes one attempt, and more while the operation's Wait allows. Once the
+// method has started, the end of ctx does not stop it.
+func (e *Engine) Do(ctx context.Context, req Request) Reply {
+	c := &Call{Request: req, engine: e, op: e.operations[req.Operation], caller: ctx, parent: From(ctx)}
+	c.detached = callContext{c}
+	switch {
+	case ctx.Err() != nil:
+		return unavailable(context.Cause(ctx))
+	case c.parent != nil && e.wouldBlock(ctx):
+		return refuse(contract.Internal, errSelfBlock)
+	case c.ID.Key != "" && c.parent.within(func(outer *Call) bool { return outer.ID == c.ID }):
+		return refuse(contract.Internal, errTwice)
+	case !e.enter(c.parent):
+		return unavailable(errShuttingDown)
+	}
+	defer e.running.Done()
+	defer c.over.Store(true)
+	r := c.first()
+	if r.Refusal == contract.InProgress && c.op.Wait > 0 {
+		return c.await()
+	}
+	return r
+}
+
+// attempt waits for its turn, and goes to the store. A nested call is part of its
+// parent's work, and needs no turn of its own.
+func (c *Call) attempt() Reply {
+	if e := c.engine; !c.isNested() {
+		if err := c.turn.take(c.caller, &e.calls, e.MaxRunning, e.StoreTimeout, false); err != nil {
+			return unavailable(err)
+		}
+		defer c.turn.leave()
+	}
+	if c.op.Transactions != nil {
+		return c.transact(&c.detached)
+	}
+	return c.leased(&c.detached)
+}
+
+func (c *Call) isNested() bool { return c.parent != nil && !c.parent.over.Load() }
+
+// within reports whether c, or a call around it, is still running and matches.
+func (c *Call) within(match func(*Call) bool) bool {
+	for ; c != nil; c = c.parent {
+		if !c.over.Load() && match(c) {
+			return true
+		}
+	}
+	return false
+}
+
+// decide returns what c does about v and, if that is to refuse, why.
+func (c *Call) decide(v storage.View, p machine.Policy) (machine.Action, error) {
+	match, same, err := machine.Same, true, error(nil)
+	if r := v.Live(); r != nil {
+		same, err = c.Hash.Matches(r)
+	}
+	if err != nil {
+		match = machine.Unreadable
+	} else if !same {
+		match = machine.Different
+	}
+	return machine.Enter(v, match, p), err
+}
+
+// answer is the reply to a view in which c does not run the method.
+func (c *Call) answer(v storage.View) Reply {
+	switch action, err := c.decide(v, machine.Policy{}); {
+	case action == machine.Replay:
+		return c.engine.replay(c.ID, v.Record)
+	case action == machine.Refuse:
+		return unavailable(err)
+	case action == machine.Mismatch:
+		return refuse(contract.KeyReused, nil)
+	case action == machine.Hold && !c.engine.saver.holds(c.ID):
+		return refuse(contract.OutcomeUnknown, errors.New("an earlier attempt did not finish"))
+	}
+	return refuse(contract.InProgress, nil)
+}
+
+// outrun is the reply of a call whose method ran, but which lost the key to another.
+func (c *Call) outrun(v storage.View) Reply {
+	r := c.answer(v)
+	r.Outrun = true
+	return r
+}
+
+func (e *Engine) replay(id storage.ID, r *storage.Record) Reply {
+	content, err := e.Keys.Unpack(id, r)
+	if err != nil {
+		return unavailable(err)
+	}
+	return Reply{Stored: &content}
+}
+
+func (c *Call) log(level slog.Level, message string, err error) {
+	c.engine.Log(&c.detached, level, message, c.op.Name, c.ID.Key, err)
+}

@@ -1,0 +1,72 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"reflect"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/internal/codec"
+)
+
+type callKey struct{}
+
+// A callContext is the caller's context, with the call added and cancellation
+// taken away.
+type callContext struct{ call *Call }
+
+func (*callContext) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (*callContext) Done() <-chan struct{}       { return nil }
+func (*callContext) Err() error                  { return nil }
+
+func (c *callContext) Value(key any) any {
+	if key == (callKey{}) {
+		return c.call
+	}
+	return c.call.caller.Value(key)
+}
+
+// From returns the innermost call of ctx, or nil.
+func From(ctx context.Context) *Call {
+	c, _ := valueOf(ctx, callKey{}).(*Call)
+	return c
+}
+
+// valueOf is ctx.Value that also sees through gin's context. That does not pass
+// look-ups on to its request's, and services hand it down as if it did.
+func valueOf(ctx context.Context, key any) any {
+	if v := ctx.Value(key); v != nil {
+		return v
+	}
+	gin := reflect.Indirect(reflect.ValueOf(ctx.Value("_gin-gonic/gin/contextkey")))
+	if gin.Kind() != reflect.Struct {
+		return nil
+	}
+	if r := gin.FieldByName("Request"); r.Kind() == reflect.Pointer && !r.IsNil() {
+		if request, ok := reflect.TypeAssert[interface{ Context() context.Context }](r); ok {
+			return request.Context().Value(key)
+		}
+	}
+	return nil
+}
+
+// Codec returns the codec for the steps of c, which may be nil.
+func (c *Call) Codec() codec.Codec {
+	if c == nil {
+		return codec.JSON{}
+	}
+	return c.op.Codec
+}
+
+// DownstreamKey is random if c is nil or has no key.
+func (c *Call) DownstreamKey(name string) string {
+	if c == nil {
+		c = new(Call)
+	}
+	id := c.ID
+	if id.Key == "" {
+		c.saltOnce.Do(func() { c.salt = rand.Text() })
+		id.Key = c.salt
+	}
+	return c.Hash.DownstreamKey(id, c.Operation, name)
+}

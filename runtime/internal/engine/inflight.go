@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+const minPollPause, maxPollPause = 2 * time.Millisecond, 100 * time.Millisecond
+
+// inFlight is the table of the keys that this engine's calls are using. It lets a
+// thousand duplicates cost the store what one does, and hold no connection. It
+// is no cache of records, and the guarantees do not depend on it.
+type inFlight struct {
+	mu   sync.Mutex
+	keys map[storage.ID]keyUse
+}
+
+type keyUse struct {
+	first bool // a call has gone to the store itself
+	// inTx is the call whose transactional method is running. It keeps duplicates
+	// out of the gap between a rollback and the storing of a final error.
+	inTx  *Call
+	until time.Time   // a method that hangs does not keep its key for ever
+	read  *sharedRead // the latest
+}
+
+func (u keyUse) running() bool { return u.inTx != nil && time.Now().Before(u.until) }
+
+// edit changes the entry of id under the lock, and returns it as it was.
+func (t *inFlight) edit(id storage.ID, change func(keyUse) keyUse) keyUse {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	old := t.keys[id]
+	if u := change(old); u.first || u.inTx != nil || u.read != nil {
+		t.keys[id] = u
+	} else {
+		delete(t.keys, id)
+	}
+	return old
+}
+
+func (t *inFlight) running(id storage.ID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.keys[id].running()
+}
+
+// KeysInUse is the size of the table, which is zero once all calls have ended.
+func (e *Engine) KeysInUse() int {
+	e.inFlight.mu.Lock()
+	defer e.inFlight.mu.Unlock()
+	return len(e.inFlight.keys)
+}
+
+// startTx reports whether c is now the call that is running for its key.
+func (t *inFlight) startTx(c *Call, limit time.Duration) (started bool) {
+	t.edit(c.ID, func(u keyUse) keyUse {
+		if started = !u.running(); started {
+			u.inTx, u.until = c, time.Now().Add(limit)
+		}
+		return u
+	})
+	return started
+}
+
+// ended says that c's method has, and wakes those who wait for it.
+func (t *inFlight) ended(c *Call) {
+	t.edit(c.ID, func(u keyUse) keyUse {
+		if u.read.hurry(); u.inTx == c {
+			u.inTx = nil
+		}
+		return u
+	})
+}
+
+// A sharedRead starts after all who share it have arrived, so nobody gets a view
+// from before their request.
+type sharedRead struct {
+	timer   *time.Timer
+	started bool // guarded by the table's lock
+	done    chan struct{}
+	view    storage.View
+	err     error
+}
+
+func (r *sharedRead) hurry() {
+	if r != nil && r.timer.Stop() {
+		r.timer.Reset(0)
+	}
+}
+
+// nextRead returns the pending read of c's key, or schedules one after pause.
+func (c *Call) nextRead(pause time.Duration) (r *sharedRead) {
+	t := &c.engine.inFlight
+	t.edit(c.ID, func(u keyUse) keyUse {
+		last := u.read
+		if last == nil || last.started {
+			next := &sharedRead{done: make(chan struct{})}
+			next.timer, u.read = time.AfterFunc(pause, func() { c.read(next, &last) }), next
+		} else if pause == 0 {
+			last.hurry()
+		}
+		r = u.read
+		return u
+	})
+	return r
+}
+
+func (c *Call) read(r *sharedRead, after **sharedRead) {
+	if *after != nil {
+		<-(*after).done
+		*after = nil // or a busy key would keep every read that it ever had
+	}
+	t := &c.engine.inFlight
+	t.edit(c.ID, func(u keyUse) keyUse { r.started = true; return u })
+	r.view, r.err = c.engine.look(&c.detached, c.ID)
+	t.edit(c.ID, func(u keyUse) keyUse {
+		if close(r.done); u.read == r {
+			u.read = nil
+		}
+		return u
+	})
+}
+
+// look reads a key for a caller that does not mean to claim it.
+func (e *Engine) look(ctx context.Context, id storage.ID) (storage.View, error) {
+	if e.inFlight.running(id) {
+		return storage.View{Locked: true}, nil
+	}
+	return e.get(ctx, id)
+}
+
+// first makes c's first attempt. If another call here is busy with the key, c
+// looks before it tries.
+func (c *Call) first() Reply {
+	if c.ID.Key == "" {
+		return c.attempt()
+	}
+	t := &c.engine.inFlight
+	switch other := t.edit(c.ID, func(u keyUse) keyUse { u.first = true; return u }); {
+	case !other.first:
+		defer t.edit(c.ID, func(u keyUse) keyUse { u.first = false; return u })
+		return c.attempt()
+	case other.running():
+		return refuse(contract.InProgress, nil)
+	}
+	r := c.nextRead(0)
+	if <-r.done; r.err != nil {
+		return unavailable(r.err)
+	}
+	return c.actOn(r.view)
+}
+
+func (c *Call) actOn(v storage.View) Reply {
+	if action, _ := c.decide(v, c.op.Policy); action.Claims() {
+		return c.attempt()
+	}
+	return c.answer(v)
+}
+
+// await implements wait=.
+func (c *Call) await() Reply {
+	start, reply := time.Now(), refuse(contract.InProgress, nil)
+	ctx, cancel := context.WithTimeout(c.caller, c.op.Wait)
+	defer cancel()
+	for reply.Refusal == contract.InProgress {
+		r := c.nextRead(min(max(time.Since(start)/8, minPollPause), maxPollPause))
+		select {
+		case <-ctx.Done():
+			return reply
+		case <-r.done:
+		}
+		if r.err == nil { // or else the next read may work
+			reply = c.actOn(r.view)
+		}
+	}
+	return reply
+}

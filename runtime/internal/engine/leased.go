@@ -1,0 +1,119 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// leased makes one attempt at a leased method.
+func (c *Call) leased(ctx context.Context) Reply {
+	if c.ID.Key == "" {
+		ctx, cancel := context.WithTimeout(ctx, c.op.Timeout)
+		defer cancel()
+		e := c.run(ctx, func() Ending { return c.Work.Run(ctx, c, nil) })
+		return e.reply()
+	}
+	l, view, err := c.claim(ctx)
+	switch {
+	case errors.Is(err, errStop):
+		return c.answer(view)
+	case err != nil:
+		return unavailable(err)
+	}
+	c.lease = l
+	defer c.engine.inFlight.ended(c)
+	methodCtx, cancel := context.WithTimeout(ctx, c.op.Timeout)
+	defer cancel()
+	defer l.keep(methodCtx, cancel).Stop()
+	return l.finish(ctx, l.perform(methodCtx))
+}
+
+// claim takes the key, or returns errStop and the view that says why not. Most
+// keys are new, so it does not look first: a refusal brings the record.
+func (c *Call) claim(ctx context.Context) (l *lease, view storage.View, err error) {
+	if c.engine.saver.isFull() {
+		return nil, view, errBacklog
+	}
+	var connection place
+	if err := c.takeConnection(c.caller, &connection, c.isNested()); err != nil {
+		return nil, view, err
+	}
+	defer connection.leave()
+	view, err = c.engine.update(ctx, view, func(v storage.View) (w storage.Write, err error) {
+		l = nil
+		action, _ := c.decide(v, c.op.Policy)
+		if !action.Claims() {
+			return w, errStop
+		}
+		l, w, err = c.newLease(v, action)
+		return w, err
+	})
+	if err == nil {
+		if l.stored = *view.Record; time.Since(l.sent) >= c.op.lease {
+			err = errors.New("the claim took longer than its lease")
+		}
+	}
+	if err != nil && l != nil && !errors.Is(err, storage.ErrNotSent) {
+		l.saveLater(Ending{End: machine.Unused}, false) // the claim may stand though the method will not run
+	}
+	return l, view, err
+}
+
+// perform runs the method, unless reconciling finds that an earlier attempt has,
+// or cannot tell.
+func (l *lease) perform(ctx context.Context) Ending {
+	c := l.call
+	if l.action == machine.Reconcile {
+		switch e := c.run(ctx, func() Ending { return c.Work.Reconcile(ctx, c) }); {
+		case e.End.Final():
+			return e
+		case e.Cause != nil:
+			return uncertain(contract.Unavailable, fmt.Errorf("reconciling: %w", e.Cause))
+		case e.End != machine.Retry:
+			return uncertain(contract.OutcomeUnknown, errors.New("reconciling could not tell"))
+		case ctx.Err() != nil:
+			return uncertain(contract.Unavailable, fmt.Errorf("reconciling: %w", context.Cause(ctx)))
+		}
+		l.action = machine.Run
+	}
+	e := c.run(ctx, func() Ending { return c.Work.Run(ctx, c, nil) })
+	if e.End == machine.Uncertain && c.op.Policy.Holds() {
+		e.refusal = contract.OutcomeUnknown
+	}
+	return e
+}
+
+// finish stores e, and returns what the caller may be told.
+func (l *lease) finish(ctx context.Context, e Ending) Reply {
+	c := l.call
+	switch view, err := l.save(ctx, &e); {
+	case errors.Is(err, errLeaseLost):
+		c.log(slog.LevelError, "the method returned after its record was taken over or settled, so its outcome was dropped", e.Cause)
+		if view.Vacant() {
+			return refuse(contract.OutcomeUnknown, nil)
+		}
+		return c.outrun(view)
+	case err != nil:
+		c.log(slog.LevelError, "the outcome could not be stored yet; the key stays held", err)
+		if l.saveLater(e, true); !machine.TellsUnsaved(e.End, c.op.Policy) {
+			return unavailable(err)
+		}
+	}
+	return e.reply()
+}
+
+func (l *lease) saveLater(e Ending, isOutcome bool) {
+	l.call.saveLater(isOutcome, func(ctx context.Context) error {
+		if _, err := l.save(ctx, &e); !errors.Is(err, errLeaseLost) {
+			return err
+		}
+		return nil
+	})
+}

@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+const (
+	maxWaiting = 10_000
+	// overtime is how long past its timeout a method keeps its place in a queue.
+	overtime = time.Second
+)
+
+var errOverloaded = errors.New("too many calls are waiting")
+
+// A queue lets a limited number of calls go on at once, in order of arrival.
+// Work that a running method waits for goes before new calls.
+type queue struct {
+	mu            sync.Mutex
+	limit, used   int
+	nested, fresh list.List // of chan struct{}
+
+	pool  any // if it is in pools
+	users int // guarded by pools
+}
+
+// A place is one in a queue. The zero value is none.
+type place struct{ queue atomic.Pointer[queue] }
+
+// take returns once the caller has a place in q, or has given up.
+func (p *place) take(ctx context.Context, q *queue, limit int, patience time.Duration, nested bool) error {
+	line := &q.fresh
+	if nested {
+		line = &q.nested
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.limit = limit
+	switch q.admit(); {
+	case q.used < limit:
+		q.used++
+	case !nested && line.Len() >= maxWaiting:
+		return errOverloaded
+	default:
+		if err := q.wait(ctx, line, patience); err != nil {
+			return err
+		}
+	}
+	p.queue.Store(q)
+	return nil
+}
+
+// wait releases q.mu meanwhile.
+func (q *queue) wait(ctx context.Context, line *list.List, patience time.Duration) error {
+	turn := make(chan struct{})
+	waiter := line.PushBack(turn)
+	q.mu.Unlock()
+	timer := time.NewTimer(patience)
+	defer timer.Stop()
+	select {
+	case <-turn:
+	case <-ctx.Done():
+	case <-timer.C:
+	}
+	q.mu.Lock()
+	select {
+	case <-turn:
+		if ctx.Err() == nil {
+			return nil
+		}
+		q.used--
+		q.admit()
+	default:
+		line.Remove(waiter)
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return fmt.Errorf("%w, and this one had no turn within %v", errOverloaded, patience)
+}
+
+// admit gives the free places to those who wait. q.mu must be held.
+func (q *queue) admit() {
+	for _, line := range [...]*list.List{&q.nested, &q.fresh} {
+		for ; q.used < q.limit && line.Len() > 0; q.used++ {
+			turn, _ := line.Remove(line.Front()).(chan struct{})
+			close(turn)
+		}
+	}
+}
+
+// leave may be called more than once, and from any goroutine.
+func (p *place) leave() {
+	q := p.queue.Swap(nil)
+	if q == nil {
+		return
+	}
+	q.mu.Lock()
+	q.used--
+	q.admit()
+	if q.mu.Unlock(); q.pool != nil {
+		usePool(q.pool, -1)
+	}
+}
+
+// pools has the queue of each pool of connections that is in use. It is global
+// because any number of engines and stores may share one.
+var pools = struct {
+	sync.Mutex
+	queues map[any]*queue
+}{queues: map[any]*queue{}}
+
+func usePool(pool any, users int) *queue {
+	pools.Lock()
+	defer pools.Unlock()
+	q := pools.queues[pool]
+	if q == nil {
+		q = &queue{pool: pool}
+		pools.queues[pool] = q
+	}
+	if q.users += users; q.users == 0 {
+		delete(pools.queues, pool)
+	}
+	return q
+}
+
+// takeConnection waits until the store has a connection to spare, unless ctx
+// ends first. Inside a transaction on the same pool it does not wait: the place
+// that it would wait for may be that transaction's.
+func (c *Call) takeConnection(ctx context.Context, p *place, nested bool) error {
+	var capacity storage.Capacity
+	if store, ok := c.engine.Store.(storage.LimitedStore); ok {
+		capacity = store.Capacity(ctx, c.ID.Scope)
+	}
+	if capacity.Claims == 0 || capacity.Pool == nil {
+		return nil
+	}
+	patience := c.engine.StoreTimeout
+	if nested {
+		patience = max(patience, c.op.Timeout)
+		for t := transactionFrom(ctx); t != nil; t = t.outer {
+			if q := t.connection.queue.Load(); q != nil && q.pool == capacity.Pool {
+				return nil
+			}
+		}
+	}
+	err := p.take(ctx, usePool(capacity.Pool, 1), capacity.Claims, patience, nested)
+	if err != nil {
+		usePool(capacity.Pool, -1)
+	}
+	return err
+}

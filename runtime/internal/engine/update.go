@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/record"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+const maxRaces, swapTries = 8, 3
+
+// errStop ends an update that has nothing to write.
+var errStop = errors.New("the record is not to be written")
+
+// update is the one loop that changes a record. It asks next for the write to make
+// over a view, and again with the current view each time that the store refuses.
+// It returns the last view, and the error of next or of the store.
+func (e *Engine) update(ctx context.Context, v storage.View, next func(storage.View) (storage.Write, error)) (storage.View, error) {
+	for range maxRaces {
+		w, err := next(v)
+		if err != nil {
+			return v, err
+		}
+		var ok bool
+		if v, ok, err = e.swap(ctx, w); ok || err != nil {
+			return v, err
+		}
+	}
+	return v, fmt.Errorf("%w: the record keeps changing", storage.ErrNotSent)
+}
+
+// swap is Store.Swap with resends. A write whose reply was lost is recognised by
+// its revision, and then made again: to be visible, it need not be on a replica.
+// The error wraps ErrNotSent only if no try was sent.
+func (e *Engine) swap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
+	ctx, cancel := e.storeContext(ctx)
+	defer cancel()
+	for try, sent := 1, false; ; {
+		v, ok, err := e.Store.Swap(ctx, w)
+		switch revision := w.Record.Revision; {
+		case err == nil && !ok && v.Revision() == revision && w.Expect != revision:
+			w.Expect, w.Record.CreatedAt, sent = revision, v.Record.CreatedAt, true
+			continue
+		case err == nil:
+			return v, ok, nil
+		case !errors.Is(err, storage.ErrNotSent):
+			sent = true
+		case sent:
+			err = fmt.Errorf("a write is in doubt, and then: %s", err.Error())
+		}
+		if try == swapTries || !sleep(ctx, time.Duration(try*try)*10*time.Millisecond) {
+			return storage.View{}, false, err
+		}
+		try++
+	}
+}
+
+func (e *Engine) get(ctx context.Context, id storage.ID) (storage.View, error) {
+	ctx, cancel := e.storeContext(ctx)
+	defer cancel()
+	return e.Store.Get(ctx, id)
+}
+
+// storeContext bounds one exchange with the store. It ignores the cancellation
+// of ctx: a write abandoned half-way leaves its outcome in doubt.
+func (e *Engine) storeContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if ctx.Done() != nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+	return context.WithTimeout(ctx, e.StoreTimeout)
+}
+
+// write returns the write that puts content over v, on this call's behalf.
+func (c *Call) write(v storage.View, owner int64, content record.Content, ttl time.Duration) storage.Write {
+	r := storage.Record{Operation: c.op.Name, Hash: c.Hash.Stored(), Label: c.Label, Revision: token(), Owner: owner}
+	c.engine.Keys.Pack(c.ID, &r, content)
+	if live := v.Live(); live != nil {
+		r.CreatedAt = live.CreatedAt
+	}
+	return storage.Write{ID: c.ID, Expect: v.Revision(), Record: r, TTL: ttl}
+}
+
+// unfinished is the content of a record with no answer yet. It carries the status
+// and retention that Settle will need.
+func (c *Call) unfinished(state storage.State, steps map[string]record.Step) record.Content {
+	content := record.Content{State: state, Status: c.op.Status, Private: record.Private{Steps: steps}}
+	if c.op.TTL != contract.DefaultTTL {
+		content.TTL = c.op.TTL
+	}
+	return content
+}
+
+// token returns a revision or owner. A counter would not do: it would start
+// again when a record is deleted, and match a stale writer's.
+func token() int64 { return 1 + rand.Int64N(math.MaxInt64) }
+
+// sleep reports whether d passed before ctx was done.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

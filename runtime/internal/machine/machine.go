@@ -1,0 +1,148 @@
+// Package machine is the state machine of a key, as pure functions. [Enter]
+// decides what a request does about the record that it finds, and the rest
+// decide what an attempt leaves behind. The engine only carries them out.
+package machine
+
+import (
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// A Match is how a request compares with a stored record.
+type Match int
+
+// The matches.
+const (
+	Same Match = iota
+	Different
+	Unreadable // this instance cannot tell
+)
+
+// A Policy is what an operation does about unknown outcomes. The zero value holds them.
+type Policy struct {
+	RerunFor  time.Duration // since the first attempt
+	Reconcile bool
+}
+
+// Holds reports whether only an operator can end an unknown outcome.
+func (p Policy) Holds() bool { return p == Policy{} }
+
+// An Action is what a request does.
+type Action int
+
+// The actions. Those up to Reconcile start by claiming the key.
+const (
+	Run Action = iota
+	Rerun
+	Reconcile
+	Replay
+	Wait
+	Mismatch
+	Hold
+	Refuse // the record is not understood
+)
+
+// Claims reports whether the action starts an attempt.
+func (a Action) Claims() bool { return a <= Reconcile }
+
+// Enter is the way in. The match is ignored if there is no live record.
+func Enter(v storage.View, m Match, p Policy) Action {
+	switch live := v.Live() != nil; {
+	case live && m == Unreadable:
+		return Refuse
+	case live && m == Different:
+		return Mismatch
+	}
+	switch v.State() {
+	case storage.StateAbsent, storage.StateRetryable:
+		return Run
+	case storage.StateProcessing:
+		return Wait
+	case storage.StateCompleted, storage.StateFailed:
+		return Replay
+	case storage.StateUnknown:
+		return p.recover(v)
+	}
+	return Refuse
+}
+
+func (p Policy) recover(v storage.View) Action {
+	switch {
+	case p.Reconcile:
+		return Reconcile
+	case p.RerunFor > 0 && v.Now.Before(v.Record.CreatedAt.Add(p.RerunFor)):
+		return Rerun
+	}
+	return Hold
+}
+
+// An End is what a method's return means for its key.
+type End int
+
+// The ends.
+const (
+	Uncertain End = iota // it may have had its effect
+	Retry                // it had none
+	Unused               // it had none, and the key is free for any request
+	Completed
+	Failed
+)
+
+// Final reports whether the answer is stored and replayed.
+func (e End) Final() bool { return e == Completed || e == Failed }
+
+// AfterFault is the end of a method that met a timeout or a passing fault of the
+// database. Its failure may be only a symptom, and its transaction cannot commit.
+func AfterFault(e End, transactional bool) End {
+	if e == Failed || e == Completed && transactional {
+		return Uncertain
+	}
+	return e
+}
+
+// Commits reports whether a transactional method's writes are kept.
+func Commits(e End, keepWrites bool) bool { return e == Completed || e == Failed && keepWrites }
+
+// An Attempt is what matters about one when it ends.
+type Attempt struct {
+	TTL      time.Duration // the operation's
+	Retried  bool          // there was an earlier attempt
+	InDoubt  bool          // which may have had its effect
+	HasSteps bool
+}
+
+// Leave is the way out: the state to store, and for how long. A clean stop does
+// not clear up the doubt about an earlier attempt, nor undo finished steps.
+func Leave(a Attempt, e End) (storage.State, time.Duration) {
+	switch {
+	case e == Completed:
+		return storage.StateCompleted, a.TTL
+	case e == Failed:
+		return storage.StateFailed, a.TTL
+	case e == Uncertain || a.InDoubt:
+		return storage.StateUnknown, 0
+	case a.HasSteps:
+		return storage.StateRetryable, storage.PartialRetention
+	case e == Unused && !a.Retried:
+		return storage.StateRetryable, 0
+	}
+	return storage.StateRetryable, a.TTL
+}
+
+// Owns reports whether a leased attempt may write over v: nobody has taken over
+// or settled. A record that the store has lost is written anew.
+func Owns(v storage.View, owner int64) bool { return v.Record == nil || v.Record.Owner == owner }
+
+// MayHold reports whether a transactional attempt that committed without its
+// record may mark v unknown.
+func MayHold(v storage.View, owner int64) bool { return v.Vacant() || Owns(v, owner) }
+
+// MaySettle reports whether v is an operator's to settle.
+func MaySettle(v storage.View) bool {
+	return v.State() == storage.StateUnknown || v.State() == storage.StateRetryable && v.Record.Partial()
+}
+
+// TellsUnsaved reports whether a caller may have an answer that is not stored yet.
+// It may not if the lease could lapse first, and another attempt store another.
+func TellsUnsaved(e End, p Policy) bool { return !e.Final() || p.Holds() }

@@ -1,0 +1,37 @@
+package storage
+
+import "context"
+
+// A Capacity is how much work a store's database takes at once.
+type Capacity struct {
+	// Pool names the connections, alike for all stores that share them. It must
+	// be comparable, as a pointer is.
+	Pool any
+	// Claims is how many transactions and claims may be under way at once. It
+	// leaves a connection for the methods' other queries. Zero means no limit.
+	Claims int
+}
+
+// A LimitedStore is a [Store] with few connections. Calls wait for it in a queue.
+type LimitedStore interface {
+	// Capacity describes the database that serves scope. It must not block.
+	Capacity(ctx context.Context, scope string) Capacity
+}
+
+// A CountingTx is a [Tx] that sees the statements sent through its handle.
+type CountingTx interface {
+	Statements() int
+}
+
+// A SingleWriter is a [Store] in which one open transaction blocks every other write.
+// Its leases are longer, and a call nested in one of its transactions is refused.
+type SingleWriter interface {
+	// SingleWriter names the database, alike for all stores that share it.
+	SingleWriter() string
+}
+
+// A PooledTx is a [Tx] that knows which of the service's pools it stands in for,
+// so that a handle on another database does not use it.
+type PooledTx interface {
+	Pool() any // a *pgxpool.Pool or a *sql.DB
+}
