@@ -16,7 +16,7 @@ var layers = [][]string{
 	{"runtime/internal/machine", "runtime/internal/record", "runtime/internal/fields"},
 	{"runtime/internal/codec"},
 	{"runtime/internal/engine", "runtime/internal/problem", "runtime/internal/reqhash", "runtime/internal/bind"},
-	{"runtime/internal/answer"},
+	{"runtime/internal/answer", "runtime/internal/identity"},
 	{"runtime/internal/httpx"},
 	{"runtime/internal/config"},
 	{"runtime/idempotent"},

@@ -33,7 +33,8 @@ var (
 	ResponseNotStored = &Refusal{410, "response-not-stored", "The request succeeded, but its response was not kept."}
 	TooLarge          = &Refusal{413, "request-too-large", "The body is too large."}
 	MediaType         = &Refusal{415, "unsupported-media-type", "The body must be sent as Content-Type: application/json, with no Content-Encoding."}
-	KeyReused         = &Refusal{422, "key-reused", "This key was used for a different request. Use a new key for a new request."}
+	KeyReused         = &Refusal{422, "key-reused", "This key was already used for a different request, which may have taken effect. Find out before you send it again under another key."}
+	OtherOperation    = &Refusal{422, "key-reused", "This key was already used for another operation, which may have taken effect. Find out before you send it again under another key."}
 	Internal          = &Refusal{500, "internal", "The request failed on the server."}
 	OutcomeUnknown    = &Refusal{500, "outcome-unknown", "The request may or may not have taken effect. Do not repeat it under a new key."}
 	Unavailable       = &Refusal{503, "unavailable", "The request could not be finished now. Retry with the same key."}

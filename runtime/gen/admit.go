@@ -19,7 +19,8 @@ const maxLabelLength = 255
 func invalid(cause error) *problem.Problem { return problem.Saying(contract.RequestInvalid, cause) }
 
 // admit does everything that can refuse a request without the store, and so
-// without using up its key.
+// without using up its key. A refusal that another version of the service, or this
+// one at another time, might not have made is left in c.fault.
 func (c *call[R, T]) admit(ctx context.Context) (request engine.Request, p *problem.Problem) {
 	m, v := c.method, reflect.Indirect(reflect.ValueOf(&c.req).Elem())
 	if !v.IsValid() {
@@ -32,23 +33,72 @@ func (c *call[R, T]) admit(ctx context.Context) (request engine.Request, p *prob
 	if p == nil {
 		p = c.takeKey(v)
 	}
-	if p == nil && m.wrapper.config.Authorize != nil {
+	switch {
+	case p != nil || m.wrapper.config.Authorize == nil:
+	case c.fault != nil: // the request is only partly decoded, and can only be looked up
+		p = c.authorize(ctx, nil)
+	default:
 		p = c.authorize(ctx, c.req)
 	}
-	if p != nil {
+	request = engine.Request{Operation: m.op.Name, ID: c.id, Work: c, Hash: &c.identity}
+	if p != nil || c.fault != nil {
+		request.Hash = undecoded{c.fault}
 		return request, p
 	}
-	// Validate may normalise the request, so the hash is taken after it.
-	if validator, ok := reflect.TypeAssert[interface{ Validate() error }](v.Addr()); ok {
-		if err := validator.Validate(); err != nil {
-			return request, m.rules.Errors.Refusal(err, invalid(err))
+	if c.fault = c.validateKey(); c.validate(v) != nil {
+		return request, c.fault
+	}
+	if m.label != nil {
+		label, err := m.label(v)
+		if request.Label = strings.Map(printable, label[:min(len(label), maxLabelLength)]); err != nil {
+			return request, invalid(err)
 		}
 	}
-	request, err := c.describe(v)
-	if err != nil {
-		return request, invalid(err)
-	}
 	return request, nil
+}
+
+// validate hashes the request around its Validate method. It sets c.fault if
+// either fails, and returns the error of hashing.
+func (c *call[R, T]) validate(v reflect.Value) (err error) {
+	var validate func() error
+	if validator, ok := reflect.TypeAssert[interface{ Validate() error }](v.Addr()); ok {
+		validate = validator.Validate
+	}
+	var refused error
+	if c.id.Key != "" {
+		c.identity.Plan, c.identity.Secrets = c.method.plan, c.method.wrapper.config.HashSecrets
+		refused, err = c.identity.Take(v, validate)
+	} else if validate != nil {
+		refused = validate()
+	}
+	switch {
+	case c.fault != nil:
+	case refused != nil:
+		c.fault = c.method.rules.Errors.Refusal(refused, invalid(refused))
+	case err != nil:
+		c.fault = invalid(err)
+	}
+	return err
+}
+
+// undecoded is the hash of a request that this version cannot read.
+type undecoded struct{ fault *problem.Problem }
+
+func (undecoded) Stored(bool) []byte { return nil }
+func (undecoded) Seed() []byte       { return nil }
+func (undecoded) Continue([]byte)    {}
+
+func (u undecoded) Matches([]byte) (bool, error) {
+	return false, fmt.Errorf("this version of the service cannot decode the request, which another may have accepted: %s", u.fault.Detail)
+}
+
+func (c *call[R, T]) validateKey() *problem.Problem {
+	if validate := c.method.wrapper.config.ValidateKey; validate != nil && c.id.Key != "" {
+		if err := validate(c.id.Key); err != nil {
+			return problem.Saying(contract.KeyInvalid, err)
+		}
+	}
+	return nil
 }
 
 func (c *call[R, T]) takeKey(request reflect.Value) *problem.Problem {
@@ -72,11 +122,7 @@ func (c *call[R, T]) checkKey() *problem.Problem {
 	case c.id.Key == "":
 		return problem.New(contract.KeyMissing, nil)
 	}
-	err := contract.CheckKey(c.id.Key)
-	if validate := m.wrapper.config.ValidateKey; err == nil && validate != nil {
-		err = validate(c.id.Key)
-	}
-	if err != nil {
+	if err := contract.CheckKey(c.id.Key); err != nil {
 		return problem.Saying(contract.KeyInvalid, err)
 	}
 	return nil
@@ -89,20 +135,6 @@ func (c *call[R, T]) authorize(ctx context.Context, request any) *problem.Proble
 		return m.rules.Errors.Refusal(err, problem.New(contract.Forbidden, err))
 	}
 	return nil
-}
-
-func (c *call[R, T]) describe(v reflect.Value) (request engine.Request, err error) {
-	m := c.method
-	request = engine.Request{Operation: m.op.Name, ID: c.id, Work: c}
-	if m.label != nil {
-		request.Label, err = m.label(v)
-		request.Label = strings.Map(printable, request.Label[:min(len(request.Label), maxLabelLength)])
-	}
-	if c.id.Key != "" && err == nil {
-		request.Hash.Secrets = m.wrapper.config.HashSecrets
-		request.Hash.Plain, err = m.plan.Sum(v)
-	}
-	return request, err
 }
 
 // printable replaces what a text column cannot hold or a terminal would obey.

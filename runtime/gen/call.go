@@ -1,11 +1,13 @@
 package gen
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/answer"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/identity"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 )
@@ -18,8 +20,10 @@ type call[R, T any] struct {
 	scopes []string  // the values that make up the scope
 	room   [2]string // for scopes
 
-	admitted bool          // nothing refused it before the claim
-	own      answer.Answer // of its latest run
+	identity identity.Identity
+	fault    *problem.Problem // why it may not run, though it may be the retry of one that did
+	admitted bool             // the engine answers it
+	own      answer.Answer    // of its latest run
 	ownEnd   machine.End
 	reply    engine.Reply
 }
@@ -45,19 +49,33 @@ func (m *Method[R, T]) serve(ctx context.Context, read func(*call[R, T]) *proble
 		ctx, done = c.observe(ctx)
 		defer done(&a)
 	}
-	var request engine.Request
-	if a.Problem = c.identify(ctx); a.Problem == nil {
-		a.Problem = read(c)
-	}
-	if a.Problem == nil {
-		request, a.Problem = c.admit(ctx)
-	}
-	if c.admitted = a.Problem == nil; c.admitted {
-		c.reply = m.wrapper.engine.Do(ctx, request)
-		a = m.rebuild(ctx, m.rules.To(c.reply, c.own))
-	}
+	defer c.identity.Release()
+	a = c.answer(ctx, read)
 	c.log(ctx, a.Problem)
 	return a
+}
+
+func (c *call[R, T]) answer(ctx context.Context, read func(*call[R, T]) *problem.Problem) answer.Answer {
+	m, p := c.method, c.identify(ctx)
+	if p == nil {
+		p = read(c)
+	}
+	var request engine.Request
+	if p == nil {
+		request, p = c.admit(ctx)
+	}
+	switch {
+	case p != nil:
+	case c.fault == nil:
+		c.admitted = true
+		c.reply = m.wrapper.engine.Do(ctx, request)
+	case c.id.Key != "" && problem.IsFinal(c.fault):
+		c.reply, c.admitted = m.wrapper.engine.Recall(ctx, request, c.fault)
+	}
+	if !c.admitted {
+		return answer.Answer{Problem: cmp.Or(c.fault, p)}
+	}
+	return m.rebuild(ctx, m.rules.To(c.reply, c.own))
 }
 
 // Run implements [engine.Work].

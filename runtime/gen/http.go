@@ -2,11 +2,13 @@ package gen
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"reflect"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/answer"
+	"github.com/idemgen/idemgen/runtime/internal/bind"
 	"github.com/idemgen/idemgen/runtime/internal/httpx"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 )
@@ -21,7 +23,7 @@ func (m *Method[R, T]) Handler() http.Handler {
 					return p
 				}
 			}
-			return m.read(w, r, &c.req)
+			return c.read(w, r)
 		})
 	})
 }
@@ -55,28 +57,40 @@ func (m *Method[R, T]) handler(serve func(http.ResponseWriter, *http.Request) an
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.wrapper.config.HTTP.Send(w, r, serve(w, r)) })
 }
 
-func (m *Method[R, T]) read(w http.ResponseWriter, r *http.Request, req *R) *problem.Problem {
+// read fills in the request. It leaves in c.fault what another version of the
+// service might accept, which is all but a body that is too large or malformed.
+func (c *call[R, T]) read(w http.ResponseWriter, r *http.Request) *problem.Problem {
+	m := c.method
 	body, p := m.wrapper.config.HTTP.ReadBody(w, r, m.needsBody)
 	switch {
 	case p != nil:
 		return p
 	case m.op.Decode != nil:
 		var err error
-		if *req, err = httpx.Decode(r, body, m.op.Decode); err != nil {
-			return m.rules.Errors.Refusal(err, invalid(err))
+		if c.req, err = httpx.Decode(r, body, m.op.Decode); err != nil {
+			c.fault = m.rules.Errors.Refusal(err, invalid(err))
 		}
 		body = nil
 	case len(body) > 0 && !httpx.IsJSON(r.Header):
-		return problem.New(contract.MediaType, nil)
+		c.fault, body = problem.New(contract.MediaType, nil), nil
 	}
-	dst := reflect.ValueOf(req)
+	// A decoder may check a signature, so what it refuses must name no key or scope.
+	if c.fault != nil && (m.keyField != nil || !problem.IsFinal(c.fault) || m.hasFieldScope()) {
+		return c.fault
+	}
+	dst := reflect.ValueOf(&c.req)
 	if v := dst.Elem(); v.Kind() == reflect.Pointer {
 		if dst = v; v.IsNil() {
 			v.Set(reflect.New(m.request))
 		}
 	}
-	if err := m.binder.Bind(dst, body, r); err != nil {
+	if err := m.binder.Bind(dst, body, r); errors.Is(err, bind.ErrMalformed) {
 		return invalid(err)
+	} else if err != nil && c.fault == nil {
+		c.fault = invalid(err)
+	}
+	if m.wrapper.config.AllowUnknown {
+		c.identity.Ignored = func() bool { return m.binder.Ignores(m.request, body) }
 	}
 	return nil
 }

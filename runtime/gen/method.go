@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/idempotent"
@@ -89,7 +88,7 @@ func (m *Method[R, T]) inspect() (faults error) {
 		}
 		return read
 	}
-	spec := reqhash.Spec{Names: []string{m.op.Name}, Fields: m.op.Hash, None: m.op.HashNone}
+	spec := reqhash.Spec{Names: []string{m.op.Name}, Fields: m.op.Hash, None: m.op.HashNone, Earlier: m.op.Earlier}
 	for _, s := range m.op.Scopes {
 		if s.Field == "" && s.Value == nil {
 			faults = errors.Join(faults, fmt.Errorf("the function for scope %q is nil", s.Name))
@@ -97,7 +96,7 @@ func (m *Method[R, T]) inspect() (faults error) {
 		m.scopeFields, spec.Names = append(m.scopeFields, text(s.Field)), append(spec.Names, s.Name)
 	}
 	key, _ := fields.Find(m.request, m.op.KeyField)
-	m.keyField, m.label, m.keyName = text(m.op.KeyField), text(m.op.Label), strings.ReplaceAll(key.Name, "\x00", ".")
+	m.keyField, m.label, m.keyName = text(m.op.KeyField), text(m.op.Label), key.Wire()
 	m.needsBody = m.op.Decode != nil || slices.ContainsFunc(fields.OfRequest(m.request), func(f fields.Field) bool { return f.Source == fields.Body })
 	var planErr, bindErr error
 	m.plan, planErr = reqhash.New(m.request, spec)

@@ -33,7 +33,8 @@ func (c *call[R, T]) observe(ctx context.Context) (context.Context, func(*answer
 }
 
 var outcomes = map[*contract.Refusal]idempotent.Outcome{
-	contract.KeyReused: idempotent.OutcomeMismatch, contract.InProgress: idempotent.OutcomeInProgress, contract.Internal: idempotent.OutcomeError,
+	contract.KeyReused: idempotent.OutcomeMismatch, contract.OtherOperation: idempotent.OutcomeMismatch,
+	contract.InProgress: idempotent.OutcomeInProgress, contract.Internal: idempotent.OutcomeError,
 	contract.OutcomeUnknown: idempotent.OutcomeUnknown, contract.Unavailable: idempotent.OutcomeUnavailable,
 }
 

@@ -28,6 +28,10 @@ type Operation[R, T any] struct {
 	NoKeyRun  bool               // nokey=run
 	Rerun     bool               // unknown=rerun
 
+	// Earlier are the lists of hashed fields that idempotent.lock remembers, oldest
+	// first, by their names on the wire. - comes before a field that was not hashed.
+	Earlier [][]string
+
 	Routed      bool // route= is given
 	TxInContext bool // tx= is given
 

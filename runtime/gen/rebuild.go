@@ -11,7 +11,6 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
-	"github.com/idemgen/idemgen/runtime/internal/problem"
 )
 
 // A Rebuilder stores one field of a result, and makes the result again from it.
@@ -51,7 +50,7 @@ func (m *Method[R, T]) rebuild(ctx context.Context, a answer.Answer) answer.Answ
 		return a
 	}
 	if m.op.Rebuild == nil {
-		return answer.Answer{Problem: problem.New(contract.ResponseNotStored, errors.New("it was stored under rebuild=")), Replayed: true}
+		return answer.Refuse(contract.Unavailable, errors.New("the response was stored under rebuild=, which this version of the service does not have"))
 	}
 	ctx, cancel := context.WithTimeout(ctx, m.op.Timeout)
 	defer cancel()

@@ -93,7 +93,7 @@ func TestBadKeysAreRefusedBeforeTheStore(t *testing.T) {
 	wantProblem(t, post(lenient, "/", "", keyHeader, "a", keyHeader, "b"), 400, "key-invalid", "two different")
 	wantBody(t, post(lenient, "/", ""), 200, `{"amount":0}`, false)
 
-	strict := handler(orderOp{}, idempotent.WithKeyValidator(idempotent.UUIDKey))
+	strict := leased(newRig(t, idempotent.WithKeyValidator(idempotent.UUIDKey)), orderOp{}, echo).Handler()
 	for _, key := range []string{"1", "00000000-0000-0000-0000-000000000000"} {
 		wantProblem(t, post(strict, "/", "", keyHeader, key), 400, "key-invalid", "UUID")
 	}

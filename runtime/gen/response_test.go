@@ -173,7 +173,7 @@ func TestRebuildStoresOnlyTheReference(t *testing.T) {
 	if s, err := m.Lookup(t.Context(), "k"); err != nil || s.Value.Note != "rebuilt" {
 		t.Fatalf("got %+v, %v", s, err)
 	}
-	wantProblem(t, post(gen.Leased(gen.NewWrapper(r.store), orderOp{Name: "1"}, echo).Handler(), "/", body, keyHeader, "k"), 410, "response-not-stored", "")
+	wantProblem(t, post(gen.Leased(gen.NewWrapper(r.store), orderOp{Name: "1"}, echo).Handler(), "/", body, keyHeader, "k"), 503, "unavailable", "")
 	r.wantRuns(1)
 }
 

@@ -51,9 +51,13 @@ func (c *call[R, T]) setScope(given func(i int) string) *problem.Problem {
 	return nil
 }
 
+func (m *Method[R, T]) hasFieldScope() bool {
+	return slices.ContainsFunc(m.op.Scopes, func(s Scope) bool { return s.Field != "" })
+}
+
 // checkServable refuses to serve over HTTP what would trust the client's word.
 func (m *Method[R, T]) checkServable() error {
-	if m.wrapper.config.Authorize == nil && slices.ContainsFunc(m.op.Scopes, func(s Scope) bool { return s.Field != "" }) {
+	if m.wrapper.config.Authorize == nil && m.hasFieldScope() {
 		return errors.New("a scope is read from the request, so any HTTP client could name another's; pass WithAuthorizer to check it")
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
+	"github.com/idemgen/idemgen/runtime/internal/identity"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 )
 
@@ -38,7 +39,7 @@ func WithHashSecret(secret []byte, others ...[]byte) Option {
 			if len(key) < minSecretSize {
 				return fmt.Errorf("WithHashSecret: a secret has %d bytes, and needs at least %d", len(key), minSecretSize)
 			}
-			c.HashSecrets = append(c.HashSecrets, record.NewSecret(key))
+			c.HashSecrets = append(c.HashSecrets, identity.NewSecret(key))
 		}
 		return nil
 	}

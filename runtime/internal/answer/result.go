@@ -61,7 +61,7 @@ func Decode[T any](c codec.Codec, a Answer) (value T, err error) {
 		return value, nil
 	}
 	if value, err = codec.Decode[T](c, a.Body); err != nil {
-		return value, problem.New(contract.ResponseNotStored, fmt.Errorf("the stored result does not decode: %w", err))
+		return value, problem.New(contract.Unavailable, fmt.Errorf("the stored result does not decode: %w", err))
 	}
 	return value, nil
 }

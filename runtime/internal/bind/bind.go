@@ -3,6 +3,7 @@
 package bind
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -61,9 +62,7 @@ func New(t reflect.Type, c codec.Codec, allowUnknown bool) (*Binder, error) {
 
 // Bind fills the struct that dst points to from body and the rest of r.
 func (b *Binder) Bind(dst reflect.Value, body []byte, r *http.Request) error {
-	if err := b.decodeBody(dst, body); err != nil {
-		return err
-	}
+	bodyErr := b.decodeBody(dst, body) // the key or a scope may be among the rest
 	var query url.Values
 	if b.hasQuery {
 		var err error
@@ -73,10 +72,10 @@ func (b *Binder) Bind(dst reflect.Value, body []byte, r *http.Request) error {
 	}
 	for _, p := range b.params {
 		if err := p.set(dst.Elem(), p.values(r, query)); err != nil {
-			return fmt.Errorf("%s value %q: %w", p.Source, p.Name, err)
+			return cmp.Or(bodyErr, fmt.Errorf("%s value %q: %w", p.Source, p.Name, err))
 		}
 	}
-	return nil
+	return bodyErr
 }
 
 func (p param) values(r *http.Request, query url.Values) []string {

@@ -17,13 +17,22 @@ import (
 
 const jsonSpace = " \t\r\n"
 
+// ErrMalformed marks a body that no version of a service could read.
+var ErrMalformed = errors.New("the body is not valid")
+
+// Ignores reports whether body has a member that a t does not.
+func (b *Binder) Ignores(t reflect.Type, body []byte) bool {
+	strict := Binder{codec: b.codec}
+	return strict.decodeBody(reflect.New(t), body) != nil
+}
+
 func (b *Binder) decodeBody(dst reflect.Value, body []byte) error {
 	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
 	if len(bytes.TrimLeft(body, jsonSpace)) == 0 {
 		return nil
 	}
 	if !utf8.Valid(body) {
-		return errors.New("the body is not valid UTF-8")
+		return fmt.Errorf("%w UTF-8", ErrMalformed)
 	}
 	if err := b.codec.Unmarshal(body, dst.Interface(), !b.allowUnknown); err != nil {
 		return b.explain(err, dst.Type().Elem(), body)
@@ -35,13 +44,13 @@ func (b *Binder) decodeBody(dst reflect.Value, body []byte) error {
 // members and not Go types.
 func (b *Binder) explain(err error, t reflect.Type, body []byte) error {
 	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("the body is not valid JSON at byte %d: %w", e.Offset, e)
+		return fmt.Errorf("%w JSON at byte %d: %w", ErrMalformed, e.Offset, e)
 	}
 	if _, ok := errors.AsType[codec.TrailingError](err); ok {
-		return fmt.Errorf("the body has %w", err)
+		return fmt.Errorf("%w JSON: it has %w", ErrMalformed, err)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("the body is not valid JSON: it ends too soon")
+		return fmt.Errorf("%w JSON: it ends too soon", ErrMalformed)
 	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		if e.Field == "" {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/httpx"
+	"github.com/idemgen/idemgen/runtime/internal/identity"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
-	"github.com/idemgen/idemgen/runtime/internal/record"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -20,7 +20,7 @@ type Config[Access, Event any] struct {
 	Engine       engine.Config
 	HTTP         httpx.Config
 	Errors       problem.Table
-	HashSecrets  []record.Secret
+	HashSecrets  []identity.Secret
 	AllowUnknown bool
 	Authorize    func(context.Context, Access) error
 	ValidateKey  func(string) error

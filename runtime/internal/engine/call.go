@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -17,9 +18,21 @@ import (
 type Request struct {
 	Operation string
 	ID        storage.ID // with no key, the work is done unprotected
-	Hash      record.Hash
+	Hash      Hash
 	Label     string
 	Work      Work
+}
+
+// A Hash tells a request from others.
+type Hash interface {
+	// Stored returns the form to store, with the seed if another attempt may need it.
+	Stored(withSeed bool) []byte
+	// Matches compares with a stored hash, and fails if it cannot tell.
+	Matches(stored []byte) (bool, error)
+	// Seed returns what the request adds to its downstream keys.
+	Seed() []byte
+	// Continue takes the seed from the hash of an earlier attempt.
+	Continue(stored []byte)
 }
 
 // A Reply is what the caller is told: a refusal, a stored answer, or else the
@@ -62,11 +75,16 @@ var (
 	errSelfBlock    = errors.New("a wrapped method was called inside a transaction on a store with one writer, and would wait for its own caller; call the unwrapped method with the same transaction")
 )
 
+func (e *Engine) newCall(ctx context.Context, req Request) *Call {
+	c := &Call{Request: req, engine: e, op: e.operations[req.Operation], caller: ctx, parent: From(ctx)}
+	c.detached = callContext{c}
+	return c
+}
+
 // Do makes one attempt, and more while the operation's Wait allows. Once the
 // method has started, the end of ctx does not stop it.
 func (e *Engine) Do(ctx context.Context, req Request) Reply {
-	c := &Call{Request: req, engine: e, op: e.operations[req.Operation], caller: ctx, parent: From(ctx)}
-	c.detached = callContext{c}
+	c := e.newCall(ctx, req)
 	switch {
 	case ctx.Err() != nil:
 		return unavailable(context.Cause(ctx))
@@ -86,15 +104,21 @@ func (e *Engine) Do(ctx context.Context, req Request) Reply {
 	return r
 }
 
-// attempt waits for its turn, and goes to the store. A nested call is part of its
-// parent's work, and needs no turn of its own.
-func (c *Call) attempt() Reply {
-	if e := c.engine; !c.isNested() {
-		if err := c.turn.take(c.caller, &e.calls, e.MaxRunning, e.StoreTimeout, false); err != nil {
-			return unavailable(err)
-		}
-		defer c.turn.leave()
+// takeTurn waits until the engine has room. A nested call is part of its parent's
+// work, and needs no turn of its own.
+func (c *Call) takeTurn() error {
+	if c.isNested() {
+		return nil
 	}
+	return c.turn.take(c.caller, &c.engine.calls, c.engine.MaxRunning, c.engine.StoreTimeout, false)
+}
+
+// attempt goes to the store.
+func (c *Call) attempt() Reply {
+	if err := c.takeTurn(); err != nil {
+		return unavailable(err)
+	}
+	defer c.turn.leave()
 	if c.op.Transactions != nil {
 		return c.transact(&c.detached)
 	}
@@ -115,14 +139,21 @@ func (c *Call) within(match func(*Call) bool) bool {
 
 // decide returns what c does about v and, if that is to refuse, why.
 func (c *Call) decide(v storage.View, p machine.Policy) (machine.Action, error) {
-	match, same, err := machine.Same, true, error(nil)
-	if r := v.Live(); r != nil {
-		same, err = c.Hash.Matches(r)
+	r := v.Live()
+	if r == nil {
+		return machine.Enter(v, machine.Same, p), nil
+	}
+	match, same := machine.Different, false
+	_, err := record.Peek(r)
+	if err == nil && r.Operation == c.Operation {
+		if same, err = c.Hash.Matches(r.Hash); err != nil {
+			err = fmt.Errorf("it cannot be told whether the key's record is for this request: %w", err)
+		}
 	}
 	if err != nil {
 		match = machine.Unreadable
-	} else if !same {
-		match = machine.Different
+	} else if same {
+		match = machine.Same
 	}
 	return machine.Enter(v, match, p), err
 }
@@ -134,6 +165,8 @@ func (c *Call) answer(v storage.View) Reply {
 		return c.engine.replay(c.ID, v.Record)
 	case action == machine.Refuse:
 		return unavailable(err)
+	case action == machine.Mismatch && v.Record.Operation != c.Operation:
+		return refuse(contract.OtherOperation, nil)
 	case action == machine.Mismatch:
 		return refuse(contract.KeyReused, nil)
 	case action == machine.Hold && !c.engine.saver.holds(c.ID):

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/codec"
+	"github.com/idemgen/idemgen/runtime/internal/record"
 )
 
 type callKey struct{}
@@ -63,10 +64,9 @@ func (c *Call) DownstreamKey(name string) string {
 	if c == nil {
 		c = new(Call)
 	}
-	id := c.ID
-	if id.Key == "" {
+	if c.ID.Key == "" {
 		c.saltOnce.Do(func() { c.salt = rand.Text() })
-		id.Key = c.salt
+		return record.DownstreamKey(c.ID, c.Operation, []byte(c.salt), name)
 	}
-	return c.Hash.DownstreamKey(id, c.Operation, name)
+	return record.DownstreamKey(c.ID, c.Operation, c.Hash.Seed(), name)
 }

@@ -34,6 +34,7 @@ type lease struct {
 func (c *Call) newLease(v storage.View, action machine.Action) (*lease, storage.Write, error) {
 	l := &lease{call: c, owner: token(), action: action, retried: v.Live() != nil, sent: time.Now()}
 	if l.retried {
+		c.Hash.Continue(v.Record.Hash)
 		if err := l.learn(v.Record); err != nil {
 			return nil, storage.Write{}, err
 		}

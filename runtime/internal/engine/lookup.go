@@ -29,7 +29,7 @@ func (e *Engine) Lookup(ctx context.Context, operation string, id storage.ID) (S
 	s := Status{State: view.State(), CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt}
 	switch content, err := record.Peek(r); {
 	case r.Operation != operation: // the caller was authorized for this one's responses only
-		return Status{}, refuse(contract.KeyReused, nil)
+		return Status{}, refuse(contract.OtherOperation, nil)
 	case err != nil:
 		return Status{}, unavailable(err)
 	case s.State == storage.StateRetryable && !content.HasSteps():

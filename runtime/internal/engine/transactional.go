@@ -43,6 +43,9 @@ func (c *Call) transact(ctx context.Context) (r Reply) {
 		return c.answer(view)
 	}
 	defer c.engine.inFlight.ended(c)
+	if earlier := view.Live(); earlier != nil {
+		c.Hash.Continue(earlier.Hash)
+	}
 	e, unused := t.perform(ctx)
 	r = t.finish(ctx, e, view, claim.Record.Owner)
 	r.TxUnused = unused

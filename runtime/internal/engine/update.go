@@ -78,7 +78,8 @@ func (e *Engine) storeContext(ctx context.Context) (context.Context, context.Can
 
 // write returns the write that puts content over v, on this call's behalf.
 func (c *Call) write(v storage.View, owner int64, content record.Content, ttl time.Duration) storage.Write {
-	r := storage.Record{Operation: c.op.Name, Hash: c.Hash.Stored(), Label: c.Label, Revision: token(), Owner: owner}
+	mayGoOn := c.op.Transactions == nil && content.State != storage.StateCompleted && content.State != storage.StateFailed
+	r := storage.Record{Operation: c.op.Name, Hash: c.Hash.Stored(mayGoOn), Label: c.Label, Revision: token(), Owner: owner}
 	c.engine.Keys.Pack(c.ID, &r, content)
 	if live := v.Live(); live != nil {
 		r.CreatedAt = live.CreatedAt

@@ -77,6 +77,12 @@ func (p Policy) recover(v storage.View) Action {
 	return Hold
 }
 
+// IsNew reports whether a request that gets action a is surely no retry of one that
+// has had an effect, so that it may be refused for good.
+func IsNew(v storage.View, a Action, hasSteps bool) bool {
+	return a == Mismatch || v.Vacant() && !v.Locked && !hasSteps
+}
+
 // An End is what a method's return means for its key.
 type End int
 

@@ -1,5 +1,5 @@
 // Package record is the stored form of a call: what goes into a record's body and
-// detail, how that is sealed, and how its hash is compared. docs/storage.md
+// detail, and how that is sealed. docs/storage.md
 // describes the format.
 package record
 

@@ -3,6 +3,8 @@ package record
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/sha256"
 	"errors"
 
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -39,8 +41,10 @@ func (k Keys) open(place, sealed []byte) ([]byte, error) {
 // cipherFor derives a key for each place. That binds the data to it, and lifts
 // GCM's limit on how many random nonces one key may see.
 func cipherFor(key, place []byte) cipher.AEAD {
+	mac := hmac.New(sha256.New, key)
+	mac.Write(place)
 	// Neither can fail, with a 32-byte key and an AES block.
-	block, _ := aes.NewCipher(sign(key, nil, place))
+	block, _ := aes.NewCipher(mac.Sum(nil))
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
 }

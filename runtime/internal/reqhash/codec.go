@@ -6,6 +6,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
@@ -39,6 +40,8 @@ func (c *compiler) build(t reflect.Type) (codec, error) {
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[json.RawMessage]():
 		return rawJSON, nil
+	case t == reflect.TypeFor[time.Time]():
+		return instant(marshalled(t)), nil
 	case kind == reflect.Interface:
 		return dynamic, nil
 	case fields.Marshals(t) && embedsMarshaller(t):
@@ -61,6 +64,23 @@ func (c *compiler) build(t reflect.Type) (codec, error) {
 		return c.container(t)
 	}
 	return nil, unreadable(t)
+}
+
+// instant makes one time of an instant, in whatever zone it is given.
+func instant(text codec) codec {
+	return func(s *state, v reflect.Value) bool {
+		t, _ := reflect.TypeAssert[time.Time](v)
+		if !t.IsZero() {
+			s.times++
+		}
+		switch _, offset := t.Zone(); {
+		case s.mode == Timeless:
+			v = reflect.Zero(v.Type())
+		case s.mode == Exact && offset != 0:
+			v, s.diverged = reflect.ValueOf(t.UTC()), true
+		}
+		return text(s, v)
+	}
 }
 
 func signed(s *state, v reflect.Value) bool {
@@ -133,7 +153,7 @@ func sortedMap(key, elem codec) codec {
 		value reflect.Value
 	}
 	return func(s *state, v reflect.Value) bool {
-		keys := state{depth: s.depth}
+		keys := state{depth: s.depth, mode: s.mode}
 		entries := make([]entry, 0, v.Len())
 		for k, value := range v.Seq2() {
 			start := len(keys.buf)
@@ -141,6 +161,7 @@ func sortedMap(key, elem codec) codec {
 			entries = append(entries, entry{keys.buf[start:], value})
 		}
 		s.fail(keys.err)
+		s.diverged = s.diverged || keys.diverged
 		slices.SortFunc(entries, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
 		s.count(tagMap, len(entries))
 		for _, e := range entries {

@@ -1,81 +1,102 @@
-// Package reqhash computes the request hash. Hashes are stored, so the bytes
-// that go into one are a format: docs/storage.md describes it, and any change
-// needs a new Version.
+// Package reqhash encodes requests for their hashes. Hashes are stored, so the bytes
+// that go into one are a format, which docs/storage.md describes.
 package reqhash
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
-// Version is the first byte of every hash.
-const Version = 1
-
 // A Spec says what goes into an operation's hashes.
 type Spec struct {
 	Names  []string // the operation's, then those of its scopes
-	Fields []string // Go paths; none means the default set
+	Fields []string // Go paths, with - before one to leave out; none to put in means the default set
 	None   bool     // only path fields count
+	// Earlier are the lists under which records were made before, oldest first, as
+	// [fields.Field.Wire] names them. - comes before a field that was not hashed.
+	Earlier [][]string
 }
 
-// A Plan hashes requests of one type. It is safe for concurrent use.
+// A Plan encodes requests of one type. It is safe for concurrent use.
 type Plan struct {
-	prefix  []byte
-	request codec
-	whole   codec // the request's own marshaller, if it has hidden state
-	states  sync.Pool
+	prefix    []byte
+	members   []member       // those of all lists, in the order of their labels
+	unhashed  []fields.Field // in no list, and not left out by a tag
+	whole     codec          // the request's own marshaller, if it has hidden state
+	lists     []*List        // the current one first, and the oldest last
+	encodings sync.Pool
 }
 
 // New returns the plan for t, a struct or a pointer to one.
 func New(t reflect.Type, spec Spec) (*Plan, error) {
 	t = fields.Deref(t)
-	chosen, err := choose(t, spec)
+	chosen, byDefault, err := choose(t, spec)
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{states: sync.Pool{New: func() any { return new(state) }}}
-	if p.request, err = new(compiler).members(chosen); err != nil {
+	p := &Plan{prefix: prefix(spec.Names)}
+	p.encodings.New = func() any { return &Encoding{plan: p} }
+	if p.members, err = new(compiler).members(withEarlier(t, chosen, spec.Earlier)); err != nil {
 		return nil, err
 	}
-	if !spec.None && len(spec.Fields) == 0 {
-		// The fields count even beside a marshaller: one that is promoted from an
-		// embedded type, or that masks values for logs, would hide differences.
-		if fields.Marshals(t) && hasUnexported(t) {
-			p.whole = marshalled(t)
-		} else if opaque(t) {
-			return nil, unreadable(t)
+	// The fields count even beside a marshaller: one that is promoted from an
+	// embedded type, or that masks values for logs, would hide differences.
+	if byDefault && fields.Marshals(t) && hasUnexported(t) {
+		p.whole = marshalled(t)
+	} else if byDefault && opaque(t) {
+		return nil, unreadable(t)
+	}
+	current := make([]string, len(chosen))
+	for i, f := range chosen {
+		current[i] = f.Wire()
+	}
+	p.addList(t, current, current)
+	for _, earlier := range slices.Backward(spec.Earlier) {
+		p.addList(t, earlier, current)
+	}
+	for _, f := range fields.OfRequest(t) {
+		if !f.Unhashed && f.Source != fields.Header && !slices.Contains(current, f.Wire()) {
+			p.unhashed = append(p.unhashed, f)
 		}
 	}
-	prefix := state{buf: []byte{Version}}
-	prefix.count(tagList, len(spec.Names))
-	for _, name := range spec.Names {
-		prefix.text(tagString, name)
-	}
-	p.prefix = prefix.buf
 	return p, nil
 }
 
-func choose(t reflect.Type, spec Spec) ([]fields.Field, error) {
-	var named []fields.Field
-	for _, path := range spec.Fields {
-		f, err := fields.Find(t, path)
-		if err != nil {
-			return nil, err
-		}
-		named = append(named, f)
+func prefix(names []string) []byte {
+	s := state{buf: []byte{1}}
+	s.count(tagList, len(names))
+	for _, name := range names {
+		s.text(tagString, name)
 	}
-	byDefault := !spec.None && len(named) == 0
-	var chosen []fields.Field
+	s.tag(tagStruct)
+	return s.buf
+}
+
+func choose(t reflect.Type, spec Spec) (chosen []fields.Field, byDefault bool, err error) {
+	var named, left []fields.Field
+	for _, path := range spec.Fields {
+		path, isLeft := strings.CutPrefix(path, "-")
+		f, err := fields.Find(t, path)
+		switch {
+		case err != nil:
+			return nil, false, err
+		case isLeft:
+			left = append(left, f)
+		default:
+			named = append(named, f)
+		}
+	}
+	byDefault = !spec.None && len(named) == 0
+	covers := func(list []fields.Field, f fields.Field) bool {
+		return slices.ContainsFunc(list, func(n fields.Field) bool { return slices.Equal(n.Index, f.Index) || within(f, n) && !f.Unhashed })
+	}
 	for _, f := range fields.OfRequest(t) {
-		isNamed := slices.ContainsFunc(named, func(n fields.Field) bool {
-			return slices.Equal(n.Index, f.Index) || within(f, n) && !f.Unhashed
-		})
-		if isNamed || f.Source == fields.Path || byDefault && f.Source != fields.Header && !f.Unhashed {
+		if f.Source == fields.Path || !covers(left, f) && (covers(named, f) || byDefault && f.Source != fields.Header && !f.Unhashed) {
 			chosen = append(chosen, f)
 		}
 	}
@@ -84,7 +105,7 @@ func choose(t reflect.Type, spec Spec) ([]fields.Field, error) {
 			chosen = append(chosen, n)
 		}
 	}
-	return chosen, nil
+	return chosen, byDefault, nil
 }
 
 // within reports whether inner is a part of outer.
@@ -92,18 +113,49 @@ func within(inner, outer fields.Field) bool {
 	return len(inner.Index) > len(outer.Index) && slices.Equal(inner.Index[:len(outer.Index)], outer.Index)
 }
 
-// Sum returns the hash of request, a value of the plan's struct type.
-func (p *Plan) Sum(request reflect.Value) ([]byte, error) {
-	s, _ := p.states.Get().(*state)
-	defer p.states.Put(s)
-	*s = state{buf: append(s.buf[:0], p.prefix...)}
-	p.request(s, request)
-	if p.whole != nil {
-		p.whole(s, request)
+// withEarlier adds the fields of earlier lists that the request still has.
+func withEarlier(t reflect.Type, all []fields.Field, earlier [][]string) []fields.Field {
+	all = slices.Clone(all)
+	for _, name := range slices.Concat(earlier...) {
+		f, ok := fields.FindWire(t, name)
+		if !ok || slices.ContainsFunc(all, func(other fields.Field) bool { return other.Wire() == name }) {
+			continue
+		}
+		if _, err := new(compiler).compile(f.Type); err == nil {
+			all = append(all, f)
+		}
 	}
-	if s.err != nil {
-		return nil, fmt.Errorf("the request cannot be hashed: %w", s.err)
+	return all
+}
+
+// A Mode is a way to encode.
+type Mode int
+
+// The modes.
+const (
+	Exact    Mode = iota
+	Legacy        // as the first release did, on which downstream keys depend
+	Timeless      // as if every time.Time were zero
+)
+
+// Encode returns the encoding of request, a value of the plan's struct type.
+func (p *Plan) Encode(request reflect.Value, mode Mode) (*Encoding, error) {
+	e, _ := p.encodings.Get().(*Encoding)
+	e.state, e.ends = state{buf: append(e.buf[:0], p.prefix...), mode: mode}, e.ends[:0]
+	for i := range p.members {
+		p.members[i].encode(&e.state, request)
+		e.ends = append(e.ends, len(e.buf))
 	}
-	sum := sha256.Sum256(s.buf)
-	return append(append(make([]byte, 0, 1+len(sum)), Version), sum[:]...), nil
+	if e.tag(tagEnd); p.whole != nil {
+		p.whole(&e.state, request)
+	}
+	e.hasUnhashed = slices.ContainsFunc(p.unhashed, func(f fields.Field) bool {
+		v, ok := f.Get(request)
+		return ok && !v.IsZero()
+	})
+	if err := e.err; err != nil {
+		e.Release()
+		return nil, fmt.Errorf("the request cannot be hashed: %w", err)
+	}
+	return e, nil
 }

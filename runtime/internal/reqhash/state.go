@@ -39,6 +39,10 @@ type state struct {
 	depth   int
 	members int // of the JSON objects encoded so far
 	err     error
+
+	mode     Mode
+	diverged bool // the Legacy mode may give other bytes
+	times    int
 }
 
 func (s *state) tag(t byte) { s.buf = append(s.buf, t) }

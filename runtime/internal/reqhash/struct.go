@@ -10,8 +10,19 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
+// structure encodes the fields that are not zero, in the order of their wire names.
 func (c *compiler) structure(t reflect.Type) (codec, error) {
-	return c.members(slices.DeleteFunc(fields.OfValue(t), func(f fields.Field) bool { return f.Unhashed }))
+	all, err := c.members(slices.DeleteFunc(fields.OfValue(t), func(f fields.Field) bool { return f.Unhashed }))
+	return func(s *state, v reflect.Value) bool {
+		s.tag(tagStruct)
+		empty := len(s.buf)
+		for i := range all {
+			all[i].encode(s, v)
+		}
+		zero := len(s.buf) == empty
+		s.tag(tagEnd)
+		return zero
+	}, err
 }
 
 // embedsMarshaller reports whether t's marshaller may be a promoted one, blind to
@@ -47,8 +58,7 @@ type member struct {
 	codec codec
 }
 
-// members encodes the fields that are not zero, in the order of their wire names.
-func (c *compiler) members(chosen []fields.Field) (codec, error) {
+func (c *compiler) members(chosen []fields.Field) ([]member, error) {
 	all := make([]member, len(chosen))
 	uses := map[string]int{}
 	for i, f := range chosen {
@@ -65,16 +75,7 @@ func (c *compiler) members(chosen []fields.Field) (codec, error) {
 		}
 	}
 	slices.SortFunc(all, func(a, b member) int { return strings.Compare(a.label, b.label) })
-	return func(s *state, v reflect.Value) bool {
-		s.tag(tagStruct)
-		empty := len(s.buf)
-		for i := range all {
-			all[i].encode(s, v)
-		}
-		zero := len(s.buf) == empty
-		s.tag(tagEnd)
-		return zero
-	}, nil
+	return all, nil
 }
 
 func (m *member) encode(s *state, parent reflect.Value) {
