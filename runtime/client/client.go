@@ -9,8 +9,9 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/idempotent"
-	"github.com/idemgen/idemgen/runtime/internal/jsonvalue"
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 )
 
 const maxResponse = 64 << 20
@@ -52,7 +53,7 @@ func Call[R, T any](ctx context.Context, c *Client, route Route, key string, req
 	res, err := c.http.Do(r)
 	if err == nil {
 		defer res.Body.Close()
-		result.Replayed = res.Header.Get(replayedHeader) == "true"
+		result.Replayed = res.Header.Get(contract.ReplayedHeader) == "true"
 		err = decode(res, &result.Value)
 	}
 	if err == nil || res != nil && idempotent.IsFinal(err) {
@@ -72,7 +73,7 @@ func decode[T any](res *http.Response, value *T) error {
 	if _, none := any(value).(*idempotent.NoResult); none {
 		return nil
 	}
-	if err := jsonvalue.Unmarshal(body, value); err != nil {
+	if err := (codec.JSON{}).Unmarshal(body, value, false); err != nil {
 		return fmt.Errorf("the server answered %d, but not with the method's result: %w", res.StatusCode, err)
 	}
 	return nil
@@ -93,7 +94,7 @@ func problemOf(res *http.Response, body []byte) error {
 			return sentinel
 		}
 	}
-	if res.Header.Get("Retry-After") != "" && res.Header.Get(replayedHeader) != "true" && idempotent.IsFinal(&p) {
+	if res.Header.Get("Retry-After") != "" && res.Header.Get(contract.ReplayedHeader) != "true" && idempotent.IsFinal(&p) {
 		return askedAgainError{&p}
 	}
 	return &p

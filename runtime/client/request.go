@@ -16,8 +16,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
-	"github.com/idemgen/idemgen/runtime/internal/jsonvalue"
 )
 
 // newRequest does the reverse of what the server's binder does. It also returns the
@@ -48,7 +49,7 @@ func (c *Client) newRequest(ctx context.Context, route Route, key string, req an
 	}
 	r.URL.RawQuery = params[fields.Query].Encode()
 	r.Header.Set("Content-Type", "application/json")
-	r.Header.Set(keyHeader, quoteKey(key))
+	r.Header.Set(contract.KeyHeader, quoteKey(key))
 	for name, values := range params[fields.Header] {
 		r.Header[http.CanonicalHeaderKey(name)] = values
 	}
@@ -60,7 +61,7 @@ func keyOf(route Route, key string, req reflect.Value, header http.Header) (stri
 	if route.KeyField == "" {
 		bound := keyIn(header)
 		if key != "" && bound != "" && key != bound {
-			return "", fmt.Errorf("the key differs from the request's field for the %s header", keyHeader)
+			return "", fmt.Errorf("the key differs from the request's field for the %s header", contract.KeyHeader)
 		}
 		return cmp.Or(key, bound, uuid.NewString()), nil
 	}
@@ -77,7 +78,7 @@ func keyOf(route Route, key string, req reflect.Value, header http.Header) (stri
 // quoteKey quotes only a key that would not arrive intact otherwise.
 func quoteKey(key string) string {
 	if strings.HasPrefix(key, `"`) || strings.Contains(key, ",") || strings.TrimSpace(key) != key {
-		return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(key) + `"`
+		return contract.QuoteKey(key)
 	}
 	return key
 }
@@ -94,7 +95,7 @@ func checkHeaders(h http.Header) error {
 
 // bodyOf returns the request's JSON without the members that travel elsewhere.
 func bodyOf(req reflect.Value) ([]byte, error) {
-	body, err := jsonvalue.Marshal(fields.Addr(req).Interface())
+	body, err := (codec.JSON{}).Marshal(fields.Addr(req).Interface())
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/idemgen/idemgen/internal/contract"
 )
 
 // maxBuffered is the server's default limit on a stored response.
@@ -38,7 +40,7 @@ func buffer(res *http.Response) ([]byte, error) {
 // isTransient reports whether the same request could soon get another answer. The
 // code counts before the status, which a server may have changed.
 func isTransient(res *http.Response, body []byte) bool {
-	if res.StatusCode < http.StatusBadRequest || res.Header.Get(replayedHeader) == "true" {
+	if res.StatusCode < http.StatusBadRequest || res.Header.Get(contract.ReplayedHeader) == "true" {
 		return false
 	}
 	var problem struct {
@@ -46,9 +48,9 @@ func isTransient(res *http.Response, body []byte) bool {
 	}
 	_ = json.Unmarshal(body, &problem) // a proxy's error page has no code
 	switch problem.Code {
-	case "in-progress":
+	case contract.InProgress.Code:
 		return true
-	case "key-reused", "outcome-unknown":
+	case contract.KeyReused.Code, contract.OutcomeUnknown.Code:
 		return false
 	}
 	switch res.StatusCode {

@@ -17,13 +17,11 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/google/uuid"
+
+	"github.com/idemgen/idemgen/internal/contract"
 )
 
-const (
-	keyHeader         = "Idempotency-Key"
-	replayedHeader    = "Idempotent-Replayed"
-	defaultMaxElapsed = time.Minute
-)
+const defaultMaxElapsed = time.Minute
 
 // A Transport is an [http.RoundTripper] that treats each request as one intent. It
 // keeps the request's Idempotency-Key, or makes a UUID for it, and sends it again
@@ -94,7 +92,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}, backoff.WithBackOff(pace), backoff.WithMaxTries(t.MaxTries), backoff.WithMaxElapsedTime(t.budget(req)))
 	if err != nil && !errors.Is(err, errTransient) {
 		discard()
-		return nil, &UnresolvedError{Key: req.Header.Get(keyHeader), Err: err}
+		return nil, &UnresolvedError{Key: req.Header.Get(contract.KeyHeader), Err: err}
 	}
 	return res, nil
 }
@@ -138,7 +136,7 @@ func (t *Transport) attempt(req *http.Request) (res *http.Response, transient bo
 	if res, err = t.base().RoundTrip(req); err != nil {
 		return nil, false, err
 	}
-	if res.Request == nil || res.Request.Header.Get(keyHeader) == "" {
+	if res.Request == nil || res.Request.Header.Get(contract.KeyHeader) == "" {
 		res.Request = req // where a redirect finds the key
 	}
 	body, err := buffer(res)
@@ -154,8 +152,8 @@ func repeatable(req *http.Request) (*http.Request, error) {
 	if req = req.Clone(req.Context()); req.Header == nil {
 		req.Header = http.Header{}
 	}
-	maps.DeleteFunc(req.Header, func(name string, _ []string) bool { return strings.EqualFold(name, keyHeader) })
-	req.Header.Set(keyHeader, key)
+	maps.DeleteFunc(req.Header, func(name string, _ []string) bool { return strings.EqualFold(name, contract.KeyHeader) })
+	req.Header.Set(contract.KeyHeader, key)
 	if req.Body == nil || req.Body == http.NoBody {
 		return req, nil
 	}
@@ -185,7 +183,7 @@ func givenKey(req *http.Request) string {
 // keyIn also finds a header whose name was put into the map in another case.
 func keyIn(h http.Header) string {
 	for name, values := range h {
-		if key := cmp.Or(values...); key != "" && strings.EqualFold(name, keyHeader) {
+		if key := cmp.Or(values...); key != "" && strings.EqualFold(name, contract.KeyHeader) {
 			return key
 		}
 	}
@@ -195,7 +193,7 @@ func keyIn(h http.Header) string {
 func passesThrough(req *http.Request) bool {
 	switch req.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-		_, asksForKey := req.Header[keyHeader]
+		_, asksForKey := req.Header[contract.KeyHeader]
 		return !asksForKey && givenKey(req) == ""
 	}
 	return false

@@ -10,19 +10,16 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/internal/contract"
 )
 
-// These repeat the runtime's contract, which the generator does not import.
 const (
-	keyHeader    = "Idempotency-Key"
-	maxKeyLength = 255
-	defaultTTL   = 24 * time.Hour
-	jsonType     = "application/json"
-	anyType      = "*/*"
+	jsonType = "application/json"
+	anyType  = "*/*"
 )
 
 func (b *builder) operation(m *model.Method) *operation {
-	id, ttl := model.Exported(m.Type.Name)+model.Exported(m.Method.Name), cmp.Or(m.TTL, defaultTTL)
+	id, ttl := model.Exported(m.Type.Name)+model.Exported(m.Method.Name), cmp.Or(m.TTL, contract.DefaultTTL)
 	op := &operation{
 		ID:          b.ids.Fresh(id, model.Camel(m.Func.Pkg().Name())+id),
 		Tags:        []string{m.Func.Pkg().Name()},
@@ -42,13 +39,13 @@ func (b *builder) operation(m *model.Method) *operation {
 }
 
 func keyTerms(m *model.Method, ttl time.Duration) string {
-	where := "the " + keyHeader + " header"
+	where := "the " + contract.KeyHeader + " header"
 	if m.KeyPath != "" {
 		where = "the request field " + m.KeyField.Text
 	}
 	terms := fmt.Sprintf("The idempotency key is %s: 1 to %d printable ASCII characters, such as a UUID. "+
 		"Use a new key for each new request, and the same key for its retries. "+
-		"A retry gets the first answer for %s after it was given, and is a new request after that.", where, maxKeyLength, spell(ttl))
+		"A retry gets the first answer for %s after it was given, and is a new request after that.", where, contract.MaxKeyLength, spell(ttl))
 	if m.NoKeyRun {
 		terms += " The key is optional, but without one every retry takes effect again."
 	}
@@ -61,7 +58,7 @@ func spell(d time.Duration) string {
 }
 
 func keySchema() *schema {
-	return &schema{Type: kinds{"string"}, MinLength: 1, MaxLength: maxKeyLength, Pattern: "^[ -~]+$"}
+	return &schema{Type: kinds{"string"}, MinLength: 1, MaxLength: contract.MaxKeyLength, Pattern: "^[ -~]+$"}
 }
 
 func (b *builder) parameters(m *model.Method) []parameter {
@@ -74,7 +71,7 @@ func (b *builder) parameters(m *model.Method) []parameter {
 		}
 	}
 	if m.KeyPath == "" {
-		add(parameter{Name: keyHeader, In: "header", Description: "The same for every retry of one request.", Required: !m.NoKeyRun, Schema: keySchema()})
+		add(parameter{Name: contract.KeyHeader, In: "header", Description: "The same for every retry of one request.", Required: !m.NoKeyRun, Schema: keySchema()})
 	}
 	for _, f := range m.Request.Bound() {
 		in, name := f.Source()

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/internal/contract"
 )
 
 const (
@@ -38,22 +39,30 @@ type refusal struct {
 	meaning string
 }
 
+func refusalOf(name, meaning string, all ...*contract.Refusal) refusal {
+	r := refusal{status: all[0].Status, name: name, meaning: meaning}
+	for _, one := range all {
+		r.codes = append(r.codes, one.Code)
+	}
+	return r
+}
+
 func refusalsOf(m *model.Method) []refusal {
 	all := []refusal{
-		{400, "Invalid", []string{"key-missing", "key-invalid", "request-invalid"}, "The key or the request is not valid. The key is not used up."},
-		{403, "Forbidden", []string{"forbidden"}, "The caller may not do this. The key is not used up."},
-		{409, "InProgress", []string{"in-progress"}, "A request with this key is still running. Retry with the same key."},
-		{410, "NotStored", []string{"response-not-stored"}, "The request succeeded earlier, but its response was not kept."},
-		{413, "TooLarge", []string{"request-too-large"}, "The body is too large."},
-		{422, "KeyReused", []string{"key-reused"}, "The key was used for a different request."},
-		{500, "Failed", []string{"internal", "outcome-unknown"}, "The request failed. After outcome-unknown it may have taken effect: do not repeat it under a new key."},
-		{503, "Unavailable", []string{"unavailable"}, "The request could not be finished now. Retry with the same key."},
+		refusalOf("Invalid", "The key or the request is not valid. The key is not used up.", contract.KeyMissing, contract.KeyInvalid, contract.RequestInvalid),
+		refusalOf("Forbidden", "The caller may not do this. The key is not used up.", contract.Forbidden),
+		refusalOf("InProgress", "A request with this key is still running. Retry with the same key.", contract.InProgress),
+		refusalOf("NotStored", "The request succeeded earlier, but its response was not kept.", contract.ResponseNotStored),
+		refusalOf("TooLarge", "The body is too large.", contract.TooLarge),
+		refusalOf("KeyReused", "The key was used for a different request.", contract.KeyReused),
+		refusalOf("Failed", "The request failed. After outcome-unknown it may have taken effect: do not repeat it under a new key.", contract.Internal, contract.OutcomeUnknown),
+		refusalOf("Unavailable", "The request could not be finished now. Retry with the same key.", contract.Unavailable),
 	}
 	if len(m.Scopes) > 0 {
-		all = append(all, refusal{401, "ScopeMissing", []string{"scope-missing"}, "The caller could not be identified. The key is not used up."})
+		all = append(all, refusalOf("ScopeMissing", "The caller could not be identified. The key is not used up.", contract.ScopeMissing))
 	}
 	if !m.Plain && m.Decoder == nil {
-		all = append(all, refusal{415, "NotJSON", []string{"unsupported-media-type"}, "The body is not sent as application/json."})
+		all = append(all, refusalOf("NotJSON", "The body is not sent as application/json.", contract.MediaType))
 	}
 	return all
 }
@@ -92,5 +101,5 @@ func problem(meaning string) *response {
 }
 
 func replayHeader() map[string]parameter {
-	return map[string]parameter{"Idempotent-Replayed": {Description: "true if this is the stored answer to an earlier request.", Schema: ofKind("boolean", "")}}
+	return map[string]parameter{contract.ReplayedHeader: {Description: "true if this is the stored answer to an earlier request.", Schema: ofKind("boolean", "")}}
 }

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"reflect"
 )
 
 // A Codec is one way to write values as JSON.
@@ -19,7 +20,13 @@ type Codec interface {
 type JSON struct{}
 
 // Marshal implements [Codec].
-func (JSON) Marshal(v any) ([]byte, error) { return json.Marshal(v) }
+func (JSON) Marshal(v any) ([]byte, error) {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	return data, checkAddresses(reflect.ValueOf(v), 0)
+}
 
 // Unmarshal implements [Codec].
 func (JSON) Unmarshal(data []byte, v any, strict bool) error {
