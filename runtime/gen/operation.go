@@ -31,6 +31,9 @@ type Operation[R, T any] struct {
 	// Earlier are the lists of hashed fields that idempotent.lock remembers, oldest
 	// first, by their names on the wire. - comes before a field that was not hashed.
 	Earlier [][]string
+	// Dropped are the JSON members that idempotent.lock knows were removed from the
+	// result or from a step's. Stored data may have them, and they are not renames.
+	Dropped []string
 
 	Routed      bool // route= is given
 	TxInContext bool // tx= is given
