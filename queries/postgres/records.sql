@@ -23,6 +23,7 @@ SELECT EXISTS (
 -- name: Settings :one
 -- What the service has set. The limits are in milliseconds, and zero for none.
 SELECT
+    pg_backend_pid()::integer AS pid,
     current_setting('default_transaction_isolation')::text AS isolation,
     (extract(epoch FROM current_setting('idle_in_transaction_session_timeout')::interval) * 1000)::bigint AS idle_limit,
     (extract(epoch FROM current_setting('statement_timeout')::interval) * 1000)::bigint AS statement_limit;
@@ -30,11 +31,21 @@ SELECT
 -- name: Enter :one
 -- Tries the key's lock, if there is one, which only makes duplicates answer
 -- quickly. The limits make the server end the transaction of a frozen process.
+-- Where there is a synchronous standby, the commit waits for it, as in Insert.
 SELECT
     (pg_try_advisory_xact_lock(sqlc.narg(lock_id)::bigint # 'idempotency_records'::regclass::bigint) IS FALSE)::boolean AS refused,
-    now()::timestamptz AS began
+    now()::timestamptz AS began,
+    current_setting('role')::text AS role,
+    (current_setting('transaction_read_only') = 'on')::boolean AS read_only
 WHERE set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_limit)::text, true) IS NOT NULL
-  AND set_config('statement_timeout', sqlc.arg(statement_limit)::text, true) IS NOT NULL;
+  AND set_config('statement_timeout', sqlc.arg(statement_limit)::text, true) IS NOT NULL
+  AND CASE WHEN current_setting('synchronous_standby_names') = '' THEN true ELSE
+    CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+    AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
+  END;
+
+-- name: SetRole :one
+SELECT current_setting('role')::text AS previous, set_config('role', sqlc.arg(role)::text, true)::text AS role;
 
 -- name: Finish :exec
 -- A plain INSERT: if another request finished first, the unique violation must
@@ -75,8 +86,9 @@ WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(re
   AND (state = 'retryable' OR state IN ('completed', 'failed') AND expires_at <= clock_timestamp());
 
 -- name: Insert :one
--- This, Update and Renew turn synchronous_commit on: a claim that a crash can
--- take back would let the method run twice.
+-- This, Update and Renew turn synchronous_commit on: a claim that a crash or a
+-- failover can take back would let the method run twice. They also let through the
+-- warning that a wait for the standby was cancelled.
 INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
@@ -86,7 +98,8 @@ SELECT
     clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision)::bigint, sqlc.arg(owner)::bigint, sqlc.arg(status)::integer,
     sqlc.arg(scope)::text, sqlc.arg(key)::text, sqlc.arg(operation)::text, sqlc.arg(state)::text, sqlc.arg(label)::text, sqlc.arg(request_hash)::bytea, sqlc.arg(body)::bytea, sqlc.arg(detail)::bytea
 WHERE CASE WHEN sqlc.arg(state)::text = 'processing' THEN pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
-  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
 ON CONFLICT DO NOTHING
 RETURNING created_at, updated_at, expires_at;
 
@@ -99,29 +112,36 @@ UPDATE idempotency_records SET
     label = sqlc.arg(label), request_hash = sqlc.arg(request_hash), body = sqlc.arg(body), detail = sqlc.arg(detail)
 WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(expect)
   AND CASE WHEN sqlc.arg(state) = 'processing' AND owner <> sqlc.arg(owner) THEN pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
-  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
 RETURNING created_at, updated_at, expires_at;
 
 -- name: Renew :execrows
 -- IS TRUE keeps the planner on the primary key, even if it expects no other lease.
 UPDATE idempotency_records SET expires_at = clock_timestamp() + sqlc.arg(lease)::bigint * interval '1 microsecond'
 WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND owner = sqlc.arg(owner) AND (state = 'processing') IS TRUE
-  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END;
+  AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END;
 
--- name: Sweep :execrows
--- The outer condition is the one that is checked again if a row has just been
--- claimed. IS TRUE hides it from the planner, which would walk the whole backlog
--- for each batch if it had planned while there was none. now() lets the inner
--- one use the index, and can only be early.
-DELETE FROM idempotency_records
-WHERE (state IN ('completed', 'failed', 'retryable') AND expires_at <= now()) IS TRUE
-  AND ctid = ANY (ARRAY(
-    SELECT ctid FROM idempotency_records
-    WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
-    ORDER BY state, expires_at
+-- name: Sweep :one
+-- The DELETE's first condition is the one that is checked again if a row has just
+-- been claimed. IS TRUE hides a condition from the planner, which would walk the
+-- whole backlog for each batch if it had planned while there was none. now() lets
+-- the index be used, and can only be early. Partitions repeat each other's ctid.
+WITH due AS (
+    SELECT d.tableoid::oid AS part, d.ctid::tid AS place FROM idempotency_records d
+    WHERE d.state = sqlc.arg(state)::text AND d.expires_at >= sqlc.arg(start)::timestamptz AND d.expires_at <= now()
+    ORDER BY d.expires_at
     LIMIT sqlc.arg(batch)::integer
     FOR UPDATE SKIP LOCKED
-));
+), gone AS (
+    DELETE FROM idempotency_records r
+    WHERE (r.state = sqlc.arg(state)::text AND r.expires_at <= now()) IS TRUE
+      AND r.ctid = ANY (ARRAY(SELECT place FROM due))
+      AND ((r.tableoid, r.ctid) IN (SELECT part, place FROM due)) IS TRUE
+    RETURNING r.expires_at
+)
+SELECT count(*) AS deleted, coalesce(max(expires_at), sqlc.arg(start)::timestamptz)::timestamptz AS reached FROM gone;
 
 -- name: WaitForLock :exec
 SELECT pg_advisory_xact_lock(sqlc.arg(lock)::bigint);

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/recent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
@@ -25,6 +26,13 @@ type session interface {
 	alone(ctx context.Context, script func(*db.Queries)) error
 	// transact calls fn once, in a read committed transaction.
 	transact(ctx context.Context, fn func(db.DBTX) error) error
+	// durably calls commit with a context that never ends, because cancelling a
+	// commit's wait for the standby shows the write to others. It still returns when
+	// ctx ends. commit may then be running, so after an error read nothing that it sets.
+	durably(ctx context.Context, commit func(context.Context) error) error
+	// splitsStatements reports whether a pooler could send the parts of a statement
+	// outside a transaction to different servers. pid is the server's process.
+	splitsStatements(pid int32) bool
 	release()
 }
 
@@ -36,12 +44,16 @@ type driver[S session] interface {
 	// expectLease says that spare may be needed for the next d. Nothing but
 	// release may be done with s afterwards.
 	expectLease(s S, d time.Duration)
+	capacity() idempotent.Capacity
 }
 
 // A database is a driver and what has been learnt through it.
 type database[S session] struct {
 	driver[S]
 	settings atomic.Pointer[settings] // nil until the schema has been checked
+	splits   atomic.Bool              // see [session.splitsStatements]
+	swept    atomic.Pointer[sweepPosition]
+	roles    roleChanges
 }
 
 // records is the part of a store that does not depend on its driver.
@@ -103,23 +115,39 @@ func (d *database[S]) meet(ctx context.Context, s S) error {
 	if d.settings.Load() != nil {
 		return nil
 	}
+	var row db.SettingsRow
 	err := checkVersion(ctx, s)
 	if err == nil {
-		err = s.alone(ctx, func(q *db.Queries) { d.learn(ctx, q) })
+		err = s.alone(ctx, func(q *db.Queries) { row, _ = q.Settings(ctx) })
 	}
 	if err != nil {
 		s.release()
+		return err
 	}
-	return err
+	d.splits.Store(s.splitsStatements(row.Pid))
+	d.settings.Store(&settings{row, time.Now()})
+	return nil
 }
 
 // single plays a script of one statement as if in [session.exchange], but
 // spares the BEGIN and COMMIT where they would change nothing.
 func (d *database[S]) single(ctx context.Context, s S, script func(*db.Queries)) error {
-	if d.settings.Load().Isolation == "read committed" {
+	if d.settings.Load().Isolation == "read committed" && !d.splits.Load() {
 		return s.alone(ctx, script)
 	}
 	return s.exchange(ctx, script)
+}
+
+// commitOne is [database.single] for a statement whose commit must reach the standby.
+func commitOne[S session, T any](ctx context.Context, d *database[S], s S, statement func(context.Context, *db.Queries) T) (none T, _ error) {
+	var result T
+	err := s.durably(ctx, func(ctx context.Context) error {
+		return d.single(ctx, s, func(q *db.Queries) { result = statement(ctx, q) })
+	})
+	if err != nil {
+		return none, err
+	}
+	return result, nil
 }
 
 var errByScope = errors.New("a ByScope store has many databases; do this on each pool, through New")

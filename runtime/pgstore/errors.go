@@ -3,6 +3,9 @@ package pgstore
 import (
 	"errors"
 	"fmt"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 )
 
 // SQLSTATE codes.
@@ -11,6 +14,7 @@ const (
 	duplicateStatement    = "42P05"
 	invalidStatementName  = "26000"
 	notNullViolation      = "23502"
+	readOnlyTransaction   = "25006"
 	inFailedTransaction   = "25P02"
 	serializationFailure  = "40001"
 	deadlockDetected      = "40P01"
@@ -19,33 +23,48 @@ const (
 	undefinedTable        = "42P01"
 )
 
-var errChanged = errors.New("the record changed during the transaction")
-
-func sqlState(err error) string {
-	type stated interface {
-		error
-		SQLState() string
-	}
-	if e, ok := errors.AsType[stated](err); ok {
-		return e.SQLState()
-	}
-	return ""
-}
+var (
+	errChanged  = errors.New("the record changed during the transaction")
+	errOverdue  = errors.New("the transaction outlived its timeout, and was rolled back")
+	errReadOnly = errors.New("the database is read-only, as a standby is; connect to the primary")
+)
 
 func isConflict(err error) bool {
-	state := sqlState(err)
+	state := sqlstate.Of(err)
 	return state == serializationFailure || state == deadlockDetected
+}
+
+// isDenied reports whether the role may not use our table, or cannot find it.
+func isDenied(err error) bool {
+	return sqlstate.Of(err) == insufficientPrivilege || isMissing(err)
+}
+
+// refusal marks the error of a COMMIT or of [checkDeferred] as the method's, if
+// it is the database's verdict on the method's writes.
+func refusal(err error) error {
+	if state := sqlstate.Of(err); state == "" || state == inFailedTransaction || sqlstate.Passing(err) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", idempotent.ErrTxRefused, err)
+}
+
+// notSent marks an error, if there is one, that left nothing to undo.
+func notSent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", idempotent.ErrNotSent, err)
 }
 
 // isStale reports whether a prepared statement is gone, is forgotten by pgx, or no
 // longer fits its table.
 func isStale(err error) bool {
-	state := sqlState(err)
+	state := sqlstate.Of(err)
 	return state == invalidStatementName || state == duplicateStatement || state == featureNotSupported
 }
 
 func isMissing(err error) bool {
-	state := sqlState(err)
+	state := sqlstate.Of(err)
 	return state == undefinedTable || state == invalidSchemaName
 }
 

@@ -72,7 +72,7 @@ func checkVersion(ctx context.Context, s session) error {
 	var version int32
 	err := s.alone(ctx, func(q *db.Queries) { version, _ = q.SchemaVersion(ctx) })
 	switch {
-	case sqlState(err) == insufficientPrivilege, isMissing(err):
+	case isDenied(err):
 		return nil
 	case err != nil || version == 0:
 		return err

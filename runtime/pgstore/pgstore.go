@@ -40,7 +40,7 @@ func New(pool *pgxpool.Pool, opts ...Option) *Store {
 		return nil // which the generated constructor reports
 	}
 	n := newNames(opts)
-	return &Store{onOne[*pgxSession](n, &pgxDriver{pool: pool, names: n})}
+	return &Store{onOne[*pgxSession](n, newPgxDriver(pool, n))}
 }
 
 // NewSQL returns a store on db, which stays the caller's to close. The driver may
@@ -70,7 +70,7 @@ func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error)
 		}
 		known, _ := s.databases.Load(pool)
 		if known == nil {
-			known, _ = s.databases.LoadOrStore(pool, &database[*pgxSession]{driver: &pgxDriver{pool: pool, names: s.names}})
+			known, _ = s.databases.LoadOrStore(pool, &database[*pgxSession]{driver: newPgxDriver(pool, s.names)})
 		}
 		d, _ := known.(*database[*pgxSession])
 		return d, nil

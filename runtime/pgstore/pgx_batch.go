@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
 
@@ -39,19 +40,16 @@ func (s *pgxSession) send(ctx context.Context, fn batchScript) error {
 	return s.play(ctx, fn, fn)
 }
 
-// sendUnread is send for a script that looks at no result, and so is played once.
-func (s *pgxSession) sendUnread(ctx context.Context, fn batchScript) error {
-	return s.play(ctx, fn, func(*batch, *db.Queries) {})
-}
-
 func (s *pgxSession) play(ctx context.Context, queue, read batchScript) error {
 	b := &s.kit.batch
 	b.names, b.sent, b.err = s.names, false, nil
 	b.play(ctx, queue, read)
-	switch conn := s.conn.Conn(); {
+	switch conn := s.conn; {
 	case b.err == nil || conn.IsClosed():
 	case isStale(b.err):
 		_ = conn.Close(ctx) // pgx would not prepare the statement again
+	case sqlstate.Of(b.err) == readOnlyTransaction:
+		_ = conn.Close(ctx) // a new connection may reach the primary
 	case conn.PgConn().TxStatus() != txIdle:
 		_ = s.rollback(ctx) // if this fails too, the pool destroys the connection
 	}

@@ -117,7 +117,7 @@ func TestLargeObjectsWorkInEachTransaction(t *testing.T) {
 }
 
 func TestAnotherStoreFindsEachKindOfRecord(t *testing.T) {
-	f := open(t, testserver.Postgres(t)+"&pool_max_conns=2")
+	f := open(t, testserver.Postgres(t)+"&pool_max_conns=3")
 	elsewhere := func(key, want string) { fixture{pgstore.New(f.pool), t, f.pool}.plain(succeed).Want(key, want) }
 	f.plain(func(context.Context, pgx.Tx) error {
 		elsewhere("k", "in-progress")

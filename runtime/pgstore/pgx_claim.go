@@ -28,7 +28,8 @@ func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.
 		view, err = t.claim(ctx, claim.ID)
 	}
 	if err == nil && t.claimed {
-		return t, view, nil
+		tx, err := t.start(ctx)
+		return tx, view, err
 	}
 	t.release()
 	return nil, view, explain(err)

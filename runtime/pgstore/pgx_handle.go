@@ -3,49 +3,66 @@ package pgstore
 import (
 	"context"
 	"errors"
-	"sync"
+	"slices"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-var errNotYours = errors.New("pgstore: a method must not end its transaction; it is committed when the method returns")
+var (
+	errNotYours = errors.New("pgstore: a method must not end its transaction; it is committed when the method returns")
+	errCopying  = errors.New("pgstore: the transaction is busy with CopyFrom, whose source cannot use it")
+)
 
 // A guard stands between a method and its connection. Without it, a handle
 // kept too long would act on the next request's transaction.
 type guard struct {
-	mu         sync.Mutex // held during each use of the connection
-	closed     bool       // the method has returned
-	ended      bool       // it sent COMMIT or ROLLBACK as SQL
-	lentInner  bool       // it holds something that bypasses the guard
-	conflict   error      // a serialization failure or deadlock that it was given
-	savepoints int        // how many it has made
+	conn   *pgx.Conn
+	turn   chan struct{} // full during each use of the connection
+	closed chan struct{} // closed once the method has returned, or is overdue
+
+	returned   atomic.Bool
+	copying    atomic.Bool
+	ended      atomic.Bool // the method got a COMMIT or ROLLBACK past the guard
+	refused    atomic.Bool // it tried to send one as SQL
+	lentInner  atomic.Bool // it holds something that bypasses the guard
+	uses       atomic.Int64
+	savepoints atomic.Int64
 }
 
-func (g *guard) close(conn *pgx.Conn) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.ended = g.ended || conn.PgConn().TxStatus() == txIdle
-	g.closed = true
-}
-
-// see remembers an error that makes the method's answer unfit to store, even if
-// the method turns it into one of its own. g.mu must be held.
-func (g *guard) see(err error) {
-	if isConflict(err) {
-		g.conflict = err
+func (g *guard) isClosed() bool {
+	select {
+	case <-g.closed:
+		return true
+	default:
+		return false
 	}
 }
 
-func (g *guard) pass(err error) error {
-	if err != nil {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if !g.closed {
-			g.see(err)
-		}
+// take waits for the turn, until ctx ends or stop is closed.
+func (g *guard) take(ctx context.Context, stop <-chan struct{}) error {
+	select {
+	case g.turn <- struct{}{}:
+		return nil
+	default:
 	}
-	return err
+	select {
+	case g.turn <- struct{}{}:
+		return nil
+	case <-stop:
+		return pgx.ErrTxClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// over reports whether the method has ended the transaction. The caller has the turn.
+func (g *guard) over() bool {
+	if g.conn.PgConn().TxStatus() == txIdle {
+		g.ended.Store(true)
+	}
+	return g.ended.Load()
 }
 
 // A handle is the pgx.Tx that a method gets, or a savepoint within it.
@@ -55,30 +72,39 @@ type handle struct {
 	root  bool
 }
 
-// use calls fn with the transaction, or with a closed one if that is over.
-func use[T any](h *handle, fn func(pgx.Tx) (T, error)) (T, error) {
+// use calls fn when the connection is free, unless one of the statements that fn
+// sends would end the transaction.
+func use[T any](ctx context.Context, h *handle, fn func() (T, error), statements ...string) (none T, _ error) {
 	g := h.guard
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !g.closed && h.inner.Conn().PgConn().TxStatus() == txIdle {
-		g.ended = true
+	g.uses.Add(1)
+	if slices.ContainsFunc(statements, endsTransaction) {
+		g.refused.Store(true)
+		return none, errNotYours
 	}
-	if g.closed || g.ended {
-		var b pgx.Batch
-		b.BeginTx(pgx.TxOptions{})
-		return fn(pgx.FailedBatchResults(&b, pgx.ErrTxClosed).Tx())
+	if g.copying.Load() {
+		return none, errCopying
 	}
-	v, err := fn(h.inner)
-	g.see(err)
-	return v, err
+	if err := g.take(ctx, g.closed); err != nil {
+		return none, err
+	}
+	defer func() { <-g.turn }()
+	if g.isClosed() || g.over() {
+		return none, pgx.ErrTxClosed
+	}
+	return fn()
+}
+
+// failed returns results whose every part reports err.
+func failed(err error) pgx.BatchResults {
+	var b pgx.Batch
+	b.BeginTx(pgx.TxOptions{})
+	return pgx.FailedBatchResults(&b, err)
 }
 
 func (h *handle) Begin(ctx context.Context) (pgx.Tx, error) {
-	inner, err := use(h, func(tx pgx.Tx) (pgx.Tx, error) {
-		if !h.guard.closed {
-			h.guard.savepoints++
-		}
-		return tx.Begin(ctx)
+	inner, err := use(ctx, h, func() (pgx.Tx, error) {
+		h.guard.savepoints.Add(1)
+		return h.inner.Begin(ctx)
 	})
 	if err != nil {
 		return nil, err
@@ -94,76 +120,74 @@ func (h *handle) end(ctx context.Context, how func(pgx.Tx, context.Context) erro
 	if h.root {
 		return errNotYours
 	}
-	_, err := use(h, func(tx pgx.Tx) (struct{}, error) { return struct{}{}, how(tx, ctx) })
+	_, err := use(ctx, h, func() (struct{}, error) { return struct{}{}, how(h.inner, ctx) })
 	return err
 }
 
 func (h *handle) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	return use(h, func(tx pgx.Tx) (pgconn.CommandTag, error) {
-		tag, err := tx.Exec(ctx, sql, args...)
-		if tag.String() == "COMMIT" { // AND CHAIN leaves the connection in a transaction
-			h.guard.ended = true
+	return use(ctx, h, func() (pgconn.CommandTag, error) {
+		tag, err := h.inner.Exec(ctx, sql, args...)
+		if tag.String() == "COMMIT" { // prepared under a name, and perhaps with AND CHAIN
+			h.guard.ended.Store(true)
 		}
 		return tag, err
-	})
+	}, sql)
 }
 
 func (h *handle) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	rows, err := use(h, func(tx pgx.Tx) (pgx.Rows, error) { return tx.Query(ctx, sql, args...) })
-	return guardedRows{rows, h.guard}, err
+	rows, err := use(ctx, h, func() (pgx.Rows, error) { return h.inner.Query(ctx, sql, args...) }, sql)
+	if rows == nil {
+		return failed(err).Query()
+	}
+	return rows, err
 }
 
 func (h *handle) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	row, _ := use(h, func(tx pgx.Tx) (pgx.Row, error) { return tx.QueryRow(ctx, sql, args...), nil })
-	return guardedRow{row, h.guard}
+	row, err := use(ctx, h, func() (pgx.Row, error) { return h.inner.QueryRow(ctx, sql, args...), nil }, sql)
+	if err != nil {
+		return failed(err).QueryRow()
+	}
+	return row
 }
 
 func (h *handle) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	results, _ := use(h, func(tx pgx.Tx) (pgx.BatchResults, error) { return tx.SendBatch(ctx, b), nil })
-	return guardedResults{results, h.guard}
+	statements := make([]string, b.Len())
+	for i, q := range b.QueuedQueries {
+		statements[i] = q.SQL
+	}
+	results, err := use(ctx, h, func() (pgx.BatchResults, error) { return h.inner.SendBatch(ctx, b), nil }, statements...)
+	if err != nil {
+		return pgx.FailedBatchResults(b, err)
+	}
+	return results
 }
 
 func (h *handle) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	return use(h, func(tx pgx.Tx) (int64, error) { return tx.CopyFrom(ctx, table, columns, rows) })
+	return use(ctx, h, func() (int64, error) {
+		h.guard.copying.Store(true)
+		defer h.guard.copying.Store(false)
+		return h.inner.CopyFrom(ctx, table, columns, rows)
+	})
 }
 
 func (h *handle) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	return use(h, func(tx pgx.Tx) (*pgconn.StatementDescription, error) { return tx.Prepare(ctx, name, sql) })
+	return use(ctx, h, func() (*pgconn.StatementDescription, error) { return h.inner.Prepare(ctx, name, sql) }, sql)
 }
 
 func (h *handle) LargeObjects() pgx.LargeObjects {
-	objects, _ := use(h, func(tx pgx.Tx) (pgx.LargeObjects, error) {
-		if !h.guard.closed {
-			h.guard.lentInner = true
-		}
-		return tx.LargeObjects(), nil
-	})
-	return objects
+	h.guard.uses.Add(1)
+	h.guard.lentInner.Store(true) // before the check, so that a closing transaction sees it
+	if h.guard.isClosed() || h.guard.ended.Load() {
+		return failed(pgx.ErrTxClosed).Tx().LargeObjects()
+	}
+	return h.inner.LargeObjects()
 }
 
-// Conn returns nil once the method has returned.
+// Conn returns nil once the method has returned. An overdue method gets the
+// connection, which is closed by then.
 func (h *handle) Conn() *pgx.Conn {
-	conn, _ := use(h, func(tx pgx.Tx) (*pgx.Conn, error) { return tx.Conn(), nil })
-	return conn
+	if h.guard.uses.Add(1); h.guard.returned.Load() {
+		return nil
+	}
+	return h.guard.conn
 }
-
-type guardedRows struct {
-	pgx.Rows
-	guard *guard
-}
-
-func (r guardedRows) Err() error { return r.guard.pass(r.Rows.Err()) }
-
-type guardedRow struct {
-	row   pgx.Row
-	guard *guard
-}
-
-func (r guardedRow) Scan(dest ...any) error { return r.guard.pass(r.row.Scan(dest...)) }
-
-type guardedResults struct {
-	pgx.BatchResults
-	guard *guard
-}
-
-func (r guardedResults) Close() error { return r.guard.pass(r.BatchResults.Close()) }

@@ -7,13 +7,28 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
 
 type pgxDriver struct {
 	pool    *pgxpool.Pool
 	names   *names
+	claims  int
 	reserve reserve
+}
+
+func newPgxDriver(pool *pgxpool.Pool, n *names) *pgxDriver {
+	return &pgxDriver{pool: pool, names: n, claims: max(1, int(pool.Stat().MaxConns())-1)}
+}
+
+func (d *pgxDriver) capacity() idempotent.Capacity {
+	return idempotent.Capacity{Pool: d.pool, Claims: d.claims}
+}
+
+func (d *pgxDriver) session(pooled *pgxpool.Conn, from *reserve) *pgxSession {
+	conn := pooled.Conn()
+	return &pgxSession{pooled: pooled, conn: conn, kit: kitOf(conn), monitor: monitorPgx(conn.PgConn()), names: d.names, from: from}
 }
 
 func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) {
@@ -21,7 +36,7 @@ func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &pgxSession{conn: conn, kit: kitOf(conn.Conn()), names: d.names}, nil
+	return d.session(conn, nil), nil
 }
 
 func (d *pgxDriver) spare(ctx context.Context) (*pgxSession, error) {
@@ -34,7 +49,7 @@ func (d *pgxDriver) spare(ctx context.Context) (*pgxSession, error) {
 		d.reserve.leave()
 		return nil, err
 	}
-	return &pgxSession{conn: conn, kit: kitOf(conn.Conn()), names: d.names, from: &d.reserve}, nil
+	return d.session(conn, &d.reserve), nil
 }
 
 // expectLease has nothing to prepare: the reserve connects when it is needed.
@@ -64,10 +79,12 @@ func kitOf(conn *pgx.Conn) *kit {
 
 // A pgxSession sends each script in one round trip.
 type pgxSession struct {
-	conn  *pgxpool.Conn
-	kit   *kit
-	names *names
-	from  *reserve
+	pooled  *pgxpool.Conn
+	conn    *pgx.Conn
+	monitor *monitor
+	kit     *kit
+	names   *names
+	from    *reserve
 }
 
 // lend returns the pgx.Tx for the connection's next transaction. Only pgx can
@@ -75,7 +92,7 @@ type pgxSession struct {
 // that others send. So one, begun with an empty statement, serves them all.
 func (s *pgxSession) lend(ctx context.Context) (_ pgx.Tx, err error) {
 	if s.kit.tx == nil {
-		s.kit.tx, err = s.conn.Conn().BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
+		s.kit.tx, err = s.conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
 	}
 	return s.kit.tx, err
 }
@@ -98,8 +115,15 @@ func (s *pgxSession) transact(ctx context.Context, fn func(db.DBTX) error) error
 	})
 }
 
+func (s *pgxSession) durably(ctx context.Context, commit func(context.Context) error) error {
+	return s.monitor.confirmPgx(ctx, commit)
+}
+
+// splitsStatements leaves that to the pool's query mode.
+func (s *pgxSession) splitsStatements(int32) bool { return false }
+
 func (s *pgxSession) release() {
-	s.conn.Release()
+	s.pooled.Release()
 	if s.from != nil {
 		s.from.leave()
 	}

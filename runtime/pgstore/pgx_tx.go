@@ -5,13 +5,14 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
 
@@ -26,10 +27,15 @@ type tx struct {
 	database *database[*pgxSession]
 	options  idempotent.TxOptions
 	begin    string
-	began    time.Time
+	entered  db.EnterRow
 	claimed  bool
 	guard    guard
 	root     handle
+
+	started time.Time
+	limit   *time.Timer
+	closing sync.Once // of the guard
+	overdue bool      // the connection has left the pool
 }
 
 // newTx takes a connection, but does not begin.
@@ -54,9 +60,54 @@ func (s *Store) newTx(ctx context.Context, scope string, o idempotent.TxOptions)
 // the lock's last holder committed.
 func (t *tx) enter(ctx context.Context, b *batch, e entry) (locked bool) {
 	b.command(ctx, t.begin)
-	entered := t.database.enter(ctx, b.queries, e)
-	t.began = entered.Began
-	return entered.Refused
+	t.entered = t.database.enter(ctx, b.queries, e)
+	return t.entered.Refused
+}
+
+// start hands over a transaction that has begun.
+func (t *tx) start(ctx context.Context) (idempotent.Tx[pgx.Tx], error) {
+	if t.entered.ReadOnly {
+		_ = t.conn.Close(ctx) // a new connection may reach the primary
+		t.release()
+		return nil, explain(errReadOnly)
+	}
+	t.monitor.fault.Store(nil)
+	t.guard.conn, t.guard.turn, t.guard.closed = t.conn, make(chan struct{}, 1), make(chan struct{})
+	t.started = time.Now()
+	t.limit = time.AfterFunc(t.options.Timeout+limitGrace, func() {
+		t.closing.Do(func() {
+			close(t.guard.closed)
+			t.abandon()
+		})
+	})
+	return t, nil
+}
+
+// abandon frees the connection's place in the pool. The method may be using the
+// connection, so this touches only the socket.
+func (t *tx) abandon() {
+	t.overdue = true
+	_ = t.pooled.Hijack().PgConn().Conn().Close()
+}
+
+// takeBack ends the method's use of the connection. After an error the transaction
+// is over, and the connection must be left alone.
+func (t *tx) takeBack(ctx context.Context) error {
+	t.limit.Stop()
+	t.guard.returned.Store(true)
+	t.closing.Do(func() { close(t.guard.closed) })
+	if t.guard.take(ctx, nil) == nil {
+		t.guard.over()
+	} else if !t.overdue { // a goroutine of the method is still in a statement
+		t.abandon()
+	}
+	switch {
+	case !t.overdue:
+		return nil
+	case t.guard.ended.Load():
+		return idempotent.ErrTxEnded
+	}
+	return explain(errOverdue)
 }
 
 // Begin implements [idempotent.TxStore].
@@ -70,7 +121,7 @@ func (s *Store) Begin(ctx context.Context, scope string, o idempotent.TxOptions)
 		t.release()
 		return nil, explain(err)
 	}
-	return t, nil
+	return t.start(ctx)
 }
 
 func beginSQL(level sql.IsolationLevel) (string, error) {
@@ -89,42 +140,61 @@ func beginSQL(level sql.IsolationLevel) (string, error) {
 
 func (t *tx) Handle() pgx.Tx { return &t.root }
 
+// Statements implements [idempotent.CountingTx].
+func (t *tx) Statements() int { return int(t.guard.uses.Load()) }
+
 func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
-	defer t.close(ctx)
-	conn := t.conn.Conn()
-	if t.guard.close(conn); t.guard.ended {
-		return t.undo(ctx)
+	if err := t.takeBack(ctx); err != nil {
+		return err
 	}
-	if conn.PgConn().IsBusy() || conn.PgConn().TxStatus() == txFailed {
+	defer t.close(ctx)
+	conn := t.conn.PgConn()
+	aborted := t.guard.ended.Load() || t.guard.refused.Load() || conn.IsBusy() || conn.TxStatus() == txFailed
+	if aborted || isFailure(w) && t.monitor.fault.Load() != nil {
 		if err := t.undo(ctx); err != nil {
 			return err
 		}
 		return idempotent.ErrTxAborted
 	}
-	if t.claimed {
-		return t.finish(ctx, w)
+	err := t.restoreRole(ctx, w)
+	if err == nil && w != nil && !t.claimed {
+		err = t.checkpoint(ctx, w)
 	}
-	if w != nil {
-		if err := t.checkpoint(ctx, w); err != nil {
-			return explain(err)
-		}
+	if err == nil {
+		err = t.durably(ctx, func(ctx context.Context) error { return t.finish(ctx, w) })
 	}
-	return explain(t.sendUnread(ctx, func(b *batch, _ *db.Queries) { b.command(ctx, commit) }))
+	t.database.roles.note(w, err)
+	return explain(err)
 }
 
-// finish stores the record and commits in one round trip.
+func (t *tx) restoreRole(ctx context.Context, w *idempotent.Write) error {
+	return t.database.roles.restore(ctx, w, t.entered.Role, func(script func(*db.Queries)) error {
+		return refusal(t.send(ctx, func(b *batch, q *db.Queries) {
+			b.command(ctx, checkDeferred)
+			script(q)
+		}))
+	})
+}
+
+// finish stores the record of a claimed key and commits, in one round trip.
 func (t *tx) finish(ctx context.Context, w *idempotent.Write) error {
-	err := t.sendUnread(ctx, func(b *batch, q *db.Queries) {
-		if w.Expect != 0 {
+	var recordErr error
+	err := t.send(ctx, func(b *batch, q *db.Queries) {
+		if t.claimed && w.Expect != 0 {
 			_ = q.DeleteRevision(ctx, db.DeleteRevisionParams{Scope: w.ID.Scope, Key: w.ID.Key, Revision: w.Expect})
 		}
-		_ = q.Finish(ctx, finishParams(w, t.began))
+		if t.claimed {
+			recordErr = q.Finish(ctx, finishParams(w, t.entered.Began))
+		}
 		b.command(ctx, commit)
 	})
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == notNullViolation && e.TableName == "idempotency_records" {
+	switch {
+	case recordErr == nil:
+		return refusal(err)
+	case sqlstate.Of(err) == notNullViolation:
 		return idempotent.ErrTxEnded
 	}
-	return explain(err)
+	return err
 }
 
 // checkpoint does not commit, because an UPDATE that matches no row would not
@@ -140,30 +210,37 @@ func (t *tx) checkpoint(ctx context.Context, w *idempotent.Write) error {
 }
 
 func (t *tx) Rollback(ctx context.Context) error {
+	if err := t.takeBack(ctx); err != nil {
+		return err
+	}
 	defer t.close(ctx)
-	t.guard.close(t.conn.Conn())
 	return t.undo(ctx)
 }
 
-// undo rolls back, and reports what the guard saw.
+// undo rolls back, and reports what makes the method's answer unfit to store.
 func (t *tx) undo(ctx context.Context) error {
 	var err error
+	fault := t.monitor.passingFault(t.conn.PgConn().TxStatus() == txFailed, t.started)
 	// A connection with unread rows takes no command. The pool destroys it.
-	if !t.conn.Conn().PgConn().IsBusy() {
+	if !t.conn.PgConn().IsBusy() {
 		err = t.rollback(ctx)
 	}
-	if t.guard.ended {
+	switch {
+	case t.guard.ended.Load():
 		return idempotent.ErrTxEnded
+	case t.guard.refused.Load():
+		return errors.Join(idempotent.ErrTxAborted, errNotYours)
 	}
-	return explain(errors.Join(t.guard.conflict, err))
+	return explain(errors.Join(fault, err))
 }
 
 func (t *tx) close(ctx context.Context) {
-	if t.guard.lentInner {
+	lent := t.guard.lentInner.Load()
+	if lent {
 		// Only this makes the method's large objects useless.
 		_ = t.root.inner.Rollback(ctx)
 	}
-	if t.kit.savepoints += t.guard.savepoints; t.guard.lentInner || t.kit.savepoints >= maxSavepoints {
+	if t.kit.savepoints += int(t.guard.savepoints.Load()); lent || t.kit.savepoints >= maxSavepoints {
 		t.kit.tx, t.kit.savepoints = nil, 0
 	}
 	t.release()

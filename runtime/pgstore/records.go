@@ -2,12 +2,10 @@ package pgstore
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/jackc/puddle/v2"
-
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
 
@@ -52,7 +50,7 @@ func (r *records[S]) Swap(ctx context.Context, w idempotent.Write) (view idempot
 		d, s, err = r.acquireForLease(ctx, w.ID.Scope, finishPatience)
 	}
 	if err != nil {
-		return view, false, explain(err)
+		return view, false, explain(notSent(err))
 	}
 	defer s.release()
 	if view, ok, err = r.swap(ctx, d, s, w); err != nil {
@@ -67,11 +65,15 @@ func (r *records[S]) Swap(ctx context.Context, w idempotent.Write) (view idempot
 func (r *records[S]) swap(ctx context.Context, d *database[S], s S, w idempotent.Write) (view idempotent.View, ok bool, err error) {
 	if w.Expect == 0 && r.recent.Add(w.ID) {
 		if view, err = d.read(ctx, s, w.ID); err != nil || view.Record != nil {
-			return view, false, err
+			return view, false, notSent(err)
 		}
 	}
-	if err = d.single(ctx, s, func(q *db.Queries) { view = put(ctx, q, w) }); err != nil || view.Record != nil {
-		return view, true, err
+	view, err = commitOne(ctx, d, s, func(ctx context.Context, q *db.Queries) idempotent.View { return put(ctx, q, w) })
+	if isDenied(err) || sqlstate.Of(err) == readOnlyTransaction {
+		err = notSent(err)
+	}
+	if err != nil || view.Record != nil {
+		return view, err == nil, err
 	}
 	view, err = d.get(ctx, s, w.ID)
 	return view, false, err
@@ -84,9 +86,9 @@ func (r *records[S]) Renew(ctx context.Context, id idempotent.ID, owner int64, l
 		return false, explain(err)
 	}
 	defer s.release()
-	var n int64
-	err = d.single(ctx, s, func(q *db.Queries) {
-		n, _ = q.Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, Lease: lease.Microseconds()})
+	n, err := commitOne(ctx, d, s, func(ctx context.Context, q *db.Queries) int64 {
+		n, _ := q.Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, Lease: lease.Microseconds()})
+		return n
 	})
 	if err != nil || n == 0 {
 		return false, explain(err)
@@ -95,32 +97,11 @@ func (r *records[S]) Renew(ctx context.Context, id idempotent.ID, owner int64, l
 	return true, nil
 }
 
-// Sweep implements [idempotent.Store].
-func (r *records[S]) Sweep(ctx context.Context, limit int) (swept int, faults error) {
-	for key, value := range r.databases.Range {
-		d, _ := value.(*database[S])
-		n, err := d.sweep(ctx, limit-swept)
-		if r.only == nil && errors.Is(err, puddle.ErrClosedPool) {
-			r.databases.Delete(key)
-			continue
-		}
-		if swept, faults = swept+n, errors.Join(faults, err); swept == limit {
-			break
-		}
-	}
-	return swept, explain(faults)
-}
-
-func (d *database[S]) sweep(ctx context.Context, limit int) (int, error) {
-	s, err := d.acquire(ctx)
-	if err == nil {
-		err = d.meet(ctx, s)
-	}
+// Capacity implements [idempotent.LimitedStore].
+func (r *records[S]) Capacity(ctx context.Context, scope string) idempotent.Capacity {
+	d, err := r.pick(ctx, scope)
 	if err != nil {
-		return 0, err
+		return idempotent.Capacity{} // the call's next step reports it
 	}
-	defer s.release()
-	var n int64
-	err = d.single(ctx, s, func(q *db.Queries) { n, _ = q.Sweep(ctx, int32(limit)) })
-	return int(n), err
+	return d.capacity()
 }

@@ -52,6 +52,11 @@ func read(ctx context.Context, q *db.Queries, id idempotent.ID) idempotent.View 
 	}}
 }
 
+// isFailure reports whether w stores a final error, which a passing fault may have caused.
+func isFailure(w *idempotent.Write) bool {
+	return w != nil && w.Record.State == idempotent.StateFailed
+}
+
 func optional(t time.Time) pgtype.Timestamptz {
 	return pgtype.Timestamptz{Time: t, Valid: !t.IsZero()}
 }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// limitGrace puts the server's limits after the method's own timeout, so that
-	// they only ever end the transaction of a process that has stopped.
+	// limitGrace puts the limits on a transaction after the method's own timeout,
+	// so that they only end that of a method or a process that has stopped.
 	limitGrace = time.Second
 
 	settingsAge = time.Second
@@ -25,13 +25,6 @@ const (
 type settings struct {
 	db.SettingsRow
 	read time.Time
-}
-
-// learn is part of a script.
-func (d *database[S]) learn(ctx context.Context, q *db.Queries) {
-	if row, err := q.Settings(ctx); err == nil {
-		d.settings.Store(&settings{row, time.Now()})
-	}
 }
 
 // An entry is how one transaction starts.
@@ -58,7 +51,9 @@ func (d *database[S]) entry(o idempotent.TxOptions, lock pgtype.Int8) entry {
 // enter is part of a script, and comes right after BEGIN.
 func (d *database[S]) enter(ctx context.Context, q *db.Queries, e entry) db.EnterRow {
 	if e.learns {
-		d.learn(ctx, q)
+		if row, err := q.Settings(ctx); err == nil {
+			d.settings.Store(&settings{row, time.Now()})
+		}
 	}
 	row, _ := q.Enter(ctx, e.EnterParams)
 	return row

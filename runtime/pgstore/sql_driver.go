@@ -4,7 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
 // minConnsForSpare leaves a method room for a transaction and a query beside it.
@@ -15,6 +18,7 @@ const minConnsForSpare = 3
 type sqlDriver struct {
 	db    *sql.DB
 	names *names
+	keeps atomic.Bool // it has served a lease, and so kept a connection
 
 	mu    sync.Mutex
 	kept  *sql.Conn
@@ -24,7 +28,33 @@ type sqlDriver struct {
 
 func (d *sqlDriver) acquire(ctx context.Context) (*sqlSession, error) {
 	conn, err := d.db.Conn(ctx)
-	return &sqlSession{conn: conn, names: d.names}, err
+	if err != nil {
+		return nil, err
+	}
+	return d.session(conn, nil)
+}
+
+func (d *sqlDriver) session(conn *sql.Conn, from *sqlDriver) (*sqlSession, error) {
+	s := &sqlSession{conn: conn, names: d.names, from: from}
+	err := conn.Raw(func(raw any) error {
+		s.monitor = monitorOf(raw)
+		return nil
+	})
+	if err != nil {
+		s.release()
+	}
+	return s, err
+}
+
+func (d *sqlDriver) capacity() idempotent.Capacity {
+	limit, free := d.db.Stats().MaxOpenConnections, 1
+	if limit == 0 {
+		return idempotent.Capacity{Pool: d.db}
+	}
+	if d.keeps.Load() {
+		free++
+	}
+	return idempotent.Capacity{Pool: d.db, Claims: max(1, limit-free)}
 }
 
 func (d *sqlDriver) spare(ctx context.Context) (*sqlSession, error) {
@@ -37,7 +67,7 @@ func (d *sqlDriver) spare(ctx context.Context) (*sqlSession, error) {
 	conn := d.kept
 	d.mu.Unlock()
 	if conn != nil && conn.PingContext(ctx) == nil {
-		return &sqlSession{conn: conn, names: d.names, from: d}, nil
+		return d.session(conn, d)
 	}
 	d.drop(func() bool { return d.kept == conn })
 	<-d.turn
@@ -57,6 +87,7 @@ func (d *sqlDriver) expectLease(s *sqlSession, lease time.Duration) {
 	}
 	if d.kept == nil && s.from == nil {
 		d.kept, s.kept = s.conn, true
+		d.keeps.Store(true)
 		d.expire(s.conn, lease)
 	}
 }

@@ -17,6 +17,9 @@ type sqlSession struct {
 	names *names
 	from  *sqlDriver // if conn is its spare
 	kept  bool       // conn has just become the spare
+
+	monitor *monitor
+	waiting chan error // gets the result of a commit that has outlasted its context
 }
 
 func (s *sqlSession) exchange(ctx context.Context, script func(*db.Queries)) error {
@@ -55,7 +58,47 @@ func (s *sqlSession) play(target querier, script func(*db.Queries)) error {
 	return d.err
 }
 
-func (s *sqlSession) release() {
+// durably leaves a commit on another driver than pgx with its connection, because
+// only a cancel request would make that driver return.
+func (s *sqlSession) durably(ctx context.Context, commit func(context.Context) error) error {
+	if s.monitor.pgx != nil {
+		return s.monitor.confirmPgx(ctx, commit)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() { done <- s.monitor.confirm(ctx, commit) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		s.waiting = done
+		return ctx.Err()
+	}
+}
+
+// splitsStatements is true of lib/pq, which prepares and runs a statement in two
+// exchanges. A pooler shows itself by making up the process ID.
+func (s *sqlSession) splitsStatements(pid int32) bool {
+	return s.monitor.pgx == nil && s.monitor.pid != int64(pid)
+}
+
+// whenIdle calls fn now, or once a commit that was left waiting has ended.
+func (s *sqlSession) whenIdle(fn func()) {
+	if s.waiting == nil {
+		fn()
+		return
+	}
+	go func() {
+		<-s.waiting
+		fn()
+	}()
+}
+
+func (s *sqlSession) release() { s.whenIdle(s.giveBack) }
+
+func (s *sqlSession) giveBack() {
 	if s.from != nil {
 		<-s.from.turn
 	} else if !s.kept {

@@ -1,14 +1,19 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"errors"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
 
@@ -19,9 +24,16 @@ type sqlTx struct {
 	database *database[*sqlSession]
 	inner    *sql.Tx
 	cancel   context.CancelFunc
-	began    time.Time
+	entered  db.EnterRow
 	claim    *idempotent.Write
+
+	started time.Time
+	limit   *time.Timer
+	ending  sync.Once
+	overdue error // set if the limit has ended the transaction
 }
+
+var errUnusable = errors.New("the method left rows open, or a statement of its own was cancelled")
 
 // Begin implements [idempotent.TxStore].
 func (s *SQLStore) Begin(ctx context.Context, scope string, o idempotent.TxOptions) (idempotent.Tx[*sql.Tx], error) {
@@ -34,6 +46,7 @@ func (s *SQLStore) Begin(ctx context.Context, scope string, o idempotent.TxOptio
 		t.close(ctx)
 		return nil, explain(err)
 	}
+	t.start(ctx, o)
 	return t, nil
 }
 
@@ -49,6 +62,7 @@ func (s *SQLStore) Claim(ctx context.Context, claim idempotent.Write, o idempote
 		t.close(ctx)
 		return nil, view, explain(err)
 	}
+	t.start(ctx, o)
 	return t, view, nil
 }
 
@@ -94,27 +108,80 @@ func (t *sqlTx) begin(ctx context.Context, o idempotent.TxOptions) (err error) {
 		return err
 	}
 	entry := t.database.entry(o, pgtype.Int8{})
-	return t.play(t.inner, func(q *db.Queries) { t.began = t.database.enter(ctx, q, entry).Began })
+	err = t.play(t.inner, func(q *db.Queries) { t.entered = t.database.enter(ctx, q, entry) })
+	if err == nil && t.entered.ReadOnly {
+		return errReadOnly
+	}
+	return err
+}
+
+// start sets the limit, after which the connection goes back to the pool although
+// the method has not returned. A *sql.Tx may be ended while it is in use.
+func (t *sqlTx) start(ctx context.Context, o idempotent.TxOptions) {
+	t.monitor.fault.Store(nil)
+	t.started = time.Now()
+	t.limit = time.AfterFunc(o.Timeout+limitGrace, func() {
+		t.ending.Do(func() {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limitGrace)
+			defer cancel()
+			defer t.close(ctx)
+			t.overdue = errors.Join(explain(errOverdue), t.undo(ctx))
+		})
+	})
+}
+
+// takeBack stops the limit, and fails if it came first.
+func (t *sqlTx) takeBack() error {
+	t.limit.Stop()
+	t.ending.Do(func() {})
+	return t.overdue
 }
 
 func (t *sqlTx) Handle() *sql.Tx { return t.inner }
 
 func (t *sqlTx) Commit(ctx context.Context, w *idempotent.Write) error {
-	defer t.close(ctx)
-	defer context.AfterFunc(ctx, t.cancel)()
-	err := t.write(ctx, w)
-	if err == nil {
-		return explain(t.inner.Commit())
+	if err := t.takeBack(); err != nil {
+		return err
 	}
+	defer t.close(ctx)
+	if isFailure(w) && t.monitor.fault.Load() != nil {
+		return cmp.Or(t.undo(ctx), idempotent.ErrTxAborted)
+	}
+	err := t.write(ctx, w)
+	t.database.roles.note(w, err)
 	switch {
+	case err == nil:
+		return explain(t.durably(ctx, func(context.Context) error { return refusal(t.inner.Commit()) }))
+	case errors.Is(err, idempotent.ErrTxRefused):
 	case errors.Is(err, sql.ErrTxDone):
 		return t.endedEarly(ctx, idempotent.ErrTxAborted)
-	case errors.Is(err, idempotent.ErrTxEnded), sqlState(err) == notNullViolation:
+	case errors.Is(err, idempotent.ErrTxEnded), sqlstate.Of(err) == notNullViolation:
 		return idempotent.ErrTxEnded
-	case sqlState(err) == inFailedTransaction:
+	case sqlstate.Of(err) == inFailedTransaction:
+		return cmp.Or(explain(t.monitor.passingFault(true, t.started)), idempotent.ErrTxAborted)
+	case t.leftUnusable(ctx, err):
 		return idempotent.ErrTxAborted
 	}
 	return explain(err)
+}
+
+// leftUnusable reports whether err is the driver's refusal to use a connection that
+// neither the server nor the network has ended.
+func (t *sqlTx) leftUnusable(ctx context.Context, err error) bool {
+	if err == nil || ctx.Err() != nil || !t.monitor.attached || t.monitor.lost.Load() {
+		return false
+	}
+	const pqBusy = "already a query being processed"
+	return errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, context.Canceled) || strings.Contains(err.Error(), pqBusy)
+}
+
+func (t *sqlTx) restoreRole(ctx context.Context, w *idempotent.Write) error {
+	return t.database.roles.restore(ctx, w, t.entered.Role, func(script func(*db.Queries)) error {
+		if _, err := t.inner.ExecContext(ctx, checkDeferred); err != nil {
+			return refusal(err)
+		}
+		return t.play(t.inner, script)
+	})
 }
 
 func (t *sqlTx) write(ctx context.Context, w *idempotent.Write) error {
@@ -123,13 +190,16 @@ func (t *sqlTx) write(ctx context.Context, w *idempotent.Write) error {
 			return err
 		}
 	}
+	if err := t.restoreRole(ctx, w); err != nil {
+		return err
+	}
 	var written bool
 	err := t.play(t.inner, func(q *db.Queries) {
 		if t.claim == nil {
 			written = put(ctx, q, *w).Record != nil
 			return
 		}
-		p := finishParams(w, t.began)
+		p := finishParams(w, t.entered.Began)
 		n, _ := q.FinishClaim(ctx, db.FinishClaimParams{
 			Claim: t.claim.Record.Revision, Scope: p.Scope, Key: p.Key, Began: p.Began, Ttl: p.Ttl, Revision: p.Revision, Owner: p.Owner,
 			Status: p.Status, Operation: p.Operation, State: p.State, Label: p.Label, RequestHash: p.RequestHash, Body: p.Body, Detail: p.Detail,
@@ -146,21 +216,33 @@ func (t *sqlTx) write(ctx context.Context, w *idempotent.Write) error {
 func (t *sqlTx) checkSame(ctx context.Context) error {
 	var began time.Time
 	err := t.play(t.inner, func(q *db.Queries) { began, _ = q.Began(ctx) })
-	if err == nil && !began.Equal(t.began) {
+	if err == nil && !began.Equal(t.entered.Began) {
 		return idempotent.ErrTxEnded
 	}
 	return err
 }
 
 func (t *sqlTx) Rollback(ctx context.Context) error {
-	defer t.close(ctx)
-	switch err := t.checkSame(ctx); {
-	case errors.Is(err, sql.ErrTxDone):
-		return t.endedEarly(ctx, nil)
-	case errors.Is(err, idempotent.ErrTxEnded):
+	if err := t.takeBack(); err != nil {
 		return err
 	}
-	return explain(t.rollback(ctx))
+	defer t.close(ctx)
+	return t.undo(ctx)
+}
+
+// undo rolls back, and reports what makes the method's answer unfit to store.
+func (t *sqlTx) undo(ctx context.Context) error {
+	err := t.checkSame(ctx)
+	fault := t.monitor.passingFault(sqlstate.Of(err) == inFailedTransaction, t.started)
+	switch {
+	case errors.Is(err, sql.ErrTxDone):
+		return t.endedEarly(ctx, explain(fault))
+	case errors.Is(err, idempotent.ErrTxEnded):
+		return err
+	case t.leftUnusable(ctx, err):
+		fault = errors.Join(fault, errUnusable)
+	}
+	return explain(errors.Join(fault, t.rollback(ctx)))
 }
 
 // endedEarly finds out whether the method called Commit or Rollback, by whether
@@ -190,8 +272,10 @@ func (t *sqlTx) rollback(ctx context.Context) error {
 }
 
 func (t *sqlTx) close(ctx context.Context) {
-	if t.cancel != nil {
-		_ = t.rollback(ctx) // fails if the transaction is already over
-	}
-	t.release()
+	t.whenIdle(func() {
+		if t.cancel != nil {
+			_ = t.rollback(ctx) // fails if the transaction is already over
+		}
+		t.giveBack()
+	})
 }

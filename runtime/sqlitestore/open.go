@@ -8,7 +8,6 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net/url"
@@ -134,25 +133,4 @@ func (s *Store) SingleWriter() string {
 // Close closes the database, the pool of [Store.DB] included.
 func (s *Store) Close() error {
 	return errors.Join(s.service.Close(), s.reader.Close(), s.writer.Close())
-}
-
-// watched opens connections that report each commit and rollback to the current
-// transaction.
-type watched struct {
-	driver.Connector
-	store *Store
-}
-
-func (w watched) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := w.Connector.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	hooks, ok := conn.(sqlite.HookRegisterer)
-	if !ok {
-		return nil, errors.Join(errors.New("the driver has no commit hooks"), conn.Close())
-	}
-	hooks.RegisterCommitHook(func() int32 { return w.store.current.Load().onCommit() })
-	hooks.RegisterRollbackHook(func() { w.store.current.Load().onRollback() })
-	return conn, nil
 }

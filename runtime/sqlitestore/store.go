@@ -26,7 +26,7 @@ func (s *Store) Swap(ctx context.Context, w idempotent.Write) (view idempotent.V
 	// A write that is bound to be refused need not queue for the writer.
 	view, err = s.Get(ctx, w.ID)
 	if err != nil || !matches(view, w.Expect) || view.Locked && w.Record.State == idempotent.StateProcessing {
-		return view, false, err
+		return view, false, notSent(err)
 	}
 	err = s.write(ctx, func(t *tx) error {
 		if view, ok, err = put(ctx, t.queries(), w); err == nil && !ok {
@@ -34,7 +34,17 @@ func (s *Store) Swap(ctx context.Context, w idempotent.Write) (view idempotent.V
 		}
 		return err
 	})
-	return view, ok && err == nil, explain(err)
+	if !ok { // so no write was committed
+		return view, false, notSent(explain(err))
+	}
+	return view, err == nil, explain(err)
+}
+
+func notSent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", idempotent.ErrNotSent, err)
 }
 
 func matches(v idempotent.View, revision int64) bool {

@@ -4,17 +4,25 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
 )
 
 // limitGrace is how long past its timeout a method may keep the only writer.
 const limitGrace = time.Second
 
-var errChanged = errors.New("the record changed during the transaction")
+var (
+	errChanged = errors.New("the record changed during the transaction")
+	errOverdue = errors.New("the transaction outlived its timeout, and was rolled back")
+)
 
 // A tx is a transaction on the writer. Nothing stops a method from ending a
 // *sql.Tx, and SQLite ends one by itself when a write is cancelled, so the
@@ -28,6 +36,8 @@ type tx struct {
 	claim      atomic.Pointer[idempotent.Write]
 	committed  atomic.Bool
 	rolledBack atomic.Bool
+	overdue    atomic.Bool
+	fault      atomic.Pointer[error] // the latest passing fault of a statement
 }
 
 // onCommit returns non-zero to refuse. After a rollback, the method's further
@@ -46,6 +56,15 @@ func (t *tx) onCommit() int32 {
 func (t *tx) onRollback() {
 	if t != nil {
 		t.rolledBack.Store(true)
+	}
+}
+
+// onResult remembers an error that makes the method's answer unfit to store, even
+// if the method turns it into one of its own.
+func (t *tx) onResult(err error) {
+	if t != nil && (sqlstate.Passing(err) || errors.Is(err, context.DeadlineExceeded)) {
+		fault := explain(err)
+		t.fault.Store(&fault)
 	}
 }
 
@@ -94,7 +113,7 @@ func (s *Store) Begin(ctx context.Context, _ string, o idempotent.TxOptions) (id
 	if err != nil {
 		return nil, explain(err)
 	}
-	t.limit = time.AfterFunc(o.Timeout+limitGrace, t.cancel)
+	t.limit = time.AfterFunc(o.Timeout+limitGrace, t.expire)
 	return t, nil
 }
 
@@ -116,7 +135,7 @@ func (s *Store) Claim(ctx context.Context, claim idempotent.Write, o idempotent.
 		return nil, view, explain(err)
 	}
 	t.claim.Store(&claim)
-	t.limit = time.AfterFunc(o.Timeout+limitGrace, t.cancel)
+	t.limit = time.AfterFunc(o.Timeout+limitGrace, t.expire)
 	return t, view, nil
 }
 
@@ -134,6 +153,11 @@ func writeClaim(ctx context.Context, q *db.Queries, claim idempotent.Write) (ide
 	return view, ok, err
 }
 
+func (t *tx) expire() {
+	t.overdue.Store(true)
+	t.cancel()
+}
+
 func (t *tx) queries() *db.Queries { return t.store.writes.WithTx(t.inner) }
 
 func (t *tx) Handle() *sql.Tx { return t.inner }
@@ -146,7 +170,9 @@ func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
 	case t.rolledBack.Load():
 		return idempotent.ErrTxAborted
 	case w == nil:
-		return explain(t.inner.Commit())
+		return explain(t.commit())
+	case w.Record.State == idempotent.StateFailed && t.fault.Load() != nil:
+		return *t.fault.Load()
 	}
 	final := *w
 	if claim := t.claim.Load(); claim != nil {
@@ -157,15 +183,30 @@ func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
 	case err == nil && !ok:
 		err = errChanged
 	case err == nil:
-		err = t.inner.Commit()
+		err = t.commit()
 	}
 	return explain(err)
+}
+
+// commit marks the violation of a deferred foreign key as the method's error.
+func (t *tx) commit() error {
+	err := t.inner.Commit()
+	if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == sqlite3.SQLITE_CONSTRAINT_FOREIGNKEY {
+		return fmt.Errorf("%w: %w", idempotent.ErrTxRefused, err)
+	}
+	return err
 }
 
 func (t *tx) Rollback(context.Context) error {
 	t.close()
 	if t.committed.Load() {
 		return idempotent.ErrTxEnded
+	}
+	if fault := t.fault.Load(); fault != nil {
+		return *fault
+	}
+	if t.overdue.Load() {
+		return explain(errOverdue)
 	}
 	return nil
 }

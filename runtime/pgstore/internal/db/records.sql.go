@@ -42,9 +42,15 @@ func (q *Queries) DeleteRevision(ctx context.Context, arg DeleteRevisionParams) 
 const enter = `-- name: Enter :one
 SELECT
     (pg_try_advisory_xact_lock($1::bigint # 'idempotency_records'::regclass::bigint) IS FALSE)::boolean AS refused,
-    now()::timestamptz AS began
+    now()::timestamptz AS began,
+    current_setting('role')::text AS role,
+    (current_setting('transaction_read_only') = 'on')::boolean AS read_only
 WHERE set_config('idle_in_transaction_session_timeout', $2::text, true) IS NOT NULL
   AND set_config('statement_timeout', $3::text, true) IS NOT NULL
+  AND CASE WHEN current_setting('synchronous_standby_names') = '' THEN true ELSE
+    CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+    AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
+  END
 `
 
 type EnterParams struct {
@@ -54,16 +60,24 @@ type EnterParams struct {
 }
 
 type EnterRow struct {
-	Refused bool
-	Began   time.Time
+	Refused  bool
+	Began    time.Time
+	Role     string
+	ReadOnly bool
 }
 
 // Tries the key's lock, if there is one, which only makes duplicates answer
 // quickly. The limits make the server end the transaction of a frozen process.
+// Where there is a synchronous standby, the commit waits for it, as in Insert.
 func (q *Queries) Enter(ctx context.Context, arg EnterParams) (EnterRow, error) {
 	row := q.db.QueryRow(ctx, enter, arg.LockID, arg.IdleLimit, arg.StatementLimit)
 	var i EnterRow
-	err := row.Scan(&i.Refused, &i.Began)
+	err := row.Scan(
+		&i.Refused,
+		&i.Began,
+		&i.Role,
+		&i.ReadOnly,
+	)
 	return i, err
 }
 
@@ -248,7 +262,8 @@ SELECT
     clock_timestamp(), clock_timestamp() + $2::bigint * interval '1 microsecond', $3::bigint, $4::bigint, $5::integer,
     $6::text, $7::text, $8::text, $9::text, $10::text, $11::bytea, $12::bytea, $13::bytea
 WHERE CASE WHEN $9::text = 'processing' THEN pg_try_advisory_xact_lock($14::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
-  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
 ON CONFLICT DO NOTHING
 RETURNING created_at, updated_at, expires_at
 `
@@ -276,8 +291,9 @@ type InsertRow struct {
 	ExpiresAt time.Time
 }
 
-// This, Update and Renew turn synchronous_commit on: a claim that a crash can
-// take back would let the method run twice.
+// This, Update and Renew turn synchronous_commit on: a claim that a crash or a
+// failover can take back would let the method run twice. They also let through the
+// warning that a wait for the standby was cancelled.
 func (q *Queries) Insert(ctx context.Context, arg InsertParams) (InsertRow, error) {
 	row := q.db.QueryRow(ctx, insert,
 		arg.CreatedAt,
@@ -337,7 +353,8 @@ func (q *Queries) Probe(ctx context.Context, arg ProbeParams) (bool, error) {
 const renew = `-- name: Renew :execrows
 UPDATE idempotency_records SET expires_at = clock_timestamp() + $1::bigint * interval '1 microsecond'
 WHERE scope = $2 AND key = $3 AND owner = $4 AND (state = 'processing') IS TRUE
-  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
 `
 
 type RenewParams struct {
@@ -372,14 +389,32 @@ func (q *Queries) SchemaVersion(ctx context.Context) (int32, error) {
 	return column_1, err
 }
 
+const setRole = `-- name: SetRole :one
+SELECT current_setting('role')::text AS previous, set_config('role', $1::text, true)::text AS role
+`
+
+type SetRoleRow struct {
+	Previous string
+	Role     string
+}
+
+func (q *Queries) SetRole(ctx context.Context, role string) (SetRoleRow, error) {
+	row := q.db.QueryRow(ctx, setRole, role)
+	var i SetRoleRow
+	err := row.Scan(&i.Previous, &i.Role)
+	return i, err
+}
+
 const settings = `-- name: Settings :one
 SELECT
+    pg_backend_pid()::integer AS pid,
     current_setting('default_transaction_isolation')::text AS isolation,
     (extract(epoch FROM current_setting('idle_in_transaction_session_timeout')::interval) * 1000)::bigint AS idle_limit,
     (extract(epoch FROM current_setting('statement_timeout')::interval) * 1000)::bigint AS statement_limit
 `
 
 type SettingsRow struct {
+	Pid            int32
 	Isolation      string
 	IdleLimit      int64
 	StatementLimit int64
@@ -389,32 +424,52 @@ type SettingsRow struct {
 func (q *Queries) Settings(ctx context.Context) (SettingsRow, error) {
 	row := q.db.QueryRow(ctx, settings)
 	var i SettingsRow
-	err := row.Scan(&i.Isolation, &i.IdleLimit, &i.StatementLimit)
+	err := row.Scan(
+		&i.Pid,
+		&i.Isolation,
+		&i.IdleLimit,
+		&i.StatementLimit,
+	)
 	return i, err
 }
 
-const sweep = `-- name: Sweep :execrows
-DELETE FROM idempotency_records
-WHERE (state IN ('completed', 'failed', 'retryable') AND expires_at <= now()) IS TRUE
-  AND ctid = ANY (ARRAY(
-    SELECT ctid FROM idempotency_records
-    WHERE state IN ('completed', 'failed', 'retryable') AND expires_at <= now()
-    ORDER BY state, expires_at
-    LIMIT $1::integer
+const sweep = `-- name: Sweep :one
+WITH due AS (
+    SELECT d.tableoid::oid AS part, d.ctid::tid AS place FROM idempotency_records d
+    WHERE d.state = $2::text AND d.expires_at >= $1::timestamptz AND d.expires_at <= now()
+    ORDER BY d.expires_at
+    LIMIT $3::integer
     FOR UPDATE SKIP LOCKED
-))
+), gone AS (
+    DELETE FROM idempotency_records r
+    WHERE (r.state = $2::text AND r.expires_at <= now()) IS TRUE
+      AND r.ctid = ANY (ARRAY(SELECT place FROM due))
+      AND ((r.tableoid, r.ctid) IN (SELECT part, place FROM due)) IS TRUE
+    RETURNING r.expires_at
+)
+SELECT count(*) AS deleted, coalesce(max(expires_at), $1::timestamptz)::timestamptz AS reached FROM gone
 `
 
-// The outer condition is the one that is checked again if a row has just been
-// claimed. IS TRUE hides it from the planner, which would walk the whole backlog
-// for each batch if it had planned while there was none. now() lets the inner
-// one use the index, and can only be early.
-func (q *Queries) Sweep(ctx context.Context, batch int32) (int64, error) {
-	result, err := q.db.Exec(ctx, sweep, batch)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
+type SweepParams struct {
+	Start time.Time
+	State string
+	Batch int32
+}
+
+type SweepRow struct {
+	Deleted int64
+	Reached time.Time
+}
+
+// The DELETE's first condition is the one that is checked again if a row has just
+// been claimed. IS TRUE hides a condition from the planner, which would walk the
+// whole backlog for each batch if it had planned while there was none. now() lets
+// the index be used, and can only be early. Partitions repeat each other's ctid.
+func (q *Queries) Sweep(ctx context.Context, arg SweepParams) (SweepRow, error) {
+	row := q.db.QueryRow(ctx, sweep, arg.Start, arg.State, arg.Batch)
+	var i SweepRow
+	err := row.Scan(&i.Deleted, &i.Reached)
+	return i, err
 }
 
 const update = `-- name: Update :one
@@ -426,7 +481,8 @@ UPDATE idempotency_records SET
     label = $8, request_hash = $9, body = $10, detail = $11
 WHERE scope = $12 AND key = $13 AND revision = $14
   AND CASE WHEN $7 = 'processing' AND owner <> $4 THEN pg_try_advisory_xact_lock($15::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
-  AND CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
 RETURNING created_at, updated_at, expires_at
 `
 

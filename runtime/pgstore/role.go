@@ -1,0 +1,47 @@
+package pgstore
+
+import (
+	"context"
+	"sync"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+)
+
+// checkDeferred runs the method's deferred triggers, while its role is still set.
+const checkDeferred = "SET CONSTRAINTS ALL IMMEDIATE" + ours
+
+// roleChanges knows which operations set a role, which may have no right on our
+// table. Undoing that takes a round trip, so an operation is spared it once it
+// has been seen to keep the role, and until a write of its record is denied.
+type roleChanges struct {
+	byOperation sync.Map // of bool
+}
+
+// restore returns the transaction to role if w's operation may have left it. play
+// runs a script in the transaction, after [checkDeferred].
+func (r *roleChanges) restore(ctx context.Context, w *idempotent.Write, role string, play func(func(*db.Queries)) error) error {
+	if w == nil {
+		return nil
+	}
+	if changes, known := r.byOperation.Load(w.Record.Operation); known && changes == false {
+		return nil
+	}
+	var row db.SetRoleRow
+	if err := play(func(q *db.Queries) { row, _ = q.SetRole(ctx, role) }); err != nil {
+		return err
+	}
+	if row.Previous != role {
+		r.byOperation.Store(w.Record.Operation, true)
+	} else {
+		r.byOperation.LoadOrStore(w.Record.Operation, false)
+	}
+	return nil
+}
+
+// note learns from the error of writing w.
+func (r *roleChanges) note(w *idempotent.Write, err error) {
+	if w != nil && isDenied(err) {
+		r.byOperation.Store(w.Record.Operation, true)
+	}
+}

@@ -1,0 +1,73 @@
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/puddle/v2"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
+)
+
+var sweptStates = [...]idempotent.State{idempotent.StateCompleted, idempotent.StateFailed, idempotent.StateRetryable}
+
+// A sweepPosition is the expiry that a sweep has reached in each state. While any
+// old snapshot is open the index keeps the deleted entries, and a batch that
+// started from the beginning would read them all again.
+type sweepPosition [len(sweptStates)]time.Time
+
+// Sweep implements [idempotent.Store].
+func (r *records[S]) Sweep(ctx context.Context, limit int) (swept int, faults error) {
+	for key, value := range r.databases.Range {
+		d, _ := value.(*database[S])
+		n, err := d.sweep(ctx, limit-swept)
+		if r.only == nil && errors.Is(err, puddle.ErrClosedPool) {
+			r.databases.Delete(key)
+			continue
+		}
+		if swept, faults = swept+n, errors.Join(faults, err); swept == limit {
+			break
+		}
+	}
+	return swept, explain(faults)
+}
+
+// sweep goes on where the last full batch stopped. At the end it looks once from
+// the beginning, for records that were locked when it passed them.
+func (d *database[S]) sweep(ctx context.Context, limit int) (swept int, err error) {
+	s, err := d.acquire(ctx)
+	if err == nil {
+		err = d.meet(ctx, s)
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer s.release()
+	if from := d.swept.Load(); from != nil {
+		if swept, err = d.sweepFrom(ctx, s, *from, limit); err != nil || swept == limit {
+			return swept, err
+		}
+	}
+	n, err := d.sweepFrom(ctx, s, sweepPosition{}, limit-swept)
+	return swept + n, err
+}
+
+func (d *database[S]) sweepFrom(ctx context.Context, s S, at sweepPosition, limit int) (swept int, err error) {
+	for i, state := range sweptStates {
+		var row db.SweepRow
+		err = d.single(ctx, s, func(q *db.Queries) {
+			row, _ = q.Sweep(ctx, db.SweepParams{State: string(state), Start: at[i], Batch: int32(limit - swept)})
+		})
+		if err != nil {
+			return swept, err
+		}
+		if swept, at[i] = swept+int(row.Deleted), row.Reached; swept == limit {
+			d.swept.Store(&at)
+			return swept, nil
+		}
+	}
+	d.swept.Store(nil)
+	return swept, nil
+}
