@@ -23,7 +23,7 @@ func TestCommitIsLeftWaitingForTheStandby(t *testing.T) {
 		standby.Crash()
 
 		var runs atomic.Int64
-		m := s.method(testmethod.Op{Timeout: time.Second}, run(insertRow), brief)
+		m := s.method(testmethod.Op{Timeout: time.Second}, run(insertRow+"; SET LOCAL synchronous_commit = off"), brief)
 		m.Want("transactional", "unavailable")
 		open(t, o.url).leased(func(context.Context) error { runs.Add(1); return nil }, brief).Want("leased", "unavailable")
 		time.Sleep(2 * time.Second) // past the statement timeout, and any cancel request

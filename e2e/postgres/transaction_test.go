@@ -141,7 +141,7 @@ func TestOverdueTransactionGivesItsConnectionBack(t *testing.T) {
 			_ = exec(insertRow)
 			testserver.Eventually(t, "the connection to go back", func() bool { return s.inUse() == 0 })
 			return errRefusal
-		}).Want("k", "unavailable")
+		}).Want("k", "internal")
 		testserver.Eventually(t, "the retry to run", func() bool {
 			got, _ := s.plain(run(insertRow)).Try(t.Context(), "k")
 			return got == "ok"

@@ -24,6 +24,7 @@ SELECT EXISTS (
 -- What the service has set. The limits are in milliseconds, and zero for none.
 SELECT
     pg_backend_pid()::integer AS pid,
+    (current_setting('synchronous_standby_names') <> '')::boolean AS has_standby,
     current_setting('default_transaction_isolation')::text AS isolation,
     (extract(epoch FROM current_setting('idle_in_transaction_session_timeout')::interval) * 1000)::bigint AS idle_limit,
     (extract(epoch FROM current_setting('statement_timeout')::interval) * 1000)::bigint AS statement_limit;
@@ -50,12 +51,16 @@ SELECT current_setting('role')::text AS previous, set_config('role', sqlc.arg(ro
 -- name: Finish :exec
 -- A plain INSERT: if another request finished first, the unique violation must
 -- abort the COMMIT queued behind it. So must a null created_at, which shows that
--- this is no longer the transaction in which the method began.
+-- this is no longer the transaction in which the method began. The method may have
+-- weakened synchronous_commit since Enter.
 INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
 ) VALUES (
-    CASE WHEN now() = sqlc.arg(began)::timestamptz THEN now() END,
+    CASE WHEN now() = sqlc.arg(began)::timestamptz AND (
+        CASE WHEN current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') IN ('off', 'local')
+        THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+    ) THEN now() END,
     clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision), sqlc.arg(owner), sqlc.arg(status),
     sqlc.arg(scope), sqlc.arg(key), sqlc.arg(operation), sqlc.arg(state), sqlc.arg(label), sqlc.arg(request_hash), sqlc.arg(body), sqlc.arg(detail)
 );
@@ -67,7 +72,10 @@ INSERT INTO idempotency_records AS r (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
 ) VALUES (
-    CASE WHEN now() = sqlc.arg(began)::timestamptz THEN now() END,
+    CASE WHEN now() = sqlc.arg(began)::timestamptz AND (
+        CASE WHEN current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') IN ('off', 'local')
+        THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+    ) THEN now() END,
     clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision), sqlc.arg(owner), sqlc.arg(status),
     sqlc.arg(scope), sqlc.arg(key), sqlc.arg(operation), sqlc.arg(state), sqlc.arg(label), sqlc.arg(request_hash), sqlc.arg(body), sqlc.arg(detail)
 )

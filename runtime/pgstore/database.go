@@ -138,10 +138,19 @@ func (d *database[S]) single(ctx context.Context, s S, script func(*db.Queries))
 	return s.exchange(ctx, script)
 }
 
+// commit is [session.durably], but a slow commit is in doubt only if there is a standby.
+func (d *database[S]) commit(ctx context.Context, s S, commit func(context.Context) error) error {
+	err := s.durably(ctx, commit)
+	if errors.Is(err, errSlowCommit) && !d.settings.Load().HasStandby {
+		return nil
+	}
+	return err
+}
+
 // commitOne is [database.single] for a statement whose commit must reach the standby.
 func commitOne[S session, T any](ctx context.Context, d *database[S], s S, statement func(context.Context, *db.Queries) T) (none T, _ error) {
 	var result T
-	err := s.durably(ctx, func(ctx context.Context) error {
+	err := d.commit(ctx, s, func(ctx context.Context) error {
 		return d.single(ctx, s, func(q *db.Queries) { result = statement(ctx, q) })
 	})
 	if err != nil {

@@ -16,7 +16,8 @@ import (
 const slow = time.Second
 
 var (
-	errUnconfirmed = errors.New("the commit's wait for the synchronous standby may have been cancelled")
+	errUnconfirmed = errors.New("the commit's wait for the synchronous standby was cancelled")
+	errSlowCommit  = errors.New("a commit was slow, and this driver does not show whether its wait for the standby was cancelled")
 	errUnseenFault = errors.New("a statement failed in a slow transaction, and this driver does not show why")
 )
 
@@ -66,10 +67,15 @@ func (m *monitor) confirm(ctx context.Context, commit func(context.Context) erro
 	m.cancelled.Store(false)
 	start := time.Now()
 	err := commit(context.WithoutCancel(ctx))
-	if err == nil && (m.cancelled.Load() || !m.attached && time.Since(start) > slow) {
+	switch {
+	case err != nil:
+		return err
+	case m.cancelled.Load():
 		return errUnconfirmed
+	case !m.attached && time.Since(start) > slow:
+		return errSlowCommit
 	}
-	return err
+	return nil
 }
 
 // confirmPgx is confirm on pgx, and drops the connection if ctx ends first. pgx

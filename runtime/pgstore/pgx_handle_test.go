@@ -103,7 +103,7 @@ func TestOverdueMethodMayStillBeReadingRows(t *testing.T) {
 		}
 		testserver.Eventually(t, "the connection to go back", func() bool { return f.pool.Stat().AcquiredConns() == 0 })
 		return errTaken
-	}).Want("k", "unavailable")
+	}).Want("k", "internal")
 	f.wantRows(0)
 }
 

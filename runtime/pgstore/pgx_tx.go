@@ -161,7 +161,7 @@ func (t *tx) Commit(ctx context.Context, w *idempotent.Write) error {
 		err = t.checkpoint(ctx, w)
 	}
 	if err == nil {
-		err = t.durably(ctx, func(ctx context.Context) error { return t.finish(ctx, w) })
+		err = t.database.commit(ctx, t.pgxSession, func(ctx context.Context) error { return t.finish(ctx, w) })
 	}
 	t.database.roles.note(w, err)
 	return explain(err)

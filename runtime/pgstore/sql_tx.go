@@ -151,7 +151,7 @@ func (t *sqlTx) Commit(ctx context.Context, w *idempotent.Write) error {
 	t.database.roles.note(w, err)
 	switch {
 	case err == nil:
-		return explain(t.durably(ctx, func(context.Context) error { return refusal(t.inner.Commit()) }))
+		return explain(t.database.commit(ctx, t.sqlSession, func(context.Context) error { return refusal(t.inner.Commit()) }))
 	case errors.Is(err, idempotent.ErrTxRefused):
 	case errors.Is(err, sql.ErrTxDone):
 		return t.endedEarly(ctx, idempotent.ErrTxAborted)

@@ -86,7 +86,10 @@ INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
 ) VALUES (
-    CASE WHEN now() = $1::timestamptz THEN now() END,
+    CASE WHEN now() = $1::timestamptz AND (
+        CASE WHEN current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') IN ('off', 'local')
+        THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+    ) THEN now() END,
     clock_timestamp(), clock_timestamp() + $2::bigint * interval '1 microsecond', $3, $4, $5,
     $6, $7, $8, $9, $10, $11, $12, $13
 )
@@ -110,7 +113,8 @@ type FinishParams struct {
 
 // A plain INSERT: if another request finished first, the unique violation must
 // abort the COMMIT queued behind it. So must a null created_at, which shows that
-// this is no longer the transaction in which the method began.
+// this is no longer the transaction in which the method began. The method may have
+// weakened synchronous_commit since Enter.
 func (q *Queries) Finish(ctx context.Context, arg FinishParams) error {
 	_, err := q.db.Exec(ctx, finish,
 		arg.Began,
@@ -135,7 +139,10 @@ INSERT INTO idempotency_records AS r (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
 ) VALUES (
-    CASE WHEN now() = $1::timestamptz THEN now() END,
+    CASE WHEN now() = $1::timestamptz AND (
+        CASE WHEN current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') IN ('off', 'local')
+        THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+    ) THEN now() END,
     clock_timestamp(), clock_timestamp() + $2::bigint * interval '1 microsecond', $3, $4, $5,
     $6, $7, $8, $9, $10, $11, $12, $13
 )
@@ -408,6 +415,7 @@ func (q *Queries) SetRole(ctx context.Context, role string) (SetRoleRow, error) 
 const settings = `-- name: Settings :one
 SELECT
     pg_backend_pid()::integer AS pid,
+    (current_setting('synchronous_standby_names') <> '')::boolean AS has_standby,
     current_setting('default_transaction_isolation')::text AS isolation,
     (extract(epoch FROM current_setting('idle_in_transaction_session_timeout')::interval) * 1000)::bigint AS idle_limit,
     (extract(epoch FROM current_setting('statement_timeout')::interval) * 1000)::bigint AS statement_limit
@@ -415,6 +423,7 @@ SELECT
 
 type SettingsRow struct {
 	Pid            int32
+	HasStandby     bool
 	Isolation      string
 	IdleLimit      int64
 	StatementLimit int64
@@ -426,6 +435,7 @@ func (q *Queries) Settings(ctx context.Context) (SettingsRow, error) {
 	var i SettingsRow
 	err := row.Scan(
 		&i.Pid,
+		&i.HasStandby,
 		&i.Isolation,
 		&i.IdleLimit,
 		&i.StatementLimit,
