@@ -10,9 +10,9 @@ import (
 	"github.com/idemgen/idemgen/runtime/redisstore"
 )
 
-func wantRefusal(t *testing.T, client redis.UniversalClient, want string, opts ...redisstore.Option) {
+func wantRefusal(t *testing.T, client redis.UniversalClient, want string) {
 	t.Helper()
-	if _, err := redisstore.New(t.Context(), client, opts...); err == nil || !strings.Contains(err.Error(), want) {
+	if _, err := redisstore.New(t.Context(), client); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want a refusal with %q", err, want)
 	}
 }

@@ -81,9 +81,15 @@ func claimDuring(t *testing.T, store idempotent.Store, event func()) (names []st
 			}
 		})
 	}
-	awaitClaim(t, store)
+	made := func() int {
+		mu.Lock()
+		defer mu.Unlock()
+		return len(names)
+	}
+	testserver.Eventually(t, "claims before", func() bool { return made() >= 50 })
 	event()
-	awaitClaim(t, store)
+	during := made()
+	testserver.Eventually(t, "claims afterwards", func() bool { return made() >= during+50 })
 	stop()
 	wg.Wait()
 	return names
@@ -159,6 +165,17 @@ func TestClusterWaitsForReplicasAndFollowsSlots(t *testing.T) {
 	replica := testserver.StartRedisClusterReplica(t, addrs[0])
 	store := open(t, addrs...)
 
+	// The hash tag {f} is in slot 3168, on the first master, and {c} is on the second.
+	claimIn := func(tag string) bool {
+		return claimKey(t.Context(), store, tag+strconv.FormatInt(claims.Add(1), 10)) == nil
+	}
+	replica.Crash()
+	if claimIn("{f}") || !claimIn("{c}") {
+		t.Fatal("the loss of a replica must stop its own master's claims, and no other's")
+	}
+	replica.Start(t)
+	testserver.Eventually(t, "the replica's return", func() bool { return claimIn("{f}") })
+
 	// The hash tag {b} is in slot 3300, which the first master serves.
 	from, to := do(t, addrs[0], "cluster", "myid"), do(t, addrs[1], "cluster", "myid")
 	do(t, addrs[1], "cluster", "setslot", 3300, "importing", from)
@@ -179,10 +196,7 @@ func TestClusterWaitsForReplicasAndFollowsSlots(t *testing.T) {
 				return len(slots) > 0 && !strings.Contains(fmt.Sprint(slots), fmt.Sprintf("[{%s ", from))
 			})
 		}
-		// {f} is in slot 3168, which the replica has taken over.
-		testserver.Eventually(t, "a claim there", func() bool {
-			return claimKey(t.Context(), store, "{f}"+strconv.FormatInt(claims.Add(1), 10)) == nil
-		})
+		testserver.Eventually(t, "a claim there", func() bool { return claimIn("{f}") })
 	})
 	wantAll(t, connect(t, addrs...), names)
 }
