@@ -119,3 +119,21 @@ func TestAnotherRolesStuckTransactionIsCounted(t *testing.T) {
 		return "done", nil
 	}).Want("slow", "done")
 }
+
+func TestUnusedTransactionIsCounted(t *testing.T) {
+	_, store := openPostgres(t)
+	m, use := newTelemetry(t), false
+	method := testmethod.Transactional(t, store, testmethod.Op{Name: "pay", TxInContext: true}, func(ctx context.Context, tx pgx.Tx) (string, error) {
+		if use {
+			must(tx.Exec(ctx, "SELECT 1"))
+		}
+		return "done", nil
+	}, idempotent.WithObserver(must(otelidem.NewObserver(m.options...))))
+	method.Want("around", "done")
+	method.Want("around", "done again")
+	use = true
+	method.Want("through", "done")
+	if got := m.series()["idempotent.transactions.unused pay"]; got != 1 {
+		t.Errorf("counted %d unused transactions, want 1", got)
+	}
+}
