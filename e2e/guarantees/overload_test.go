@@ -2,11 +2,17 @@ package guarantees_test
 
 import (
 	"context"
+	"database/sql"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/idemgen/idemgen/e2e/shop"
+	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
 // use keeps a connection of the pool for some time.
@@ -48,6 +54,91 @@ func TestBurstLeavesNoKeyUnknownAndDropsAbandonedWork(t *testing.T) {
 		}
 		if d.wantCompleted(d.paid()); d.paid() != int(started.Load()) {
 			t.Errorf("%d methods started, and %d had their effect", started.Load(), d.paid())
+		}
+	})
+}
+
+type orderTaker interface {
+	service
+	Create(context.Context, string, shop.CreateOrder) (idempotent.Result[shop.Order], error)
+}
+
+func (d *deployment) transactional(hook shop.Hook) orderTaker {
+	if store, ok := d.store.(idempotent.TxStore[pgx.Tx]); ok {
+		return must(shop.NewIdempotentPgx(shop.Pgx{Hook: hook}, store, shop.PgxScopes{Tenant: shop.Tenant}, quiet))
+	}
+	store, _ := d.store.(idempotent.TxStore[*sql.Tx])
+	return must(shop.NewIdempotentSQL(shop.SQL{Hook: hook}, store, shop.SQLScopes{Tenant: shop.Tenant}, quiet))
+}
+
+func TestTransactionalMethodsCanReadThroughThePool(t *testing.T) {
+	const calls = 32
+	onEach(t, sqlDrivers, func(t *testing.T, d *deployment) {
+		// Two wrappers share the pool, and the read has no deadline.
+		read := func(context.Context) error {
+			time.Sleep(50 * time.Millisecond) // so that the transactions overlap
+			return d.use(t.Context(), 0)
+		}
+		var finished atomic.Int64
+		for _, tenant := range []string{"a", "b"} {
+			api := d.transactional(read)
+			t.Cleanup(func() { check(t, shutDown(api, time.Minute)) })
+			atOnce(calls/2, "", func(key string) error {
+				for t.Context().Err() == nil { // on a busy machine, a call can wait too long for its turn
+					if _, err := api.Create(shop.WithTenant(t.Context(), tenant), key, shop.CreateOrder{}); err == nil {
+						finished.Add(1)
+						break
+					}
+				}
+				return nil
+			})
+		}
+		testserver.Eventually(t, "every call to finish", func() bool { return finished.Load() == calls })
+		var orders int
+		check(t, d.db.QueryRow("SELECT count(*) FROM orders").Scan(&orders))
+		if d.wantCompleted(calls); orders != calls {
+			t.Errorf("%d calls placed %d orders", calls, orders)
+		}
+	})
+}
+
+// hanging returns a transactional method that ignores its timeout, and calls hang.
+func hanging[TX any](t *testing.T, store idempotent.TxStore[TX], hang func()) testmethod.Method {
+	return testmethod.Transactional(t, store, testmethod.Op{Timeout: 200 * time.Millisecond}, func(context.Context, TX) (string, error) {
+		hang()
+		return "too late", nil
+	})
+}
+
+func TestTransactionPastItsTimeoutGivesItsConnectionBack(t *testing.T) {
+	onEach(t, sqlDrivers, func(t *testing.T, d *deployment) {
+		var hung atomic.Bool
+		hang := func() {
+			hung.Store(true)
+			<-t.Context().Done()
+		}
+		var m testmethod.Method
+		switch store := d.store.(type) {
+		case idempotent.TxStore[pgx.Tx]:
+			m = hanging(t, store, hang)
+		case idempotent.TxStore[*sql.Tx]:
+			m = hanging(t, store, hang)
+		}
+		go func() {
+			for !hung.Load() && t.Context().Err() == nil {
+				_, _ = m.Try(t.Context(), "hangs")
+			}
+		}()
+		testserver.Eventually(t, "the method to start", hung.Load)
+
+		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+		defer cancel()
+		for i := range poolSize {
+			giveBack, err := d.borrow(ctx)
+			if err != nil {
+				t.Fatalf("only %d of %d connections are free: %v", i, poolSize, err)
+			}
+			defer giveBack()
 		}
 	})
 }
