@@ -20,6 +20,11 @@ func leasedBurst(t *testing.T) {
 	onEach(t, sized([]string{"sql", "redis"}, stores), func(t *testing.T, store string) { burst(t, store, steady[:1]) })
 }
 
+// mixedBurst has transactions, steps and plain leased calls compete for one pool.
+func mixedBurst(t *testing.T) {
+	onEach(t, sized([]string{"pgx"}, stores), func(t *testing.T, store string) { burst(t, store, steadyOperations(store)) })
+}
+
 // burst sends at least ten times what one server can do before the clients leave.
 // It only reports how soon a live request is served, which depends on the machine.
 func burst(t *testing.T, store string, ops []operation) {

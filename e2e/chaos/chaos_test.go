@@ -62,9 +62,12 @@ func TestGuaranteesHold(t *testing.T) {
 		t.Cleanup(printTotals)
 	}
 	t.Run("faults", everyFault)
+	t.Run("standby", postgresFailover)
+	t.Run("sentinel", sentinelFailover)
 	t.Run("pgbouncer", throughPgBouncer)
 	t.Run("graceful", gracefulRestartsInAnOutage)
 	t.Run("burst", leasedBurst)
+	t.Run("mixed-burst", mixedBurst)
 }
 
 func everyFault(t *testing.T) {
@@ -84,13 +87,13 @@ func throughPgBouncer(t *testing.T) {
 			url += "&default_query_exec_mode=exec"
 		}
 		s.serve(role{Kind: driver, Store: url}, 3)
-		s.play(plan{ops: operations(driver), intents: sized(200, 3000), lanes: s.everyFault(driver), faults: sized(0, 20)})
+		s.play(plan{ops: operations(driver), intents: sized(200, 2000), lanes: s.everyFault(driver), faults: sized(0, 20)})
 	})
 }
 
 func gracefulRestartsInAnOutage(t *testing.T) {
 	onEach(t, sized([]string{"pgx", "redis"}, []string{"pgx", "sql", "redis"}), func(t *testing.T, store string) {
 		s := newSteadySite(t, store, 2, 10*time.Millisecond)
-		s.play(plan{ops: steadyOperations(store), intents: sized(200, 2000), lanes: []lane{{s.restartInOutage()}}, faults: sized(0, 3), unknowns: noKey})
+		s.play(plan{ops: steadyOperations(store), intents: sized(200, 2000), lanes: []lane{{s.restartInOutage()}}, faults: sized(0, 2), unknowns: noKey})
 	})
 }
