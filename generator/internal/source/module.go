@@ -116,7 +116,7 @@ func (m *Module) readExport(listed *packages.Package) (*types.Package, error) {
 		return nil, err
 	}
 	defer file.Close()
-	data, err := gcexportdata.NewReader(file)
+	data, err := gcexportdata.NewReader(file) //nolint:staticcheck // needed until Go 1.28, as in go/packages
 	if err != nil {
 		return nil, err
 	}

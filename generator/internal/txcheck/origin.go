@@ -34,18 +34,27 @@ func (w *walk) trace(v *value) values {
 	defer func() { w.stack, w.tracing = stack, tracing }()
 
 	var all values
-	if v.base != nil {
-		all = w.resolve(w.field(w.holders(v), v.variable))
-	} else {
-		for _, a := range w.assignmentsTo(v.variable) {
-			held := w.evalAll(&frame{pkg: a.pkg, vars: &state{}}, a.from, a.count)[a.index]
-			all = union(all, w.resolve(held))
-		}
+	for _, a := range w.assignmentsTo(v.variable) {
+		all = union(all, w.evalAll(&frame{pkg: a.pkg, vars: &state{}}, a.from, a.count)[a.index])
 	}
-	if len(all) == 0 || all.are(isNil) {
+	// Which struct holds a field matters only if the field can differ between them.
+	if v.base != nil && (len(all) != 1 || all[0].hasVariable()) {
+		all = w.field(w.holders(v), v.variable)
+	}
+	if all = w.resolve(all); len(all) == 0 || all.are(isNil) {
 		return w.is(unbuilt)
 	}
 	return all
+}
+
+// hasVariable reports whether resolve would have more to say about v or a part of it.
+func (v *value) hasVariable() bool {
+	for _, held := range v.fields {
+		if slices.ContainsFunc(held, (*value).hasVariable) {
+			return true
+		}
+	}
+	return v.variable != nil || v.base != nil || v.literal != nil
 }
 
 // holders returns the structs that v may be a field of.

@@ -171,10 +171,10 @@ func (w *walk) leave(f *frame, results []ast.Expr) {
 }
 
 func (f *frame) jump(s *ast.BranchStmt) (goesOn bool) {
-	switch {
-	case s.Tok == token.CONTINUE:
+	switch s.Tok {
+	case token.CONTINUE:
 		f.continues = append(f.continues, f.snapshot())
-	case s.Tok == token.BREAK:
+	case token.BREAK:
 		f.breaks = append(f.breaks, f.snapshot())
 	default:
 		return true
