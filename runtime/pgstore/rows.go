@@ -52,6 +52,11 @@ func read(ctx context.Context, q *db.Queries, id storage.ID) storage.View {
 	}}
 }
 
+// isFailure reports whether w stores a final error, which a passing fault may have caused.
+func isFailure(w *storage.Write) bool {
+	return w != nil && w.Record.State == storage.StateFailed
+}
+
 func optional(t time.Time) pgtype.Timestamptz {
 	return pgtype.Timestamptz{Time: t, Valid: !t.IsZero()}
 }
