@@ -16,6 +16,9 @@ const (
 	DefaultTimeout = 30 * time.Second
 )
 
+// AcceptedBody goes with the 202 of an async request. Its code tells a client to ask again.
+const AcceptedBody = `{"code":"in-progress","detail":"The request is accepted. Send it again with the same key for its result."}`
+
 // A Refusal is an answer that a wrapper gives in place of the method's.
 type Refusal struct {
 	Status       int

@@ -110,7 +110,7 @@ func (f fixture) put(scope, key, operation string, state idempotent.State) {
 	case expired:
 		state, ttl = idempotent.StateCompleted, -time.Second
 	case admin.Partial:
-		state, ttl = idempotent.StateRetryable, storage.PartialRetention
+		state, ttl = idempotent.StateRetryable, storage.Forever
 	case idempotent.StateUnknown:
 		ttl = 0
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/identity"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
+	"github.com/idemgen/idemgen/runtime/internal/tracelink"
 )
 
 // A call is one request to a method, and the [engine.Work] for it.
@@ -21,6 +22,7 @@ type call[R, T any] struct {
 	room   [2]string // for scopes
 
 	identity identity.Identity
+	trace    tracelink.Link
 	fault    *problem.Problem // why it may not run, though it may be the retry of one that did
 	admitted bool             // the engine answers it
 	own      answer.Answer    // of its latest run

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"reflect"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/answer"
@@ -17,7 +16,7 @@ import (
 // path values.
 func (m *Method[R, T]) Handler() http.Handler {
 	return m.handler(func(w http.ResponseWriter, r *http.Request) answer.Answer {
-		return m.serve(r.Context(), func(c *call[R, T]) (p *problem.Problem) {
+		a := m.serve(r.Context(), func(c *call[R, T]) (p *problem.Problem) {
 			if m.keyField == nil {
 				if c.id.Key, p = httpx.Key(r.Header); p != nil {
 					return p
@@ -25,6 +24,10 @@ func (m *Method[R, T]) Handler() http.Handler {
 			}
 			return c.read(w, r)
 		})
+		if m.op.Async && problem.Refuses(a.Problem, contract.InProgress) {
+			return httpx.Accepted()
+		}
+		return a
 	})
 }
 
@@ -78,13 +81,7 @@ func (c *call[R, T]) read(w http.ResponseWriter, r *http.Request) *problem.Probl
 	if c.fault != nil && (m.keyField != nil || !problem.IsFinal(c.fault) || m.hasFieldScope()) {
 		return c.fault
 	}
-	dst := reflect.ValueOf(&c.req)
-	if v := dst.Elem(); v.Kind() == reflect.Pointer {
-		if dst = v; v.IsNil() {
-			v.Set(reflect.New(m.request))
-		}
-	}
-	if err := m.binder.Bind(dst, body, r); errors.Is(err, bind.ErrMalformed) {
+	if err := m.binder.Bind(m.allocate(&c.req), body, r); errors.Is(err, bind.ErrMalformed) {
 		return invalid(err)
 	} else if err != nil && c.fault == nil {
 		c.fault = invalid(err)

@@ -17,6 +17,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/internal/payload"
 	"github.com/idemgen/idemgen/runtime/internal/reqhash"
 )
 
@@ -36,6 +37,7 @@ type Method[R, T any] struct {
 	plan            *reqhash.Plan
 	binder          *bind.Binder
 	needsBody       bool
+	payload         *payload.Codec // nil unless requests are stored
 }
 
 // Leased adds a method that runs at most once for a key.
@@ -58,13 +60,18 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 	op.Status, op.TTL, op.Timeout = cmp.Or(op.Status, http.StatusOK), cmp.Or(op.TTL, contract.DefaultTTL), cmp.Or(op.Timeout, contract.DefaultTimeout)
 	m := &Method[R, T]{wrapper: w, op: op, run: run, codec: codec.JSON{}, request: fields.Deref(reflect.TypeFor[R]())}
 	m.rules = answer.Rules{Status: op.Status, MaxStored: w.config.Engine.MaxStored, Errors: &w.config.Errors}
-	policy := machine.Policy{Reconcile: op.Reconcile != nil}
-	if op.Rerun {
+	policy := machine.Policy{Reconcile: op.Reconcile != nil, Async: op.Async}
+	if op.Rerun || op.Resume {
 		policy.RerunFor = op.TTL
+	}
+	var restore func(context.Context, engine.Request) error
+	if op.Resume || op.Async {
+		restore, m.rules.Resumes, m.rules.Accepted = m.restore, true, op.Async
+		w.fail(op.Name, m.checkResumable())
 	}
 	w.fail(op.Name, w.engine.Add(&engine.Operation{
 		Name: op.Name, Status: op.Status, TTL: op.TTL, Timeout: op.Timeout, Wait: op.Wait, Policy: policy, Codec: m.codec,
-		Transactions: store, Isolation: op.Isolation, TxInContext: op.TxInContext,
+		Restore: restore, Transactions: store, Isolation: op.Isolation, TxInContext: op.TxInContext,
 	}))
 	if w.fail(op.Name, m.inspect()); op.Routed {
 		w.fail(op.Name, m.checkServable())
@@ -102,4 +109,16 @@ func (m *Method[R, T]) inspect() (faults error) {
 	m.plan, planErr = reqhash.New(m.request, spec)
 	m.binder, bindErr = bind.New(m.request, m.codec, m.wrapper.config.AllowUnknown)
 	return errors.Join(faults, planErr, bindErr)
+}
+
+// allocate returns a pointer to the request's struct, which it makes if R is a nil pointer.
+func (m *Method[R, T]) allocate(req *R) reflect.Value {
+	v := reflect.ValueOf(req).Elem()
+	if v.Kind() != reflect.Pointer {
+		return v.Addr()
+	}
+	if v.IsNil() {
+		v.Set(reflect.New(m.request))
+	}
+	return v
 }

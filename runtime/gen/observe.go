@@ -11,14 +11,22 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/answer"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
+	"github.com/idemgen/idemgen/runtime/internal/tracelink"
 )
 
 const settleAdvice = "the outcome is unknown, and retries are refused until it is settled: " +
-	"find the record with 'idemctl list', check whether its effect happened, and run 'idemctl settle' or call idempotent.Settle"
+	"find the record with 'idemctl list', check whether its effect happened, and run 'idemctl settle' or call idempotent.Settle. " +
+	"To avoid this, return idempotent.Retryable where nothing has happened yet, or give effects a DownstreamKey and use unknown=resume, unknown=rerun or reconcile="
 
 // observe tells the observer that c starts, and returns the function for its end.
 func (c *call[R, T]) observe(ctx context.Context) (context.Context, func(*answer.Answer)) {
+	if c.method.payload != nil {
+		ctx = tracelink.With(ctx, &c.trace)
+	}
 	ctx, done := c.method.wrapper.config.Observe(ctx, c.method.op.Name)
+	if c.method.payload != nil {
+		ctx = tracelink.With(ctx, nil) // it is not a nested call's
+	}
 	start := time.Now()
 	return ctx, func(a *answer.Answer) {
 		e := idempotent.Event{Outcome: c.outcome(a), Duration: time.Since(start), TxUnused: c.reply.TxUnused}
@@ -48,6 +56,8 @@ func (c *call[R, T]) outcome(a *answer.Answer) idempotent.Outcome {
 		return idempotent.OutcomeReplayed
 	case c.reply.Stored != nil: // and it could not be read or rebuilt
 		return idempotent.OutcomeUnavailable
+	case c.reply.Refusal == contract.InProgress && c.method.op.Async:
+		return idempotent.OutcomeAccepted
 	case c.reply.Refusal != nil:
 		return outcomes[c.reply.Refusal]
 	case c.ownEnd == machine.Failed:

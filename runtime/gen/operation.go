@@ -27,6 +27,9 @@ type Operation[R, T any] struct {
 	Isolation sql.IsolationLevel // isolation=
 	NoKeyRun  bool               // nokey=run
 	Rerun     bool               // unknown=rerun
+	Resume    bool               // unknown=resume
+	Async     bool               // async=true
+	Secrets   []string           // the request's fields that are named like secrets, if it is stored
 
 	// Earlier are the lists of hashed fields that idempotent.lock remembers, oldest
 	// first, by their names on the wire. - comes before a field that was not hashed.

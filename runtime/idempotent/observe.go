@@ -18,6 +18,7 @@ const (
 	OutcomeReplayed       Outcome = "replayed"        // the stored answer was returned
 	OutcomeMismatch       Outcome = "mismatch"        // key-reused
 	OutcomeInProgress     Outcome = "in_progress"     // in-progress
+	OutcomeAccepted       Outcome = "accepted"        // async=true: the request is stored, by this call or an earlier one
 	OutcomeUniqueConflict Outcome = "unique_conflict" // it ran, but another's record was stored first
 	OutcomeUnknown        Outcome = "unknown"         // outcome-unknown
 	OutcomeUnavailable    Outcome = "unavailable"     // the store failed, or the wrapper is shut down

@@ -27,6 +27,7 @@ const (
 	StateCompleted  = storage.StateCompleted  // its result is stored
 	StateFailed     = storage.StateFailed     // its final error is stored
 	StateRetryable  = storage.StateRetryable  // it stopped safely, and the same request may run again
+	StateQueued     = storage.StateQueued     // it is accepted, and waits for an attempt in the background
 	StateUnknown    = storage.StateUnknown    // it may or may not have had its effect
 )
 

@@ -18,13 +18,14 @@ const (
 	StateCompleted  State = "completed"  // its result is stored
 	StateFailed     State = "failed"     // its final error is stored
 	StateRetryable  State = "retryable"  // it stopped safely, and the same request may run again
+	StateQueued     State = "queued"     // its request is stored, and waits for an attempt in the background
 	StateUnknown    State = "unknown"    // it may or may not have had its effect
 )
 
 // Known reports whether s is a stored state of this release. A record in any other
 // is left alone, and its requests are refused for now.
 func (s State) Known() bool {
-	return s == StateProcessing || s == StateCompleted || s == StateFailed || s == StateRetryable || s == StateUnknown
+	return s == StateProcessing || s == StateCompleted || s == StateFailed || s == StateRetryable || s == StateQueued || s == StateUnknown
 }
 
 // A Record is what a [Store] keeps for one key.
@@ -41,19 +42,21 @@ type Record struct {
 
 	CreatedAt time.Time // the first attempt
 	UpdatedAt time.Time
-	ExpiresAt time.Time // of the lease while processing, and of retention once finished
+	ExpiresAt time.Time // of the lease while processing, and of retention once finished; when a queued or unknown one is due
 }
 
-// PartialRetention is the retention of a retryable record that has finished
-// steps: in effect for ever, because the steps' effects have happened. Such a
-// record is unresolved until a retry finishes it or an operator settles it.
-const PartialRetention = 250 * 365 * 24 * time.Hour
+// Forever is the TTL of a record that waits for a retry or an operator: one that is
+// [Record.Partial] or [Record.Held].
+const Forever = 250 * 365 * 24 * time.Hour
 
 // Partial reports whether r is retryable, and has finished steps. In a query,
 // that is a retryable record that expires more than 200 years from now.
-func (r *Record) Partial() bool {
-	return r.State == StateRetryable && r.ExpiresAt.After(r.UpdatedAt.AddDate(200, 0, 0))
-}
+func (r *Record) Partial() bool { return r.State == StateRetryable && r.neverExpires() }
+
+// Held reports whether r is unknown, and no attempt in the background is due for it.
+func (r *Record) Held() bool { return r.State == StateUnknown && r.neverExpires() }
+
+func (r *Record) neverExpires() bool { return r.ExpiresAt.After(r.UpdatedAt.AddDate(200, 0, 0)) }
 
 // A View is what a store saw of one key at one moment.
 type View struct {
@@ -90,7 +93,7 @@ func (v View) State() State {
 // Vacant reports whether the record, or the lack of one, lets a new attempt start.
 func (v View) Vacant() bool {
 	r := v.Live()
-	return r == nil || r.State == StateRetryable
+	return r == nil || r.State == StateRetryable || r.State == StateQueued
 }
 
 // Revision is the value that a write over this view must expect.
@@ -109,4 +112,7 @@ type Write struct {
 	// after that, and CreatedAt, if it is zero, to that time too.
 	Record Record
 	TTL    time.Duration
+	// Resumable is set on each write to a record that has or had a stored request. A
+	// [ResumeStore] need not find any other.
+	Resumable bool
 }

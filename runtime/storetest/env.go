@@ -28,11 +28,12 @@ type env struct {
 	*testing.T
 	store idempotent.Store
 	id    idempotent.ID
+	name  string // of its operation
 	runs  atomic.Int64
 }
 
 func newEnv(t *testing.T, store idempotent.Store) *env {
-	return &env{T: t, store: store, id: idempotent.ID{Scope: rand.Text(), Key: "key"}}
+	return &env{T: t, store: store, name: rand.Text(), id: idempotent.ID{Scope: rand.Text(), Key: "key"}}
 }
 
 // wrapper stands for one process.
@@ -47,8 +48,9 @@ func (e *env) wrapper(store idempotent.Store, opts []idempotent.Option) *gen.Wra
 }
 
 func (e *env) scoped(op operation) operation {
-	op.Name = "test"
-	op.Scopes = []gen.Scope{{Name: "tenant", Value: func(context.Context) (string, error) { return e.id.Scope, nil }}}
+	op.Name = e.name
+	scope := e.id.Scope
+	op.Scopes = []gen.Scope{{Name: "tenant", Value: func(context.Context) (string, error) { return scope, nil }}}
 	return op
 }
 

@@ -6,17 +6,22 @@ package storetest
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// Run checks what every store must do, leased methods included.
+// Run checks what every store must do, leased methods included, and what a
+// [storage.ResumeStore] must if it is one.
 func Run(t *testing.T, store idempotent.Store) {
-	for _, group := range [][]test[*env]{contractTests, leasedTests, faultTests, recoveryTests, stepTests} {
-		for _, tt := range group {
-			t.Run(tt.name, func(t *testing.T) { tt.run(newEnv(t, store)) })
-		}
+	tests := slices.Concat(contractTests, leasedTests, faultTests, recoveryTests, stepTests)
+	if _, ok := store.(storage.ResumeStore); ok {
+		tests = append(tests, resumeTests...)
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) { tt.run(newEnv(t, store)) })
 	}
 }
 
@@ -32,7 +37,11 @@ type Database[TX any] struct {
 // RunTx is [Run], and also checks transactional methods and committing steps.
 func RunTx[TX any](t *testing.T, db Database[TX]) {
 	Run(t, db.Store)
-	for _, tt := range append(txTests[TX](), txStepTests[TX]()...) {
+	tests := append(txTests[TX](), txStepTests[TX]()...)
+	if _, ok := db.Store.(storage.ResumeStore); ok {
+		tests = append(tests, resumeTxTests[TX]()...)
+	}
+	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) { tt.run(&txEnv[TX]{newEnv(t, db.Store), db}) })
 	}
 }

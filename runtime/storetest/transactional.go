@@ -37,8 +37,8 @@ func (e *txEnv[TX]) transactional(op operation, body func(context.Context) error
 	return e.onStore(e.db.Store, op, func(ctx context.Context, _ TX) error { return body(ctx) })
 }
 
-func (e *txEnv[TX]) onStore(store idempotent.TxStore[TX], op operation, body func(context.Context, TX) error) *method {
-	w := e.wrapper(store, nil)
+func (e *txEnv[TX]) onStore(store idempotent.TxStore[TX], op operation, body func(context.Context, TX) error, opts ...idempotent.Option) *method {
+	w := e.wrapper(store, opts)
 	m := gen.Transactional(w, store, e.scoped(op), func(ctx context.Context, tx TX, _ request) (result, error) {
 		r := result{e.runs.Add(1)}
 		if err := e.db.Write(ctx, tx, e.id.Scope); err != nil {

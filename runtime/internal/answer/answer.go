@@ -34,6 +34,8 @@ type Rules struct {
 	Status    int // of a success
 	MaxStored int
 	Errors    *problem.Table
+	Resumes   bool // a request that stops safely is tried again in the background
+	Accepted  bool // its caller has had 202
 }
 
 // Success concludes a method that returned a result and set header.
@@ -67,6 +69,13 @@ func (r Rules) Success(result Result, encodeErr error, header http.Header) (Answ
 func (r Rules) Failure(err error, header http.Header) (Answer, engine.Ending) {
 	stored, sent := splitHeader(header)
 	p, end := r.Errors.Classify(err, asksAgain(sent))
+	// Nobody will come back with other credentials, and a caller who was refused
+	// must not be served later behind its back.
+	if denied := end == machine.Retry && (p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden); denied && r.Accepted {
+		end = machine.Failed
+	} else if denied && r.Resumes {
+		end = machine.Unused
+	}
 	if p.Status == http.StatusInternalServerError {
 		sent = nil // they describe a success that did not happen
 	}

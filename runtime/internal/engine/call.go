@@ -21,6 +21,11 @@ type Request struct {
 	Hash      Hash
 	Label     string
 	Work      Work
+
+	Payload []byte // the request, encoded, if the operation stores it
+	Trace   string // stored with it
+	// Due is the record that an attempt in the background was found with.
+	Due *storage.View
 }
 
 // A Hash tells a request from others.
@@ -39,7 +44,7 @@ type Hash interface {
 // answer that its [Work] keeps.
 type Reply struct {
 	Refusal *contract.Refusal
-	Cause   error           // of the refusal
+	Cause   error           // of the refusal, or the method's error
 	Stored  *record.Content // a replay
 
 	Outrun   bool // the method ran, and another's record was stored
@@ -63,10 +68,11 @@ type Call struct {
 	over     atomic.Bool // its context may live on, in a goroutine of the method's
 	turn     place       // among the engine's running calls
 
-	lease     *lease                // while a leased method runs
-	stepFault atomic.Pointer[error] // what the database did to its latest TxStep
-	salt      string                // stands in for the key when there is none
-	saltOnce  sync.Once
+	attempts, resumes int                   // of the record, this call's included
+	lease             *lease                // while a leased method runs
+	stepFault         atomic.Pointer[error] // what the database did to its latest TxStep
+	salt              string                // stands in for the key when there is none
+	saltOnce          sync.Once
 }
 
 var (
@@ -97,6 +103,9 @@ func (e *Engine) Do(ctx context.Context, req Request) Reply {
 	}
 	defer e.running.Done()
 	defer c.over.Store(true)
+	if c.Due != nil {
+		return c.attempt()
+	}
 	r := c.first()
 	if r.Refusal == contract.InProgress && c.op.Wait > 0 {
 		return c.await()
@@ -110,7 +119,7 @@ func (c *Call) takeTurn() error {
 	if c.isNested() {
 		return nil
 	}
-	return c.turn.take(c.caller, &c.engine.calls, c.engine.MaxRunning, c.engine.StoreTimeout, false)
+	return c.turn.take(c.caller, &c.engine.calls, c.engine.MaxRunning, c.engine.StoreTimeout, c.rank())
 }
 
 // attempt goes to the store.
@@ -119,10 +128,31 @@ func (c *Call) attempt() Reply {
 		return unavailable(err)
 	}
 	defer c.turn.leave()
-	if c.op.Transactions != nil {
-		return c.transact(&c.detached)
+	switch {
+	case c.policy().Async && c.ID.Key != "":
+		return c.accept(&c.detached)
+	case c.op.Transactions == nil:
+		return c.leased(&c.detached)
+	case c.Due != nil:
+		return c.resumeTransaction(&c.detached)
 	}
-	return c.leased(&c.detached)
+	return c.transact(&c.detached)
+}
+
+func (c *Call) policy() machine.Policy {
+	p := c.op.Policy
+	p.Async = p.Async && c.Due == nil
+	return p
+}
+
+func (c *Call) rank() rank {
+	switch {
+	case c.isNested():
+		return nested
+	case c.Due != nil:
+		return background
+	}
+	return fresh
 }
 
 func (c *Call) isNested() bool { return c.parent != nil && !c.parent.over.Load() }
@@ -160,7 +190,11 @@ func (c *Call) decide(v storage.View, p machine.Policy) (machine.Action, error) 
 
 // answer is the reply to a view in which c does not run the method.
 func (c *Call) answer(v storage.View) Reply {
-	switch action, err := c.decide(v, machine.Policy{}); {
+	policy := c.policy()
+	if !policy.Async {
+		policy = machine.Policy{}
+	}
+	switch action, err := c.decide(v, policy); {
 	case action == machine.Replay:
 		return c.engine.replay(c.ID, v.Record)
 	case action == machine.Refuse:

@@ -30,6 +30,7 @@ type Config struct {
 	Logger                             *slog.Logger
 	TxContext                          func(context.Context, Tx) (context.Context, error)
 	MaxRunning, MaxStored              int
+	Workers, MaxResumes, MaxBacklog    int
 	Lease, StoreTimeout, SweepInterval time.Duration
 }
 
@@ -40,6 +41,10 @@ type Operation struct {
 	TTL, Timeout, Wait time.Duration
 	Policy             machine.Policy
 	Codec              codec.Codec // for its steps
+
+	// Restore is nil unless requests are stored. It makes the request again from
+	// its payload, and passes it to [Engine.Do].
+	Restore func(context.Context, Request) error
 
 	Transactions TxStore // nil if it is leased
 	Isolation    sql.IsolationLevel
@@ -63,11 +68,13 @@ type Engine struct {
 	calls    queue
 	inFlight inFlight
 	saver    saver
+	resumer  resumer
 }
 
 // New returns an engine with no operations.
 func New(c Config) *Engine {
 	e := &Engine{Config: c, operations: map[string]*Operation{}, inFlight: inFlight{keys: map[storage.ID]keyUse{}}}
+	e.resumer.wake = make(chan struct{}, 1)
 	e.closing, e.close = context.WithCancel(context.Background())
 	e.saver.life, e.saver.stop = context.WithCancel(context.Background())
 	return e
@@ -83,11 +90,15 @@ func (e *Engine) Add(op *Operation) error {
 		return errors.New("two methods have this operation name")
 	}
 	e.operations[op.Name] = op
-	return nil
+	return e.resumer.add(e.Store, op)
 }
 
 // Start starts the work in the background.
-func (e *Engine) Start() { e.scheduleSweep() }
+func (e *Engine) Start() {
+	if e.scheduleSweep(); len(e.resumer.operations) > 0 && e.Workers > 0 {
+		e.running.Go(e.resumeDue)
+	}
+}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.

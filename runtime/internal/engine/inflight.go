@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -156,7 +157,7 @@ func (c *Call) first() Reply {
 }
 
 func (c *Call) actOn(v storage.View) Reply {
-	if action, _ := c.decide(v, c.op.Policy); action.Claims() {
+	if action, _ := c.decide(v, c.policy()); action.Claims() || action == machine.Accept {
 		return c.attempt()
 	}
 	return c.answer(v)

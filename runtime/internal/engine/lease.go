@@ -33,13 +33,13 @@ type lease struct {
 // newLease returns a lease, and the write that takes it over from v.
 func (c *Call) newLease(v storage.View, action machine.Action) (*lease, storage.Write, error) {
 	l := &lease{call: c, owner: token(), action: action, retried: v.Live() != nil, sent: time.Now()}
-	if l.retried {
-		c.Hash.Continue(v.Record.Hash)
-		if err := l.learn(v.Record); err != nil {
-			return nil, storage.Write{}, err
-		}
+	earlier, err := c.follow(v)
+	if err != nil {
+		return nil, storage.Write{}, err
 	}
-	w := c.write(v, l.owner, c.unfinished(storage.StateProcessing, l.steps.finished), c.op.lease)
+	c.count()
+	l.steps.finished = earlier.Steps
+	w := c.write(v, l.owner, c.unfinished(storage.StateProcessing, l.steps.finished, nil), c.op.lease)
 	l.stored = w.Record
 	return l, w, nil
 }
@@ -87,12 +87,17 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 	defer l.mu.Unlock()
 	l.returned.Store(true)
 	return l.replace(ctx, func() storage.Write {
-		attempt := machine.Attempt{TTL: l.call.op.TTL, Retried: l.retried, InDoubt: l.action != machine.Run, HasSteps: len(l.steps.finished) > 0}
+		attempt := l.call.attemptSince(l.stored.CreatedAt, l.stored.UpdatedAt.Add(time.Since(l.sent)))
+		attempt.Retried, attempt.InDoubt, attempt.HasSteps = l.retried, l.action != machine.Run, len(l.steps.finished) > 0
 		state, ttl := machine.Leave(attempt, e.End)
 		if e.End.Final() {
 			return l.next(e.Content, ttl)
 		}
-		return l.next(l.call.unfinished(state, l.steps.finished), ttl)
+		content := l.call.unfinished(state, l.steps.finished, e.Cause)
+		if state == storage.StateRetryable && !attempt.HasSteps {
+			content = record.Content{State: state, Status: content.Status} // nothing is unresolved
+		}
+		return l.next(content, ttl)
 	})
 }
 

@@ -42,14 +42,17 @@ func (c *Call) claim(ctx context.Context) (l *lease, view storage.View, err erro
 		return nil, view, errBacklog
 	}
 	var connection place
-	if err := c.takeConnection(c.caller, &connection, c.isNested()); err != nil {
+	if err := c.takeConnection(c.caller, &connection, c.rank()); err != nil {
 		return nil, view, err
 	}
 	defer connection.leave()
+	if c.Due != nil {
+		view = *c.Due
+	}
 	view, err = c.engine.update(ctx, view, func(v storage.View) (w storage.Write, err error) {
 		l = nil
-		action, _ := c.decide(v, c.op.Policy)
-		if !action.Claims() {
+		action, _ := c.decide(v, c.policy())
+		if !action.Claims() || c.Due != nil && v.Revision() != c.Due.Revision() {
 			return w, errStop
 		}
 		l, w, err = c.newLease(v, action)

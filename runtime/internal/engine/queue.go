@@ -20,47 +20,62 @@ const (
 
 var errOverloaded = errors.New("too many calls are waiting")
 
-// A queue lets a limited number of calls go on at once, in order of arrival.
-// Work that a running method waits for goes before new calls.
+// A rank says who goes first in a queue.
+type rank int
+
+const (
+	nested     rank = iota // a running method is waiting for it
+	fresh                  // a caller is
+	background             // nobody is, so all such work has at most half of the places
+	ranks
+)
+
+// A queue lets a limited number of calls go on at once, by rank and then in order
+// of arrival.
 type queue struct {
-	mu            sync.Mutex
-	limit, used   int
-	nested, fresh list.List // of chan struct{}
+	mu      sync.Mutex
+	limit   int
+	used    [ranks]int
+	waiting [ranks]list.List // of chan struct{}
 
 	pool  any // if it is in pools
 	users int // guarded by pools
 }
 
 // A place is one in a queue. The zero value is none.
-type place struct{ queue atomic.Pointer[queue] }
+type place struct {
+	queue atomic.Pointer[queue]
+	rank  rank
+}
 
 // take returns once the caller has a place in q, or has given up.
-func (p *place) take(ctx context.Context, q *queue, limit int, patience time.Duration, nested bool) error {
-	line := &q.fresh
-	if nested {
-		line = &q.nested
-	}
+func (p *place) take(ctx context.Context, q *queue, limit int, patience time.Duration, r rank) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.limit = limit
 	switch q.admit(); {
-	case q.used < limit:
-		q.used++
-	case !nested && line.Len() >= maxWaiting:
+	case q.hasRoom(r):
+		q.used[r]++
+	case r != nested && q.waiting[r].Len() >= maxWaiting:
 		return errOverloaded
 	default:
-		if err := q.wait(ctx, line, patience); err != nil {
+		if err := q.wait(ctx, r, patience); err != nil {
 			return err
 		}
 	}
+	p.rank = r
 	p.queue.Store(q)
 	return nil
 }
 
+func (q *queue) hasRoom(r rank) bool {
+	return q.used[nested]+q.used[fresh]+q.used[background] < q.limit && (r != background || 2*q.used[r] < q.limit)
+}
+
 // wait releases q.mu meanwhile.
-func (q *queue) wait(ctx context.Context, line *list.List, patience time.Duration) error {
+func (q *queue) wait(ctx context.Context, r rank, patience time.Duration) error {
 	turn := make(chan struct{})
-	waiter := line.PushBack(turn)
+	waiter := q.waiting[r].PushBack(turn)
 	q.mu.Unlock()
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
@@ -75,10 +90,10 @@ func (q *queue) wait(ctx context.Context, line *list.List, patience time.Duratio
 		if ctx.Err() == nil {
 			return nil
 		}
-		q.used--
+		q.used[r]--
 		q.admit()
 	default:
-		line.Remove(waiter)
+		q.waiting[r].Remove(waiter)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -88,8 +103,8 @@ func (q *queue) wait(ctx context.Context, line *list.List, patience time.Duratio
 
 // admit gives the free places to those who wait. q.mu must be held.
 func (q *queue) admit() {
-	for _, line := range [...]*list.List{&q.nested, &q.fresh} {
-		for ; q.used < q.limit && line.Len() > 0; q.used++ {
+	for r := range ranks {
+		for line := &q.waiting[r]; line.Len() > 0 && q.hasRoom(r); q.used[r]++ {
 			turn, _ := line.Remove(line.Front()).(chan struct{})
 			close(turn)
 		}
@@ -103,7 +118,7 @@ func (p *place) leave() {
 		return
 	}
 	q.mu.Lock()
-	q.used--
+	q.used[p.rank]--
 	q.admit()
 	if q.mu.Unlock(); q.pool != nil {
 		usePool(q.pool, -1)
@@ -134,7 +149,7 @@ func usePool(pool any, users int) *queue {
 // takeConnection waits until the store has a connection to spare, unless ctx
 // ends first. Inside a transaction on the same pool it does not wait: the place
 // that it would wait for may be that transaction's.
-func (c *Call) takeConnection(ctx context.Context, p *place, nested bool) error {
+func (c *Call) takeConnection(ctx context.Context, p *place, r rank) error {
 	var capacity storage.Capacity
 	if store, ok := c.engine.Store.(storage.LimitedStore); ok {
 		capacity = store.Capacity(ctx, c.ID.Scope)
@@ -143,7 +158,7 @@ func (c *Call) takeConnection(ctx context.Context, p *place, nested bool) error 
 		return nil
 	}
 	patience := c.engine.StoreTimeout
-	if nested {
+	if r == nested {
 		patience = max(patience, c.op.Timeout)
 		for t := transactionFrom(ctx); t != nil; t = t.outer {
 			if q := t.connection.queue.Load(); q != nil && q.pool == capacity.Pool {
@@ -151,7 +166,7 @@ func (c *Call) takeConnection(ctx context.Context, p *place, nested bool) error 
 			}
 		}
 	}
-	err := p.take(ctx, usePool(capacity.Pool, 1), capacity.Claims, patience, nested)
+	err := p.take(ctx, usePool(capacity.Pool, 1), capacity.Claims, patience, r)
 	if err != nil {
 		usePool(capacity.Pool, -1)
 	}

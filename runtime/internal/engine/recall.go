@@ -19,7 +19,7 @@ func (e *Engine) Recall(ctx context.Context, req Request, fault error) (_ Reply,
 		return unavailable(err), true
 	}
 	defer c.turn.leave()
-	view, err := e.look(ctx, c.ID)
+	view, err := e.look(outsideCall(ctx), c.ID)
 	if err != nil {
 		return unavailable(err), true
 	}
@@ -31,7 +31,7 @@ func (e *Engine) Recall(ctx context.Context, req Request, fault error) (_ Reply,
 	switch action, _ := c.decide(view, c.op.Policy); {
 	case machine.IsNew(view, action, hasSteps):
 		return Reply{}, false
-	case action.Claims():
+	case action.Claims() || action == machine.Accept:
 		return unavailable(errors.Join(errCannotRun, fault)), true
 	}
 	return c.answer(view), true

@@ -49,7 +49,9 @@ func (e *Engine) Settle(ctx context.Context, id storage.ID, s Settlement) error 
 
 func (e *Engine) settled(id storage.ID, r storage.Record, s Settlement) (storage.Write, error) {
 	content, err := record.Peek(&r)
-	state, ttl := machine.Leave(machine.Attempt{TTL: cmp.Or(content.TTL, contract.DefaultTTL), Retried: true, HasSteps: content.HasSteps()}, s.End)
+	attempt := machine.Attempt{TTL: cmp.Or(content.TTL, contract.DefaultTTL), Retried: true, HasSteps: content.HasSteps(), HasRequest: content.Request}
+	state, ttl := machine.Leave(attempt, s.End)
+	content.Resumes = 0
 	if err == nil && s.End.Final() {
 		// Opening shows that the keys are the ones that the service will open with.
 		if _, err = e.Keys.Unpack(id, &r); err == nil {
@@ -59,7 +61,7 @@ func (e *Engine) settled(id storage.ID, r storage.Record, s Settlement) (storage
 	if s.Reason == "" {
 		err = errors.Join(err, errors.New("a reason is required"))
 	}
-	w := storage.Write{ID: id, Expect: r.Revision, Record: r, TTL: ttl}
+	w := storage.Write{ID: id, Expect: r.Revision, Record: r, TTL: ttl, Resumable: attempt.HasRequest}
 	content.State, content.Reason, w.Record.Owner, w.Record.Revision = state, s.Reason, token(), token()
 	e.Keys.Pack(id, &w.Record, content)
 	return w, err

@@ -125,7 +125,7 @@ func (l *lease) checkpoint(ctx context.Context) error {
 }
 
 func (l *lease) withSteps(finished map[string]record.Step) storage.Write {
-	return l.next(l.call.unfinished(storage.StateProcessing, finished), l.call.op.lease)
+	return l.next(l.call.unfinished(storage.StateProcessing, finished, nil), l.call.op.lease)
 }
 
 // StepError names the step in err, if there is one.

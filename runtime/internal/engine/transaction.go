@@ -118,9 +118,9 @@ func (e *Engine) wouldBlock(ctx context.Context) bool {
 
 // open waits for a connection unless ctx ends first, and begins. With a claim,
 // there is no transaction afterwards unless the key was free.
-func (t *transaction) open(ctx context.Context, store TxStore, claim *storage.Write, nested bool) (view storage.View, err error) {
+func (t *transaction) open(ctx context.Context, store TxStore, claim *storage.Write, r rank) (view storage.View, err error) {
 	c := t.call
-	if err := c.takeConnection(ctx, &t.connection, nested); err != nil {
+	if err := c.takeConnection(ctx, &t.connection, r); err != nil {
 		return view, err
 	}
 	ctx, cancel := c.engine.storeContext(&c.detached)

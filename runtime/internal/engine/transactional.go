@@ -20,12 +20,14 @@ func (c *Call) transact(ctx context.Context) (r Reply) {
 		if c.engine.inFlight.running(c.ID) {
 			return refuse(contract.InProgress, nil)
 		}
-		claim = new(c.write(storage.View{}, token(), c.unfinished(storage.StateProcessing, nil), c.op.Timeout+c.engine.StoreTimeout))
+		content := c.unfinished(storage.StateProcessing, nil, nil)
+		content.Request, content.Body = false, nil // if the method commits this, it must not be resumed
+		claim = new(c.write(storage.View{}, token(), content, c.op.Timeout+c.engine.StoreTimeout))
 	}
 	t := &transaction{call: c}
 	defer t.runHooks(ctx)
 	defer t.close()
-	view, err := t.open(c.caller, c.op.Transactions, claim, c.isNested())
+	view, err := t.open(c.caller, c.op.Transactions, claim, c.rank())
 	switch {
 	case err != nil:
 		return unavailable(err)
@@ -173,7 +175,7 @@ func (c *Call) holdEnded(ctx context.Context, owner int64, cause error) Reply {
 			if !machine.MayHold(v, owner) {
 				return storage.Write{}, errStop
 			}
-			return c.write(v, owner, c.unfinished(storage.StateUnknown, nil), 0), nil
+			return c.write(v, owner, c.unfinished(storage.StateUnknown, nil, cause), storage.Forever), nil
 		})
 		if errors.Is(err, errStop) {
 			return nil

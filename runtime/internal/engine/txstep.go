@@ -26,7 +26,7 @@ func TxStep[TX any](ctx context.Context, name string, fn StepFunc) ([]byte, erro
 		defer t.runHooks(ctx)
 		if l != nil {
 			var turn place
-			if err := turn.take(ctx, &l.steps.txTurns, 1, c.op.Timeout, true); err != nil {
+			if err := turn.take(ctx, &l.steps.txTurns, 1, c.op.Timeout, nested); err != nil {
 				return nil, StepError(name, fmt.Errorf("waiting for another TxStep to end: %w", err))
 			}
 			defer turn.leave()
@@ -34,7 +34,7 @@ func TxStep[TX any](ctx context.Context, name string, fn StepFunc) ([]byte, erro
 			defer l.setInTx(ctx, false)
 		}
 		defer t.close()
-		if _, err := t.open(ctx, Transactions(store), nil, true); err != nil {
+		if _, err := t.open(ctx, Transactions(store), nil, nested); err != nil {
 			return nil, StepError(name, err)
 		}
 		return t.runStep(ctx, l, name, fn)

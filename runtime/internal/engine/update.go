@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,23 +79,44 @@ func (e *Engine) storeContext(ctx context.Context) (context.Context, context.Can
 
 // write returns the write that puts content over v, on this call's behalf.
 func (c *Call) write(v storage.View, owner int64, content record.Content, ttl time.Duration) storage.Write {
-	mayGoOn := c.op.Transactions == nil && content.State != storage.StateCompleted && content.State != storage.StateFailed
+	mayGoOn := (c.op.Transactions == nil || c.Payload != nil) && content.State != storage.StateCompleted && content.State != storage.StateFailed
 	r := storage.Record{Operation: c.op.Name, Hash: c.Hash.Stored(mayGoOn), Label: c.Label, Revision: token(), Owner: owner}
 	c.engine.Keys.Pack(c.ID, &r, content)
 	if live := v.Live(); live != nil {
 		r.CreatedAt = live.CreatedAt
 	}
-	return storage.Write{ID: c.ID, Expect: v.Revision(), Record: r, TTL: ttl}
+	return storage.Write{ID: c.ID, Expect: v.Revision(), Record: r, TTL: ttl, Resumable: c.Payload != nil}
 }
 
 // unfinished is the content of a record with no answer yet. It carries the status
-// and retention that Settle will need.
-func (c *Call) unfinished(state storage.State, steps map[string]record.Step) record.Content {
-	content := record.Content{State: state, Status: c.op.Status, Private: record.Private{Steps: steps}}
+// and retention that Settle will need, and how the attempt ended, if it has.
+func (c *Call) unfinished(state storage.State, steps map[string]record.Step, cause error) record.Content {
+	content := record.Content{State: state, Status: c.op.Status, Attempts: c.attempts, Resumes: c.resumes}
+	content.Steps, content.Error = steps, record.ErrorText(cause)
+	if c.Payload != nil {
+		content.Request, content.Body, content.Trace = true, c.Payload, c.Trace
+	}
 	if c.op.TTL != contract.DefaultTTL {
 		content.TTL = c.op.TTL
 	}
 	return content
+}
+
+// follow takes over what an earlier attempt has left in v, if there was one.
+func (c *Call) follow(v storage.View) (earlier record.Content, err error) {
+	if r := v.Live(); r != nil {
+		c.Hash.Continue(r.Hash)
+		earlier, err = c.engine.Keys.Unpack(c.ID, r)
+	}
+	c.attempts, c.resumes, c.Trace = earlier.Attempts, earlier.Resumes, cmp.Or(earlier.Trace, c.Trace)
+	return earlier, err
+}
+
+// count notes that an attempt starts.
+func (c *Call) count() {
+	if c.attempts++; c.Due != nil {
+		c.resumes++
+	}
 }
 
 // token returns a revision or owner. A counter would not do: it would start

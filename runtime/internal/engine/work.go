@@ -34,7 +34,7 @@ type Ending struct {
 	refusal *contract.Refusal // if set, takes the place of the work's answer
 }
 
-func (e *Ending) reply() Reply { return refuse(e.refusal, e.Cause) }
+func (e *Ending) reply() Reply { return Reply{Refusal: e.refusal, Cause: e.Cause} }
 
 func uncertain(refusal *contract.Refusal, cause error) Ending {
 	return Ending{End: machine.Uncertain, Cause: cause, refusal: refusal}

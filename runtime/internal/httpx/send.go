@@ -61,6 +61,12 @@ func (c *Config) sendProblem(w http.ResponseWriter, r *http.Request, p *problem.
 	_, _ = w.Write(body)
 }
 
+// Accepted is the answer to an async request until it is done.
+func Accepted() (a answer.Answer) {
+	a.Status, a.Header, a.Body = http.StatusAccepted, http.Header{"Retry-After": {"1"}}, []byte(contract.AcceptedBody)
+	return a
+}
+
 // Status is the status handler's answer about a key, given what is stored for it.
 func Status(s engine.Status, stored answer.Answer) (a answer.Answer) {
 	if stored.Problem != nil {
@@ -69,7 +75,7 @@ func Status(s engine.Status, stored answer.Answer) (a answer.Answer) {
 	if !json.Valid(stored.Body) { // a plain handler's need not be
 		stored.Body = nil
 	}
-	if a.Status = http.StatusOK; s.State == storage.StateProcessing {
+	if a.Status = http.StatusOK; s.State == storage.StateProcessing || s.State == storage.StateQueued {
 		a.Header = http.Header{"Retry-After": {"1"}}
 	}
 	a.Body, _ = json.Marshal(struct {

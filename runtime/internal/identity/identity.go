@@ -32,6 +32,7 @@ type Identity struct {
 	own           stored
 	seed, plain   digest // plain is own.after without the secret
 	seedless      []byte
+	kept          bool // seedless is a record's own hash, to be stored as it is
 }
 
 // Take encodes the request. If validate is not nil, it is called between two
@@ -105,7 +106,7 @@ func (id *Identity) Release() {
 // Stored returns the hash to store. A record that may get another attempt carries
 // the seed of its downstream keys, unless a retry can work that out.
 func (id *Identity) Stored(withSeed bool) []byte {
-	if !withSeed || id.seed == id.plain && id.own.flags&hasBefore == 0 {
+	if !withSeed || id.kept || id.seed == id.plain && id.own.flags&hasBefore == 0 {
 		return id.seedless
 	}
 	s := id.own
@@ -124,6 +125,17 @@ func (id *Identity) Continue(hash []byte) {
 	} else if matched, same, _ := id.compare(&s); same {
 		id.seed = matched
 	}
+}
+
+// Keep is for a request that was restored from a record. That has only its form after
+// Validate, so the record's hash must stay as it is.
+func (id *Identity) Keep(hash []byte) error {
+	id.seedless, id.kept = hash, true
+	same, err := id.Matches(hash)
+	if err == nil && !same {
+		err = errors.New("the stored request does not give the stored hash")
+	}
+	return err
 }
 
 // Matches fails if it cannot tell.

@@ -23,10 +23,11 @@ const (
 type Policy struct {
 	RerunFor  time.Duration // since the first attempt
 	Reconcile bool
+	Async     bool // the caller makes no attempt, and only has its request stored
 }
 
 // Holds reports whether only an operator can end an unknown outcome.
-func (p Policy) Holds() bool { return p == Policy{} }
+func (p Policy) Holds() bool { return p.RerunFor == 0 && !p.Reconcile }
 
 // An Action is what a request does.
 type Action int
@@ -36,11 +37,13 @@ const (
 	Run Action = iota
 	Rerun
 	Reconcile
+	Accept // store the request for an attempt in the background
 	Replay
 	Wait
 	Mismatch
 	Hold
-	Refuse // the record is not understood
+	Postpone // an attempt in the background, until later
+	Refuse   // the record is not understood
 )
 
 // Claims reports whether the action starts an attempt.
@@ -56,15 +59,52 @@ func Enter(v storage.View, m Match, p Policy) Action {
 	}
 	switch v.State() {
 	case storage.StateAbsent, storage.StateRetryable:
-		return Run
+		return p.ifAsync(Accept, Run)
+	case storage.StateQueued:
+		return p.ifAsync(Wait, Run)
 	case storage.StateProcessing:
 		return Wait
 	case storage.StateCompleted, storage.StateFailed:
 		return Replay
 	case storage.StateUnknown:
-		return p.recover(v)
+		if a := p.recover(v); !p.Async || a == Hold {
+			return a
+		} else if v.Record.Held() {
+			return Hold
+		}
+		return Wait
 	}
 	return Refuse
+}
+
+func (p Policy) ifAsync(then, otherwise Action) Action {
+	if p.Async {
+		return then
+	}
+	return otherwise
+}
+
+// Progress is what the background has done for a record so far.
+type Progress struct {
+	HasRequest bool
+	Resumed    bool // it has made an attempt
+	Exhausted  bool // and may make no more
+}
+
+// Resume is the way in for a record that is due. If the last attempt in the
+// background crashed, the next is put off: the request may be what crashed it.
+func Resume(v storage.View, progress Progress, p Policy) Action {
+	p.Async = false
+	switch a := Enter(v, Same, p); {
+	case !a.Claims():
+		return a
+	case !progress.HasRequest || progress.Exhausted:
+		return Hold
+	case progress.Resumed && v.Record.State == storage.StateProcessing:
+		return Postpone
+	default:
+		return a
+	}
 }
 
 func (p Policy) recover(v storage.View) Action {
@@ -80,7 +120,7 @@ func (p Policy) recover(v storage.View) Action {
 // IsNew reports whether a request that gets action a is surely no retry of one that
 // has had an effect, so that it may be refused for good.
 func IsNew(v storage.View, a Action, hasSteps bool) bool {
-	return a == Mismatch || v.Vacant() && !v.Locked && !hasSteps
+	return a == Mismatch || (v.State() == storage.StateAbsent || v.State() == storage.StateRetryable) && !hasSteps
 }
 
 // An End is what a method's return means for its key.
@@ -116,22 +156,32 @@ type Attempt struct {
 	Retried  bool          // there was an earlier attempt
 	InDoubt  bool          // which may have had its effect
 	HasSteps bool
+
+	// The rest is for an attempt whose request is stored.
+	HasRequest bool
+	Recovers   bool          // the policy does not hold unknown outcomes
+	Last       bool          // the background may make no other
+	Backoff    time.Duration // until the next
 }
 
 // Leave is the way out: the state to store, and for how long. A clean stop does
 // not clear up the doubt about an earlier attempt, nor undo finished steps.
 func Leave(a Attempt, e End) (storage.State, time.Duration) {
-	switch {
+	switch inDoubt := e == Uncertain || a.InDoubt; {
 	case e == Completed:
 		return storage.StateCompleted, a.TTL
 	case e == Failed:
 		return storage.StateFailed, a.TTL
-	case e == Uncertain || a.InDoubt:
-		return storage.StateUnknown, 0
-	case a.HasSteps:
-		return storage.StateRetryable, storage.PartialRetention
-	case e == Unused && !a.Retried:
+	case inDoubt && !(a.HasRequest && a.Recovers), a.HasRequest && a.Last:
+		return storage.StateUnknown, storage.Forever
+	case inDoubt:
+		return storage.StateUnknown, a.Backoff
+	case e == Unused && !a.Retried && !a.HasSteps:
 		return storage.StateRetryable, 0
+	case a.HasRequest:
+		return storage.StateQueued, a.Backoff
+	case a.HasSteps:
+		return storage.StateRetryable, storage.Forever
 	}
 	return storage.StateRetryable, a.TTL
 }
@@ -146,7 +196,8 @@ func MayHold(v storage.View, owner int64) bool { return v.Vacant() || Owns(v, ow
 
 // MaySettle reports whether v is an operator's to settle.
 func MaySettle(v storage.View) bool {
-	return v.State() == storage.StateUnknown || v.State() == storage.StateRetryable && v.Record.Partial()
+	state := v.State()
+	return state == storage.StateUnknown || state == storage.StateQueued || state == storage.StateRetryable && v.Record.Partial()
 }
 
 // TellsUnsaved reports whether a caller may have an answer that is not stored yet.

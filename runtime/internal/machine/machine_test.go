@@ -22,9 +22,12 @@ func TestEveryWayInAndOut(t *testing.T) {
 		absent, locked       = storage.View{}, storage.View{Locked: true}
 		running, lapsed      = view("processing", day), view("processing", 0)
 		completed, expired   = view("completed", day), view("completed", 0)
-		retryable, partial   = view("retryable", day), view("retryable", storage.PartialRetention)
+		retryable, partial   = view("retryable", day), view("retryable", storage.Forever)
 		unknown              = view("unknown", 0)
 		hold, rerun, recheck = Policy{}, Policy{RerunFor: day}, Policy{Reconcile: true}
+		queued, held         = view("queued", 0), view("unknown", storage.Forever)
+		async, fresh         = Policy{Async: true}, Progress{HasRequest: true}
+		stored               = Attempt{HasRequest: true, Recovers: true, Backoff: 2 * day}
 	)
 	leave := func(a Attempt, e End) string {
 		a.TTL = day
@@ -49,6 +52,26 @@ func TestEveryWayInAndOut(t *testing.T) {
 		"or reconciled":                          {Enter(lapsed, Same, recheck), Reconcile},
 		"a later release's state is refused":     {Enter(view("paused", day), Same, rerun), Refuse},
 		"even when its time is up":               {Enter(view("paused", 0), Same, rerun), Refuse},
+		"a retry takes a queued record":          {Enter(queued, Same, rerun), Run},
+		"an async request is accepted":           {Enter(absent, Same, async), Accept},
+		"and then waits":                         {Enter(queued, Same, async), Wait},
+		"also for its recovery":                  {Enter(lapsed, Same, Policy{Async: true, Reconcile: true}), Wait},
+		"unless that has given up":               {Enter(held, Same, Policy{Async: true, Reconcile: true}), Hold},
+		"or it has none":                         {Enter(lapsed, Same, async), Hold},
+		"the background runs a queued record":    {Resume(queued, fresh, async), Run},
+		"reruns a lapsed one":                    {Resume(lapsed, fresh, rerun), Rerun},
+		"reconciles first if it can":             {Resume(unknown, fresh, recheck), Reconcile},
+		"follows unknown=hold":                   {Resume(lapsed, fresh, async), Hold},
+		"waits after its own crash":              {Resume(lapsed, Progress{HasRequest: true, Resumed: true}, rerun), Postpone},
+		"gives up in the end":                    {Resume(queued, Progress{HasRequest: true, Exhausted: true}, rerun), Hold},
+		"and holds what has no request":          {Resume(unknown, Progress{}, rerun), Hold},
+		"a stored request is queued again":       {leave(stored, Retry), "queued 2"},
+		"or tried again in doubt":                {leave(stored, Uncertain), "unknown 2"},
+		"but not under unknown=hold":             {leave(Attempt{HasRequest: true}, Uncertain), "unknown 91250"},
+		"nor after the last attempt":             {leave(Attempt{HasRequest: true, Last: true}, Retry), "unknown 91250"},
+		"a withdrawn one is forgotten":           {leave(stored, Unused), "retryable 0"},
+		"a queued record can be settled":         {MaySettle(queued), true},
+		"a queued request is not new":            {IsNew(queued, Wait, false), false},
 		"a request with no record is new":        {IsNew(absent, Run, false), true},
 		"so is another request":                  {IsNew(completed, Mismatch, false), true},
 		"and one that had no effect":             {IsNew(retryable, Refuse, false), true},
@@ -56,9 +79,9 @@ func TestEveryWayInAndOut(t *testing.T) {
 		"or whose transaction is open":           {IsNew(locked, Wait, false), false},
 		"a success is kept":                      {leave(Attempt{InDoubt: true}, Completed), "completed 1"},
 		"a final error is kept":                  {leave(Attempt{HasSteps: true}, Failed), "failed 1"},
-		"any other error is unknown":             {leave(Attempt{}, Uncertain), "unknown 0"},
+		"any other error is unknown":             {leave(Attempt{}, Uncertain), "unknown 91250"},
 		"a clean stop is retryable":              {leave(Attempt{}, Retry), "retryable 1"},
-		"but not after an unknown attempt":       {leave(Attempt{InDoubt: true}, Retry), "unknown 0"},
+		"but not after an unknown attempt":       {leave(Attempt{InDoubt: true}, Retry), "unknown 91250"},
 		"finished steps are kept for ever":       {leave(Attempt{HasSteps: true}, Unused), "retryable 91250"},
 		"an unused key is free":                  {leave(Attempt{}, Unused), "retryable 0"},
 		"unless an earlier attempt used it":      {leave(Attempt{Retried: true}, Unused), "retryable 1"},

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -17,7 +18,7 @@ import (
 
 // Version is the newest format of a record that this release reads. The request
 // hash has a version of its own.
-const Version = 1
+const Version = 2
 
 var errNewer = errors.New("it is in the format of a newer release; upgrade idemgen")
 
@@ -25,7 +26,7 @@ var errNewer = errors.New("it is in the format of a newer release; upgrade idemg
 type Content struct {
 	State  storage.State `json:"-"`
 	Status int           `json:"-"` // of the answer, or of the success to come
-	Body   []byte        `json:"-"`
+	Body   []byte        `json:"-"` // the answer, or the stored request
 
 	Version int `json:"v,omitempty"` // absent in version 1
 	Private
@@ -34,6 +35,13 @@ type Content struct {
 	Raw     bool          `json:"raw,omitempty"`     // the body is a plain handler's
 	TTL     time.Duration `json:"ttl,omitempty"`     // of an unfinished record, if not the default
 	Reason  string        `json:"reason,omitempty"`  // why it was settled
+
+	// Version 2 adds these, and the error and trace in Private, to an unresolved record.
+	Request  bool `json:"request,omitempty"`  // the body is the request
+	Attempts int  `json:"attempts,omitempty"` // that have started
+	Resumes  int  `json:"resumes,omitempty"`  // those in the background, since an operator last asked for one
+	Stepped  bool `json:"stepped,omitempty"`  // it has finished steps
+
 	// Sealed takes the place of Private, and means that Body is sealed too.
 	Sealed []byte `json:"sealed,omitempty"`
 }
@@ -42,6 +50,8 @@ type Content struct {
 type Private struct {
 	Header map[string][]string `json:"header,omitempty"`
 	Steps  map[string]Step     `json:"steps,omitempty"`
+	Error  string              `json:"error,omitempty"` // how the last attempt ended
+	Trace  string              `json:"trace,omitempty"` // names the first attempt's span
 }
 
 // A Step is a finished part of a leased method.
@@ -49,20 +59,38 @@ type Step struct {
 	Value json.RawMessage `json:"value,omitempty"` // absent if it could not be stored
 }
 
-// HasSteps needs no key: the sealed part of an unfinished record is an empty
-// object unless it has steps.
-func (c *Content) HasSteps() bool { return len(c.Steps) > 0 || len(c.Sealed) > sealOverhead+len("{}") }
+// HasSteps needs no key. In version 1, the sealed part of an unfinished record is an
+// empty object unless it has steps.
+func (c *Content) HasSteps() bool {
+	return c.Stepped || len(c.Steps) > 0 || c.Version < 2 && len(c.Sealed) > sealOverhead+len("{}")
+}
+
+const maxErrorLength = 300
+
+// ErrorText returns the start of err, to store.
+func ErrorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	text := err.Error()
+	return strings.ToValidUTF8(text[:min(len(text), maxErrorLength)], "")
+}
 
 // Pack fills in the rest of r, whose operation and hash are set, from c.
 func (k Keys) Pack(id storage.ID, r *storage.Record, c Content) {
 	r.State, r.Status, r.Body, r.Detail = c.State, c.Status, c.Body, nil
 	// Neither marshalling can fail: steps hold JSON that was made or parsed here.
+	if c.Sealed == nil && (c.Request || c.Attempts > 1 || c.Error != "") {
+		c.Version, c.Stepped = 2, len(c.Steps) > 0
+	} else if c.Version < 2 {
+		c.Attempts = 0 // version 1 stands for one
+	}
 	if k != nil && c.Sealed == nil {
 		hidden, _ := json.Marshal(c.Private)
 		c.Private, c.Sealed = Private{}, k.seal(place("detail", id, r), hidden)
 		r.Body = k.seal(place("body", id, r), c.Body)
 	}
-	if len(c.Header)+len(c.Steps)+len(c.Reason)+len(c.Sealed) > 0 || c.Omitted || c.Ref || c.Raw || c.TTL != 0 {
+	if len(c.Header)+len(c.Steps)+len(c.Reason)+len(c.Sealed) > 0 || c.Version > 0 || c.Omitted || c.Ref || c.Raw || c.TTL != 0 {
 		r.Detail, _ = json.Marshal(c)
 	}
 }
@@ -94,6 +122,9 @@ func Peek(r *storage.Record) (c Content, err error) {
 	}
 	if c.Version > Version || !r.State.Known() {
 		err = errNewer
+	}
+	if c.Version < 2 {
+		c.Attempts = 1
 	}
 	c.State, c.Status, c.Body = r.State, r.Status, r.Body
 	return c, Unreadable(err)

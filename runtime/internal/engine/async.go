@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// accept stores the request for an attempt in the background.
+func (c *Call) accept(ctx context.Context) Reply {
+	var connection place
+	if err := c.takeConnection(c.caller, &connection, c.rank()); err != nil {
+		return unavailable(err)
+	}
+	defer connection.leave()
+	var view storage.View
+	var err error
+	full := c.engine.checkBacklog(ctx)
+	if full != nil { // a request that is stored already still gets its answer
+		if view, err = c.engine.get(ctx, c.ID); err != nil {
+			return unavailable(err)
+		}
+	}
+	view, err = c.engine.update(ctx, view, func(v storage.View) (storage.Write, error) {
+		if action, _ := c.decide(v, c.policy()); action != machine.Accept {
+			return storage.Write{}, errStop
+		}
+		earlier, err := c.follow(v)
+		return c.write(v, token(), c.unfinished(storage.StateQueued, earlier.Steps, nil), 0), errors.Join(full, err)
+	})
+	switch {
+	case errors.Is(err, errStop):
+		return c.answer(view)
+	case err != nil:
+		return unavailable(err)
+	}
+	r := &c.engine.resumer
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.backlog++
+	r.hurry()
+	return refuse(contract.InProgress, nil)
+}
+
+// checkBacklog counts at most once for each look for work, and adds what this
+// engine has accepted since.
+func (e *Engine) checkBacklog(ctx context.Context) error {
+	r := &e.resumer
+	r.mu.Lock()
+	stale, backlog := time.Since(r.counted) >= e.pace(), r.backlog
+	if stale {
+		r.counted = time.Now()
+	}
+	if r.mu.Unlock(); stale {
+		ctx, cancel := e.storeContext(ctx)
+		defer cancel()
+		n, err := r.store.Queued(ctx, r.async, e.MaxBacklog)
+		if err != nil {
+			return err
+		}
+		r.mu.Lock()
+		r.backlog += n - backlog
+		backlog = r.backlog
+		r.mu.Unlock()
+	}
+	if backlog >= e.MaxBacklog {
+		return fmt.Errorf("the backlog has reached its limit of %d requests", e.MaxBacklog)
+	}
+	return nil
+}
+
+// resumeTransaction makes an attempt at a queued transactional call. A crash would
+// roll back any count made inside the transaction, so the attempt is counted first.
+func (c *Call) resumeTransaction(ctx context.Context) Reply {
+	e, found := c.engine, *c.Due
+	earlier, err := c.follow(found)
+	if c.count(); err != nil {
+		return unavailable(err)
+	}
+	w := c.write(found, token(), c.unfinished(storage.StateQueued, earlier.Steps, ErrLapsed), c.op.Timeout+overtime+e.backoff(c.resumes))
+	counted, ok, err := e.swap(ctx, w)
+	if err != nil {
+		return unavailable(err)
+	} else if !ok {
+		return c.answer(counted)
+	}
+	start, reply := time.Now(), c.transact(ctx)
+	if reply.Cause == nil && reply.Refusal == nil {
+		return reply
+	}
+	// This write is refused if the attempt has stored a final error, or a rival has won.
+	attempt := c.attemptSince(found.Record.CreatedAt, counted.Now.Add(time.Since(start)))
+	attempt.Retried = true
+	state, ttl := machine.Leave(attempt, machine.Retry)
+	_, _, _ = e.swap(ctx, c.write(counted, w.Record.Owner, c.unfinished(state, earlier.Steps, reply.Cause), ttl)) // or else it is due later
+	return reply
+}
