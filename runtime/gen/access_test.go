@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"reflect"
 	"strings"
 	"testing"
@@ -125,4 +126,11 @@ func TestScopeFromAFieldNeedsAnAuthorizerOverHTTP(t *testing.T) {
 	wantBody(t, post(m.Handler(), "/", `{"note":"acme"}`, keyHeader, "k"), 200, `{"amount":0,"note":"acme"}`, false)
 	wantProblem(t, post(m.Handler(), "/", `{"note":"other"}`, keyHeader, "k"), 403, "forbidden", "")
 	wantProblem(t, post(m.StatusHandler(), "/?key=k&tenant=other", ""), 403, "forbidden", "")
+}
+
+func TestWebhooksStatusIsNotServedToStrangers(t *testing.T) {
+	op := orderOp{KeyField: "Note", Decode: func(*http.Request) (order, error) { return order{Note: "event"}, nil }}
+	m := leased(newRig(t), op, echo)
+	wantBody(t, post(m.Handler(), "/", ""), 200, `{"amount":0,"note":"event"}`, false)
+	wantProblem(t, post(m.StatusHandler(), "/?key=event", ""), 500, "internal", "")
 }

@@ -15,7 +15,7 @@ import (
 // Handler serves the method over HTTP, on any router that sets the request's
 // path values.
 func (m *Method[R, T]) Handler() http.Handler {
-	return m.handler(func(w http.ResponseWriter, r *http.Request) answer.Answer {
+	return m.handler(m.checkServable(), func(w http.ResponseWriter, r *http.Request) answer.Answer {
 		a := m.serve(r.Context(), func(c *call[R, T]) (p *problem.Problem) {
 			if m.keyField == nil {
 				if c.id.Key, p = httpx.Key(r.Header); p != nil {
@@ -36,7 +36,11 @@ func (m *Method[R, T]) Handler() http.Handler {
 // answers 200 whatever the key's state. A scope that calls read from the request
 // is likewise a path value or query parameter.
 func (m *Method[R, T]) StatusHandler() http.Handler {
-	return m.handler(func(w http.ResponseWriter, r *http.Request) answer.Answer {
+	unsafe := m.checkServable()
+	if m.op.Decode != nil && m.keyField != nil && len(m.op.Scopes) == 0 && m.wrapper.config.Authorize == nil {
+		unsafe = errors.New("only decode= checks who calls this method, and a look-up does not run it; pass WithAuthorizer to serve the status")
+	}
+	return m.handler(unsafe, func(w http.ResponseWriter, r *http.Request) answer.Answer {
 		w.Header().Set("Cache-Control", "no-store")
 		key, p := httpx.Key(r.Header)
 		if p != nil {
@@ -51,10 +55,10 @@ func (m *Method[R, T]) StatusHandler() http.Handler {
 	})
 }
 
-func (m *Method[R, T]) handler(serve func(http.ResponseWriter, *http.Request) answer.Answer) http.Handler {
-	if err := m.checkServable(); err != nil {
+func (m *Method[R, T]) handler(unsafe error, serve func(http.ResponseWriter, *http.Request) answer.Answer) http.Handler {
+	if unsafe != nil {
 		serve = func(_ http.ResponseWriter, r *http.Request) answer.Answer {
-			return m.serve(r.Context(), func(*call[R, T]) *problem.Problem { return problem.New(contract.Internal, err) })
+			return m.serve(r.Context(), func(*call[R, T]) *problem.Problem { return problem.New(contract.Internal, unsafe) })
 		}
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.wrapper.config.HTTP.Send(w, r, serve(w, r)) })

@@ -3,7 +3,9 @@ package gen_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/gen"
@@ -85,7 +87,7 @@ type modelMethod struct {
 	wrap    func(*gen.Wrapper, *node, orderOp) *gen.Method[order, order]
 }
 
-var modelMethods = []modelMethod{
+var callerMethods = []modelMethod{
 	{"transactional", []string{"row"}, false, func(w *gen.Wrapper, n *node, op orderOp) *gen.Method[order, order] {
 		return gen.Transactional(w, n, op, func(_ context.Context, tx *modelTx, req order) (order, error) {
 			r := n.startRun(req)
@@ -113,6 +115,28 @@ var modelMethods = []modelMethod{
 		return gen.Leased(w, op, n.chargeOnce(idempotent.DownstreamKey))
 	}},
 }
+
+// modelMethods adds those that the background finishes, whose callers never retry.
+var modelMethods = append(slices.Clone(callerMethods),
+	inBackground("resume", callerMethods[3], orderOp{Resume: true}),
+	inBackground("resume and reconcile", callerMethods[4], orderOp{Resume: true}),
+	inBackground("async transactional", callerMethods[0], orderOp{Async: true}),
+	inBackground("async hold", callerMethods[2], orderOp{Async: true}),
+	inBackground("async rerun", callerMethods[3], orderOp{Async: true}),
+)
+
+func inBackground(name string, m modelMethod, options orderOp) modelMethod {
+	wrap := m.wrap
+	m.name, m.wrap = name, func(w *gen.Wrapper, n *node, op orderOp) *gen.Method[order, order] {
+		op.Resume, op.Async = options.Resume, options.Async
+		return wrap(w, n, op)
+	}
+	return m
+}
+
+func (m modelMethod) isAsync() bool { return strings.HasPrefix(m.name, "async") }
+
+func (m modelMethod) resumes() bool { return m.isAsync() || strings.HasPrefix(m.name, "resume") }
 
 type downstreamKeyFunc = func(context.Context, string) string
 

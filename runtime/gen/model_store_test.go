@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A mishap is what happens to one call of the store.
@@ -114,6 +115,18 @@ func (n *node) Renew(ctx context.Context, id idempotent.ID, owner int64, lease t
 
 func (n *node) Sweep(ctx context.Context, limit int) (int, error) {
 	return ask(n, "Sweep", func() (int, error) { return n.store.Sweep(ctx, limit) })
+}
+
+// Due counts as a call only if there is something to find, or idle looks would be most of them.
+func (n *node) Due(ctx context.Context, q storage.DueQuery) ([]storage.Due, error) {
+	if v, _ := n.store.Get(ctx, global("k")); v.Live() == nil || v.Now.Before(v.Record.ExpiresAt) {
+		return nil, nil
+	}
+	return ask(n, "Due", func() ([]storage.Due, error) { return n.store.Due(ctx, q) })
+}
+
+func (n *node) Queued(ctx context.Context, operations []string, limit int) (int, error) {
+	return ask(n, "Queued", func() (int, error) { return n.store.Queued(ctx, operations, limit) })
 }
 
 // A modelTx holds its effects back until it commits.

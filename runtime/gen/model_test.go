@@ -71,6 +71,7 @@ type world struct {
 	trace       []string
 	effects     []modelEffect
 	finals      []modelAnswer
+	accepted    bool // a caller was told so
 	mayDoubt    bool // something happened that excuses an unknown outcome
 }
 
@@ -135,8 +136,12 @@ type modelProcess struct {
 
 func (w *world) newProcess(wait time.Duration) modelProcess {
 	n := &node{world: w}
-	wrapper := gen.NewWrapper(n, idempotent.WithLease(modelLease), idempotent.WithLogger(slog.New(slog.DiscardHandler)))
-	return modelProcess{n, wrapper, w.method.wrap(wrapper, n, orderOp{Name: "pay", Timeout: 3 * modelLease, Wait: wait})}
+	wrapper := gen.NewWrapper(n, idempotent.WithLease(modelLease), idempotent.WithSweepInterval(0), idempotent.WithLogger(slog.New(slog.DiscardHandler)))
+	p := modelProcess{n, wrapper, w.method.wrap(wrapper, n, orderOp{Name: "pay", Timeout: 3 * modelLease, Wait: wait})}
+	if err := wrapper.Start(); err != nil {
+		panic(err)
+	}
+	return p
 }
 
 // call returns nil for a final answer, which it notes.
@@ -148,6 +153,7 @@ func (p modelProcess) call(amount int64) error {
 	p.world.mu.Lock()
 	defer p.world.mu.Unlock()
 	p.note("a caller with amount %d is told %+v, %v", amount, res, err)
+	p.accepted = p.accepted || p.world.method.isAsync() && errors.Is(err, idempotent.ErrInProgress)
 	a := modelAnswer{asked: amount, value: res.Value}
 	if problem, ok := errors.AsType[*idempotent.Problem](err); ok {
 		if problem.Code != "declined" {
@@ -171,7 +177,7 @@ func (w *world) play() error {
 	for i, amount := range amounts {
 		callers.Go(func() {
 			time.Sleep(starts[i])
-			for try := 0; try < 4 && processes[(i+try)%2].call(amount) != nil; try++ {
+			for try := 0; try < 4 && processes[(i+try)%2].call(amount) != nil && !w.method.resumes(); try++ {
 				time.Sleep(modelLease * 6 / 10)
 			}
 		})
@@ -201,6 +207,20 @@ func (w *world) audit() (err error) {
 	defer func() { w.calls = calls }()
 	w.plan, w.script = nil, nil
 	p := w.newProcess(0)
+	defer func() { _ = p.wrapper.Shutdown(context.Background()) }()
+	if w.method.resumes() {
+		settle()
+		s, _ := p.method.Lookup(context.Background(), "k")
+		w.mu.Lock()
+		owed := w.accepted || len(w.effects) > 0
+		w.mu.Unlock()
+		switch {
+		case s.State == idempotent.StateAbsent && !owed:
+			return nil
+		case s.State != idempotent.StateCompleted && s.State != idempotent.StateFailed && (!w.method.holds || s.State != idempotent.StateUnknown):
+			return fmt.Errorf("with no retry, the key is left %s", s.State)
+		}
+	}
 	if err = p.call(1); errors.Is(err, idempotent.ErrKeyReused) {
 		err = p.call(2)
 	}
