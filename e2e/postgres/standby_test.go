@@ -87,7 +87,7 @@ func TestStandbyIsRefusedBeforeTheMethodRuns(t *testing.T) {
 	url := strings.Replace(prepare(t, primary.Database(t)).url, primary.Addr, standby.Addr, 1)
 	eachDriver(t, func(t *testing.T, open opener) {
 		s := open(t, url)
-		ran := func(context.Context) error { t.Error("the method ran"); return nil }
+		ran := func(context.Context) error { t.Error("the method ran"); return errRefusal }
 		for _, m := range []testmethod.Method{s.leased(ran), s.plain(func(ctx context.Context, _ func(string) error) error { return ran(ctx) })} {
 			if _, err := m.Try(t.Context(), "k"); !errors.Is(err, idempotent.ErrUnavailable) || !strings.Contains(err.Error(), "read-") {
 				t.Error(err)

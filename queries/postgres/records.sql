@@ -32,18 +32,19 @@ SELECT
 -- name: Enter :one
 -- Tries the key's lock, if there is one, which only makes duplicates answer
 -- quickly. The limits make the server end the transaction of a frozen process.
--- Where there is a synchronous standby, the commit waits for it, as in Insert.
 SELECT
     (pg_try_advisory_xact_lock(sqlc.narg(lock_id)::bigint # 'idempotency_records'::regclass::bigint) IS FALSE)::boolean AS refused,
     now()::timestamptz AS began,
     current_setting('role')::text AS role,
     (current_setting('transaction_read_only') = 'on')::boolean AS read_only
 WHERE set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_limit)::text, true) IS NOT NULL
-  AND set_config('statement_timeout', sqlc.arg(statement_limit)::text, true) IS NOT NULL
-  AND CASE WHEN current_setting('synchronous_standby_names') = '' THEN true ELSE
-    CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
-    AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
-  END;
+  AND set_config('statement_timeout', sqlc.arg(statement_limit)::text, true) IS NOT NULL;
+
+-- name: RequireStandby :exec
+-- Makes the commit wait for the standby, as Insert does.
+SELECT true
+WHERE CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END;
 
 -- name: SetRole :one
 SELECT current_setting('role')::text AS previous, set_config('role', sqlc.arg(role)::text, true)::text AS role;
@@ -51,23 +52,20 @@ SELECT current_setting('role')::text AS previous, set_config('role', sqlc.arg(ro
 -- name: Finish :exec
 -- A plain INSERT: if another request finished first, the unique violation must
 -- abort the COMMIT queued behind it. So must a null created_at, which shows that
--- this is no longer the transaction in which the method began. The method may have
--- weakened synchronous_commit since Enter.
+-- this is no longer the transaction in which the method began.
 INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
 ) VALUES (
-    CASE WHEN now() = sqlc.arg(began)::timestamptz AND (
-        CASE WHEN current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') IN ('off', 'local')
-        THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
-    ) THEN now() END,
+    CASE WHEN now() = sqlc.arg(began)::timestamptz THEN now() END,
     clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision), sqlc.arg(owner), sqlc.arg(status),
     sqlc.arg(scope), sqlc.arg(key), sqlc.arg(operation), sqlc.arg(state), sqlc.arg(label), sqlc.arg(request_hash), sqlc.arg(body), sqlc.arg(detail)
 );
 
 -- name: FinishClaim :execrows
 -- Finish for a transaction that has written its own claim. It is not an UPDATE,
--- because finding the row would lock its neighbours under SERIALIZABLE.
+-- because finding the row would lock its neighbours under SERIALIZABLE. The
+-- method may have weakened synchronous_commit since the claim.
 INSERT INTO idempotency_records AS r (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail

@@ -53,7 +53,7 @@ func nextToken(sql string) (token, rest string) {
 	if sql = skipBlanks(sql); sql == "" {
 		return "", ""
 	}
-	n := 0
+	var n int
 	switch c := sql[0]; {
 	case c == '\'', c == '"', strings.HasPrefix(sql, "e'"), strings.HasPrefix(sql, "E'"):
 		n = len(quoted.FindString(sql))

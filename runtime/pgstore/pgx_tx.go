@@ -179,14 +179,25 @@ func (t *tx) restoreRole(ctx context.Context, w *idempotent.Write) error {
 // finish stores the record of a claimed key and commits, in one round trip.
 func (t *tx) finish(ctx context.Context, w *idempotent.Write) error {
 	var recordErr error
-	err := t.send(ctx, func(b *batch, q *db.Queries) {
+	hasStandby := t.database.settings.Load().HasStandby
+	err := t.play(ctx, func(b *batch, q *db.Queries) {
 		if t.claimed && w.Expect != 0 {
 			_ = q.DeleteRevision(ctx, db.DeleteRevisionParams{Scope: w.ID.Scope, Key: w.ID.Key, Revision: w.Expect})
 		}
 		if t.claimed {
 			recordErr = q.Finish(ctx, finishParams(w, t.entered.Began))
 		}
+		if hasStandby {
+			_ = q.RequireStandby(ctx)
+		}
 		b.command(ctx, commit)
+	}, func(b *batch, _ *db.Queries) { // reads as far as the record's result
+		if t.claimed && w.Expect != 0 {
+			_, _ = b.Exec(ctx, "")
+		}
+		if t.claimed {
+			_, recordErr = b.Exec(ctx, "")
+		}
 	})
 	switch {
 	case recordErr == nil:

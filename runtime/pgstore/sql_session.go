@@ -91,7 +91,7 @@ func (s *sqlSession) whenIdle(fn func()) {
 		return
 	}
 	go func() {
-		<-s.waiting
+		<-s.waiting //nolint:errcheck // its caller was told that it is in doubt
 		fn()
 	}()
 }

@@ -186,9 +186,16 @@ func (t *sqlTx) restoreRole(ctx context.Context, w *idempotent.Write) error {
 
 func (t *sqlTx) write(ctx context.Context, w *idempotent.Write) error {
 	if t.claim == nil {
-		if err := t.checkSame(ctx); err != nil || w == nil {
+		if err := t.checkSame(ctx); err != nil {
 			return err
 		}
+	}
+	if w == nil {
+		return t.play(t.inner, func(q *db.Queries) {
+			if t.database.settings.Load().HasStandby {
+				_ = q.RequireStandby(ctx)
+			}
+		})
 	}
 	if err := t.restoreRole(ctx, w); err != nil {
 		return err

@@ -47,10 +47,6 @@ SELECT
     (current_setting('transaction_read_only') = 'on')::boolean AS read_only
 WHERE set_config('idle_in_transaction_session_timeout', $2::text, true) IS NOT NULL
   AND set_config('statement_timeout', $3::text, true) IS NOT NULL
-  AND CASE WHEN current_setting('synchronous_standby_names') = '' THEN true ELSE
-    CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
-    AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
-  END
 `
 
 type EnterParams struct {
@@ -68,7 +64,6 @@ type EnterRow struct {
 
 // Tries the key's lock, if there is one, which only makes duplicates answer
 // quickly. The limits make the server end the transaction of a frozen process.
-// Where there is a synchronous standby, the commit waits for it, as in Insert.
 func (q *Queries) Enter(ctx context.Context, arg EnterParams) (EnterRow, error) {
 	row := q.db.QueryRow(ctx, enter, arg.LockID, arg.IdleLimit, arg.StatementLimit)
 	var i EnterRow
@@ -86,10 +81,7 @@ INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
 ) VALUES (
-    CASE WHEN now() = $1::timestamptz AND (
-        CASE WHEN current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') IN ('off', 'local')
-        THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
-    ) THEN now() END,
+    CASE WHEN now() = $1::timestamptz THEN now() END,
     clock_timestamp(), clock_timestamp() + $2::bigint * interval '1 microsecond', $3, $4, $5,
     $6, $7, $8, $9, $10, $11, $12, $13
 )
@@ -113,8 +105,7 @@ type FinishParams struct {
 
 // A plain INSERT: if another request finished first, the unique violation must
 // abort the COMMIT queued behind it. So must a null created_at, which shows that
-// this is no longer the transaction in which the method began. The method may have
-// weakened synchronous_commit since Enter.
+// this is no longer the transaction in which the method began.
 func (q *Queries) Finish(ctx context.Context, arg FinishParams) error {
 	_, err := q.db.Exec(ctx, finish,
 		arg.Began,
@@ -170,7 +161,8 @@ type FinishClaimParams struct {
 }
 
 // Finish for a transaction that has written its own claim. It is not an UPDATE,
-// because finding the row would lock its neighbours under SERIALIZABLE.
+// because finding the row would lock its neighbours under SERIALIZABLE. The
+// method may have weakened synchronous_commit since the claim.
 func (q *Queries) FinishClaim(ctx context.Context, arg FinishClaimParams) (int64, error) {
 	result, err := q.db.Exec(ctx, finishClaim,
 		arg.Began,
@@ -383,6 +375,18 @@ func (q *Queries) Renew(ctx context.Context, arg RenewParams) (int64, error) {
 		return 0, err
 	}
 	return result.RowsAffected(), nil
+}
+
+const requireStandby = `-- name: RequireStandby :exec
+SELECT true
+WHERE CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
+  AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
+`
+
+// Makes the commit wait for the standby, as Insert does.
+func (q *Queries) RequireStandby(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, requireStandby)
+	return err
 }
 
 const schemaVersion = `-- name: SchemaVersion :one
