@@ -5,6 +5,7 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"net/http/httptrace"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -49,20 +50,27 @@ func burst(t *testing.T, store string, ops []operation) {
 	s.verify(r, start)
 }
 
-// sendAtOnce sends each of n new intents once, and returns how many got a final answer.
+// sendAtOnce sends each of n new intents once, and returns how many got a final
+// answer. The clients' patience starts when the last has sent its request, so a
+// slow machine cannot end the burst before it has arrived.
 func (r *run) sendAtOnce(addr string, n int, patience time.Duration) int64 {
-	ctx, leave := context.WithTimeout(r.t.Context(), patience)
+	ctx, leave := context.WithTimeout(r.t.Context(), settleTime)
 	defer leave()
-	var all sync.WaitGroup
+	var sending, all sync.WaitGroup
 	var served atomic.Int64
 	for range n {
-		in := r.nextIntent()
+		in, sent := r.nextIntent(), sync.OnceFunc(sending.Done)
+		trace := &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { sent() }}
+		sending.Add(1)
 		all.Go(func() {
-			if r.crowd.send(ctx, addr, in, in.Amount) == final {
+			defer sent()
+			if r.crowd.send(httptrace.WithClientTrace(ctx, trace), addr, in, in.Amount) == final {
 				served.Add(1)
 			}
 		})
 	}
+	sending.Wait()
+	defer time.AfterFunc(patience, leave).Stop()
 	all.Wait()
 	return served.Load()
 }
