@@ -8,17 +8,18 @@ import (
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/directives"
+	"github.com/idemgen/idemgen/internal/contract"
 )
 
 // The struct tags that take a field out of the body.
 const (
-	fromPath   = "path"
-	fromQuery  = "query"
-	fromHeader = "header"
+	fromPath   = string(contract.Path)
+	fromQuery  = string(contract.Query)
+	fromHeader = string(contract.Header)
 )
 
 // A Field is a value reachable from a struct. It is the generator's view of what
-// runtime/internal/fields finds by reflection, and the two must agree.
+// runtime/internal/fields finds by reflection, by the same rules.
 type Field struct {
 	Var  *types.Var
 	Path string // such as "Item.ID"
@@ -62,31 +63,21 @@ func flattenUnder(parent Field, enclosing []*types.Struct, request bool) []Field
 
 func describe(s *types.Struct, i int, request bool) Field {
 	f := Field{Var: s.Field(i), tag: reflect.StructTag(s.Tag(i))}
-	f.unhashed = f.tag.Get("idempotent") == "-"
-	for _, source := range []string{fromHeader, fromQuery, fromPath} {
-		if name := f.tag.Get(source); request && name != "" {
-			f.source, f.wire = source, name
-		}
+	f.unhashed = f.rules().Unhashed()
+	if source, name := f.rules().Wire(request); source != contract.Body {
+		f.source, f.wire = string(source), name
 	}
 	return f
 }
 
-func (f Field) promotes() bool {
-	if !f.Var.Embedded() || structOf(f.Var.Type()) == nil {
-		return false
-	}
-	return !f.exported() || f.jsonName() == "" && !marshals(deref(f.Var.Type()))
+func (f Field) rules() contract.Field {
+	embeds := f.Var.Embedded() && structOf(f.Var.Type()) != nil
+	return contract.Field{Name: f.Var.Name(), Tag: f.tag, Exported: f.exported(), Embeds: embeds, Marshals: embeds && marshals(deref(f.Var.Type()))}
 }
 
-func (f Field) jsonName() string {
-	if f.notInJSON() {
-		return ""
-	}
-	name, _, _ := strings.Cut(f.tag.Get("json"), ",")
-	return name
-}
-
-func (f Field) notInJSON() bool { return f.tag.Get("json") == "-" }
+func (f Field) promotes() bool   { return f.rules().Promotes() }
+func (f Field) jsonName() string { return f.rules().JSONName() }
+func (f Field) notInJSON() bool  { return f.rules().NotInJSON() }
 
 // find follows the names in path from start, a field or a whole struct.
 func (b *builder) find(option string, start Field, path []directives.Token) (Field, bool) {

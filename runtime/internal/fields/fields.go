@@ -3,26 +3,21 @@
 package fields
 
 import (
-	"cmp"
 	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/idemgen/idemgen/internal/contract"
 )
 
-// A Source is the part of an HTTP request that fills a field. Those other than
-// Body are also the names of their struct tags.
-type Source string
+// A Source is the part of an HTTP request that fills a field.
+type Source = contract.Source
 
 // The sources.
-const (
-	Body   Source = "body"
-	Path   Source = "path"
-	Query  Source = "query"
-	Header Source = "header"
-)
+const Body, Path, Query, Header = contract.Body, contract.Path, contract.Query, contract.Header
 
 // A Field is one value reachable from a struct.
 type Field struct {
@@ -57,7 +52,7 @@ func flatten(parent Field, request bool, enclosing []reflect.Type) []Field {
 		f.GoPath = strings.TrimPrefix(parent.GoPath+"."+sf.Name, ".")
 		f.Unhashed = f.Unhashed || parent.Unhashed
 		switch {
-		case promotes(sf):
+		case rulesOf(sf).Promotes():
 			all = append(all, flatten(f, request, append(enclosing, t))...)
 		case sf.IsExported():
 			all = append(all, f)
@@ -66,36 +61,15 @@ func flatten(parent Field, request bool, enclosing []reflect.Type) []Field {
 	return all
 }
 
-func promotes(sf reflect.StructField) bool {
-	t := Deref(sf.Type)
-	if !sf.Anonymous || t.Kind() != reflect.Struct {
-		return false
-	}
-	return !sf.IsExported() || jsonName(sf) == "" && !Marshals(t)
+func rulesOf(sf reflect.StructField) contract.Field {
+	embeds := sf.Anonymous && Deref(sf.Type).Kind() == reflect.Struct
+	return contract.Field{Name: sf.Name, Tag: sf.Tag, Exported: sf.IsExported(), Embeds: embeds, Marshals: embeds && Marshals(Deref(sf.Type))}
 }
 
 func describe(sf reflect.StructField, request bool) Field {
-	f := Field{
-		Name:     cmp.Or(jsonName(sf), sf.Name),
-		Source:   Body,
-		Type:     sf.Type,
-		Unhashed: sf.Tag.Get("idempotent") == "-",
-	}
-	for _, source := range []Source{Header, Query, Path} {
-		if name := sf.Tag.Get(string(source)); request && name != "" {
-			f.Name, f.Source = name, source
-		}
-	}
+	f := Field{Type: sf.Type, Unhashed: rulesOf(sf).Unhashed()}
+	f.Source, f.Name = rulesOf(sf).Wire(request)
 	return f
-}
-
-func jsonName(sf reflect.StructField) string {
-	tag := sf.Tag.Get("json")
-	if tag == "-" {
-		return ""
-	}
-	name, _, _ := strings.Cut(tag, ",")
-	return name
 }
 
 // Find resolves a Go path such as "Item.ID". The Name of a nested field is the
@@ -112,7 +86,7 @@ func Find(t reflect.Type, path string) (Field, error) {
 			return Field{}, fmt.Errorf("%s has no exported field %q", owner, part)
 		}
 		found.Type, found.Index = sf.Type, append(found.Index, sf.Index...)
-		if promotes(sf) {
+		if rulesOf(sf).Promotes() {
 			continue
 		}
 		if f := describe(sf, found.Name == ""); found.Name == "" {
