@@ -2,7 +2,7 @@
 CREATE TABLE IF NOT EXISTS idempotency_records (
     created_at   timestamptz NOT NULL,      -- the first attempt
     updated_at   timestamptz NOT NULL,
-    expires_at   timestamptz NOT NULL,      -- processing: end of the lease; finished: end of retention
+    expires_at   timestamptz NOT NULL,      -- processing: end of the lease. finished: end of retention
     revision     bigint NOT NULL,           -- random, new with each write
     owner        bigint NOT NULL,           -- random, new with each attempt
     status       integer NOT NULL,          -- HTTP status of the stored response

@@ -3,7 +3,7 @@
 CREATE TABLE IF NOT EXISTS idempotency_records (
     created_at   INTEGER NOT NULL, -- the first attempt
     updated_at   INTEGER NOT NULL,
-    expires_at   INTEGER NOT NULL, -- processing: end of the lease; finished: end of retention
+    expires_at   INTEGER NOT NULL, -- processing: end of the lease. finished: end of retention
     revision     INTEGER NOT NULL, -- random, new with each write
     owner        INTEGER NOT NULL, -- random, new with each attempt
     status       INTEGER NOT NULL, -- HTTP status of the stored response
