@@ -21,6 +21,8 @@ type Options struct {
 	Isolation string
 	NoKeyRun  bool
 	Rerun     bool
+	Resume    bool
+	Async     bool
 	KeyField  Token
 	Label     Token
 	Reconcile Token
@@ -49,7 +51,7 @@ func (o *Options) Has(option string) bool { return o.At(option).IsValid() }
 func knownOptions() []string {
 	return []string{
 		"scope", "hash", "route", "status", "ttl", "keyfield", "nokey", "keyspace", "op",
-		"timeout", "wait", "isolation", "unknown", "reconcile", "label", "rebuild", "ref", "tx", "decode",
+		"timeout", "wait", "isolation", "unknown", "reconcile", "label", "rebuild", "ref", "tx", "decode", "async",
 	}
 }
 
@@ -78,7 +80,10 @@ func (p *parser) set(name, value Token) {
 	case "nokey":
 		p.NoKeyRun = p.choice(option, value, "reject", "run") == "run"
 	case "unknown":
-		p.Rerun = p.choice(option, value, "hold", "rerun") == "rerun"
+		policy := p.choice(option, value, "hold", "rerun", "resume")
+		p.Rerun, p.Resume = policy == "rerun", policy == "resume"
+	case "async":
+		p.Async = p.choice(option, value, "false", "true") == "true"
 	case "keyfield":
 		p.KeyField = p.fieldPath(option, value)
 	case "label":

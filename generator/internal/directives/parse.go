@@ -119,8 +119,9 @@ func (p *parser) finish(pos token.Pos) Options {
 	if p.Has("ref") && !p.Has("rebuild") {
 		p.diags.Addf(p.At("ref"), "ref needs rebuild=").Hintf("name the method that turns the field into a result, such as rebuild=Get")
 	}
-	if p.Has("reconcile") && p.Has("unknown") {
-		p.diags.Addf(p.At("unknown"), "unknown and reconcile both say what to do about an unknown outcome").Hintf("keep one")
+	if p.Has("reconcile") && p.Has("unknown") && !p.Resume {
+		p.diags.Addf(p.At("unknown"), "unknown and reconcile both say what to do about an unknown outcome").
+			Hintf("keep one, or write unknown=resume to reconcile without waiting for a retry")
 	}
 	return p.Options
 }

@@ -157,12 +157,19 @@ func (m method) contract(name string) []string {
 	switch {
 	case m.Tx != nil:
 		text += "It is transactional: what it writes through its transaction commits exactly once."
-	case m.Rerun:
+	case m.Rerun && !m.Async:
 		text += "It is leased: after an attempt whose outcome is unknown, a retry runs it again."
 	case m.Reconciler != nil:
 		text += "It is leased: after an attempt whose outcome is unknown, it runs again only if " + m.Reconciler.Name() + " finds that it was not done."
+	case m.Rerun, m.Resume:
+		text += "It is leased: after an attempt whose outcome is unknown, it runs again."
 	default:
 		text += "It is leased, and runs at most once: an attempt whose outcome is unknown holds its key until it is settled."
+	}
+	if m.Async {
+		text += " The request is stored and runs in the background: until it is done, a call gets ErrInProgress, or 202 over HTTP."
+	} else if m.Resume {
+		text += " The request is stored, and is finished in the background if no retry comes."
 	}
 	if m.Plain {
 		text += " Requests are compared by method, path, query and body, and not by their headers."

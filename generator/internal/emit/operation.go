@@ -37,7 +37,7 @@ func (m method) descriptor() []jen.Code {
 	text("Name", m.Operation)
 	add("Scopes", len(m.Scopes) > 0, m.scopes)
 	text("Keyspace", m.Keyspace)
-	add("Hash", len(m.HashPaths) > 0, m.hashPaths)
+	add("Hash", len(m.HashPaths) > 0, func() jen.Code { return stringList(m.HashPaths) })
 	flag("HashNone", m.HashNone)
 	text("KeyField", m.KeyPath)
 	text("Label", m.LabelPath)
@@ -48,6 +48,9 @@ func (m method) descriptor() []jen.Code {
 	add("Isolation", m.Isolation != "", func() jen.Code { return s.std("database/sql", "Level"+model.Camel(m.Isolation)) })
 	flag("NoKeyRun", m.NoKeyRun)
 	flag("Rerun", m.Rerun)
+	flag("Resume", m.Resume)
+	flag("Async", m.Async)
+	add("Secrets", len(m.Secrets) > 0, func() jen.Code { return stringList(m.Secrets) })
 	flag("Routed", m.Route.Given())
 	flag("TxInContext", m.Tx != nil && m.Tx.Param == nil)
 	add("Decode", m.Plain, func() jen.Code { return s.middleware("Decode") })
@@ -71,10 +74,10 @@ func (m method) scopes() jen.Code {
 	})
 }
 
-func (m method) hashPaths() jen.Code {
+func stringList(items []string) jen.Code {
 	return jen.Index().String().ValuesFunc(func(g *jen.Group) {
-		for _, path := range m.HashPaths {
-			g.Lit(path)
+		for _, item := range items {
+			g.Lit(item)
 		}
 	})
 }

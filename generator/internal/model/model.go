@@ -56,6 +56,7 @@ type Method struct {
 
 	Hashed  []Field  // at every depth
 	LeftOut []string // what the hash does not cover
+	Secrets []string // the fields of a stored request that are named like secrets
 
 	Reconciler, Rebuilder, Decoder *types.Func
 }
@@ -141,6 +142,9 @@ func (b *builder) method(a *directives.Annotation, owner *types.TypeName, fn *ty
 	for _, scope := range m.Scopes {
 		m.ScopePaths = append(m.ScopePaths, b.textField("scope", m, scope.Field))
 	}
+	if m.StoresRequest() {
+		b.checkStored(m)
+	}
 	b.decoder(m, owner)
 	b.reconciler(m, owner)
 	b.rebuilder(m, owner)
@@ -202,6 +206,10 @@ func (m *Method) Guarantee() string {
 	switch {
 	case m.Tx != nil:
 		return "transactional, commits exactly once"
+	case m.Resume && m.Reconciler != nil:
+		return "leased, asks " + m.Reconciler.Name() + " in the background if its outcome is unknown"
+	case m.Resume:
+		return "leased, runs again in the background if its outcome is unknown"
 	case m.Rerun:
 		return "leased, runs again if its outcome is unknown"
 	case m.Reconciler != nil:
@@ -213,6 +221,12 @@ func (m *Method) Guarantee() string {
 // Summary is the line that the generator prints for the method.
 func (m *Method) Summary() string {
 	line := m.Type.Name + "." + m.Method.Name + ": " + m.Guarantee()
+	if m.Async {
+		line += "; answers 202 and runs in the background"
+	}
+	if len(m.Secrets) > 0 {
+		line += "; needs WithSealing to store " + strings.Join(m.Secrets, ", ")
+	}
 	if m.NoKeyRun {
 		line += "; unprotected without a key"
 	}

@@ -99,6 +99,12 @@ func (b *builder) checkPlain(m *Method) {
 			b.diags.Addf(m.At(option), "%s: %s is a plain HTTP handler, which cannot have this option", option, m.Method).Hintf(hint)
 		}
 	}
+	for option, set := range map[string]bool{"unknown": m.Resume, "async": m.Async} {
+		if set {
+			b.diags.Addf(m.At(option), "%s: %s is a plain HTTP handler, which cannot run in the background", option, m.Method).
+				Hintf("move its work to a method that takes a context and a request, which can be stored")
+		}
+	}
 	for _, scope := range m.Scopes {
 		if scope.Field.Given() {
 			b.diags.Addf(scope.Field.Pos, "scope: %s is a plain HTTP handler, which has no request fields", m.Method).Hintf("write only the scope's name")

@@ -1,0 +1,41 @@
+package model
+
+import (
+	"go/types"
+	"regexp"
+	"strings"
+)
+
+var (
+	wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])|-`)
+	// Only the end of a name says what it holds: PasswordPolicy and SecretID are
+	// no secrets. Nor is a bare Token, which is mostly a reference or a cursor.
+	secretName = regexp.MustCompile(`(^|_)(password|passwd|passphrase|passcode|secret|cvv2?|cvc2?|pin|pin_code|otp|pan|ssn|` +
+		`card_number|security_code|(api|secret|private)_?key|(access|refresh|auth|bearer|session)_token)$`)
+	secretHeader = regexp.MustCompile(`(?i)(^|-)(authorization|cookie|token)$`)
+)
+
+// IsSecretName reports whether a name, in any style, is that of a secret.
+func IsSecretName(name string) bool {
+	return secretName.MatchString(strings.ToLower(wordStart.ReplaceAllString(name, "$1${3}_$2$4")))
+}
+
+// IsSecret reports whether the field is named like a secret, in Go or on the wire.
+func (f Field) IsSecret() bool {
+	named := IsSecretName(f.Var.Name()) || IsSecretName(f.jsonName()) || IsSecretName(f.wire) || f.source == fromHeader && secretHeader.MatchString(f.wire)
+	return named && canHoldSecret(f.Var.Type())
+}
+
+// canHoldSecret rules out flags such as ResetPassword, and structs such as a
+// MapPin, whose own fields are looked at. A sql.NullString is one value.
+func canHoldSecret(t types.Type) bool {
+	switch u := t.Underlying().(type) {
+	case *types.Pointer:
+		return canHoldSecret(u.Elem())
+	case *types.Basic:
+		return u.Info()&(types.IsString|types.IsInteger) != 0
+	case *types.Struct:
+		return u.NumFields() > 0 && !u.Field(0).Exported() || marshals(t) || methodOf(t, "Scan") != nil
+	}
+	return true
+}
