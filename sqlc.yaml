@@ -2,7 +2,7 @@ version: "2"
 sql:
   - engine: postgresql
     schema: queries/postgres/migrations
-    queries: [queries/postgres/records.sql, queries/postgres/admin.sql]
+    queries: [queries/postgres/records.sql, queries/postgres/admin.sql, queries/postgres/resume.sql]
     gen:
       go:
         package: db
@@ -17,7 +17,7 @@ sql:
             go_type: time.Time
   - engine: sqlite
     schema: queries/sqlite/migrations
-    queries: [queries/sqlite/records.sql, queries/sqlite/admin.sql]
+    queries: [queries/sqlite/records.sql, queries/sqlite/admin.sql, queries/sqlite/resume.sql]
     gen:
       go:
         package: db

@@ -89,7 +89,7 @@ SELECT now()::timestamptz;
 -- Makes way for Finish. A rival's fresh record has another revision, and stays.
 DELETE FROM idempotency_records
 WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(revision)
-  AND (state = 'retryable' OR state IN ('completed', 'failed') AND expires_at <= clock_timestamp());
+  AND (state IN ('retryable', 'queued') OR state IN ('completed', 'failed') AND expires_at <= clock_timestamp());
 
 -- name: Insert :one
 -- This, Update and Renew turn synchronous_commit on: a claim that a crash or a

@@ -1,5 +1,5 @@
 -- Acts on the record in KEYS[1], whose layout value.go gives. ARGV[1] is get,
--- swap or renew. A write that is applied returns the time in Unix milliseconds.
+-- swap, renew or reserve. A write that is applied returns the time in Unix milliseconds.
 -- Otherwise the reply is a list: the time, and the record if it was read and exists.
 local key, verb = KEYS[1], ARGV[1]
 local clock = redis.call('TIME')
@@ -16,13 +16,31 @@ end
 
 local old = redis.call('GET', key)
 
--- expected revision (empty for none), ttl, and the new value, whose times are filled in here
+-- revision, and for how long. The reply is the record as it was.
+if verb == 'reserve' and old and old:sub(3, 10) == ARGV[2] and struct.unpack('>i8', old, 35) <= now then
+  redis.call('SETRANGE', key, 34, struct.pack('>i8', now + ARGV[3]))
+end
+
+-- expected revision (empty for none), ttl, the new value, whose times are filled in here,
+-- and perhaps a deadline. KEYS[2] and KEYS[3], if given, are the sets that index.go describes.
 if verb == 'swap' and (old and old:sub(3, 10) or '') == ARGV[2] then
+  if ARGV[5] and now >= tonumber(ARGV[5]) then
+    return redis.error_reply('ERR the write came too long after its index entry, or the clocks of the nodes differ')
+  end
   local new = ARGV[4]
   local state, created = new:sub(2, 2), struct.unpack('>i8', new, 19)
   new = new:sub(1, 18) .. struct.pack('>i8i8i8', created == 0 and now or created, now, now + ARGV[3]) .. new:sub(43)
-  local partial = state == 'r' and tonumber(ARGV[3]) > 200 * 366 * 86400000
-  if state == 'p' or state == 'u' or partial then
+  local open = state == 'p' or state == 'q' or state == 'u'
+  local forever = tonumber(ARGV[3]) > 200 * 366 * 86400000
+  if KEYS[2] then -- first, so that a refused command leaves no record without its entry
+    if open and not forever then
+      redis.call('ZADD', KEYS[state == 'q' and 2 or 3], now + ARGV[3], new:sub(3, 10) .. key)
+    end
+    if old and ARGV[2] ~= new:sub(3, 10) then
+      redis.call('ZREM', KEYS[old:sub(2, 2) == 'q' and 2 or 3], ARGV[2] .. key)
+    end
+  end
+  if open or state == 'r' and forever then
     redis.call('SET', key, new)
   elseif tonumber(ARGV[3]) > 0 then
     redis.call('SET', key, new, 'PX', ARGV[3])

@@ -22,15 +22,22 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-//go:embed record.lua
-var source string
+var (
+	//go:embed record.lua
+	recordSource string
+	//go:embed index.lua
+	indexSource string
 
-var script = redis.NewScript(source)
+	recordScript = script{recordSource, redis.NewScript(recordSource).Hash()}
+	indexScript  = script{indexSource, redis.NewScript(indexSource).Hash()}
+)
+
+type script struct{ source, hash string }
 
 // scriptKeyPos is where the key is among the arguments of EVAL.
 const scriptKeyPos = 3
 
-// A Store is an [storage.Store].
+// A Store is a [storage.Store] and a [storage.ResumeStore].
 type Store struct {
 	client         redis.UniversalClient
 	cluster        *redis.ClusterClient // the client, if it is one
@@ -92,7 +99,7 @@ func New(ctx context.Context, client redis.UniversalClient, opts ...Option) (*St
 
 // Get implements [storage.Store].
 func (s *Store) Get(ctx context.Context, id storage.ID) (storage.View, error) {
-	view, _, err := s.run(ctx, s.batched, 0, id, "get")
+	view, _, err := s.run(ctx, s.batched, 0, s.keys(id), "get")
 	return view, explain(err)
 }
 
@@ -109,13 +116,17 @@ func (s *Store) Swap(ctx context.Context, w storage.Write) (storage.View, bool, 
 	}
 	if count.missing && w.Expect == 0 {
 		// A claim could not be confirmed, but an answer can still be replayed.
-		view, _, err := s.run(ctx, s.batched, 0, w.ID, "get")
+		view, _, err := s.run(ctx, s.batched, 0, s.keys(w.ID), "get")
 		if err == nil && view.Record == nil {
 			err = fmt.Errorf("the master lacks some of the %d replicas that must have each write", count.needed)
 		}
 		return view, false, explain(notSent(err))
 	}
-	view, ok, err := s.write(ctx, w, count.needed)
+	write := s.write
+	if w.Resumable && s.cluster != nil {
+		write = s.writeAfterEntry
+	}
+	view, ok, err := write(ctx, w, count.needed)
 	if err != nil {
 		m.count.Store(nil) // so the next write first finds out whether it can be sent
 	}
@@ -123,6 +134,14 @@ func (s *Store) Swap(ctx context.Context, w storage.Write) (storage.View, bool, 
 }
 
 func (s *Store) write(ctx context.Context, w storage.Write, replicas int) (storage.View, bool, error) {
+	keys := s.keys(w.ID)
+	if w.Resumable {
+		keys = append(keys, s.sets(w.Record.Operation)...)
+	}
+	return s.swap(ctx, w, replicas, keys)
+}
+
+func (s *Store) swap(ctx context.Context, w storage.Write, replicas int, keys []string, deadline ...any) (storage.View, bool, error) {
 	var expect []byte
 	if w.Expect != 0 {
 		expect = token(w.Expect)
@@ -132,7 +151,7 @@ func (s *Store) write(ctx context.Context, w storage.Write, replicas int) (stora
 	if len(value) > maxBatchedBytes {
 		send = s.alone
 	}
-	view, applied, err := s.run(ctx, send, replicas, w.ID, "swap", expect, w.TTL.Milliseconds(), value)
+	view, applied, err := s.run(ctx, send, replicas, keys, append([]any{"swap", expect, w.TTL.Milliseconds(), value}, deadline...)...)
 	if !applied {
 		return view, false, err
 	}
@@ -165,7 +184,10 @@ func (s *Store) finished(ctx context.Context, id storage.ID) (storage.View, erro
 // Renew implements [storage.Store]. It does not queue for a batch or wait
 // for replicas, because a running method depends on it.
 func (s *Store) Renew(ctx context.Context, id storage.ID, owner int64, lease time.Duration) (bool, error) {
-	_, applied, err := s.run(ctx, s.alone, 0, id, "renew", token(owner), lease.Milliseconds())
+	_, applied, err := s.run(ctx, s.alone, 0, s.keys(id), "renew", token(owner), lease.Milliseconds())
+	if applied && lease <= 0 {
+		err = s.lapse(ctx, id)
+	}
 	return applied, explain(err)
 }
 
@@ -176,30 +198,46 @@ func (s *Store) Sweep(ctx context.Context, _ int) (int, error) { return 0, expla
 // name returns the Redis key. An encoded scope has no "|".
 func (s *Store) name(id storage.ID) string { return s.prefix + id.Scope + "|" + id.Key }
 
-// run runs the script. A write is applied only once that many replicas have it.
-func (s *Store) run(ctx context.Context, send sender, replicas int, id storage.ID, args ...any) (view storage.View, applied bool, err error) {
+func (s *Store) keys(id storage.ID) []string { return []string{s.name(id)} }
+
+// eval runs the script. A reply that is a number stands for a write, which fails
+// unless that many replicas have it.
+func (c script) eval(ctx context.Context, send sender, replicas int, keys []string, args ...any) (reply any, err error) {
 	var cmd *redis.Cmd
 	var r *request
 	eval := func(verb, code string) error {
-		cmd = redis.NewCmd(ctx, append([]any{verb, code, 1, s.name(id)}, args...)...)
+		all := append(make([]any, 0, scriptKeyPos+len(keys)+len(args)), verb, code, len(keys))
+		for _, key := range keys {
+			all = append(all, key)
+		}
+		cmd = redis.NewCmd(ctx, append(all, args...)...)
 		cmd.SetFirstKeyPos(scriptKeyPos)
 		r = &request{cmd: cmd, replicas: replicas}
 		return send(ctx, r)
 	}
-	if err = eval("evalsha", script.Hash()); redis.HasErrorPrefix(err, "NOSCRIPT") {
+	if err = eval("evalsha", c.hash); redis.HasErrorPrefix(err, "NOSCRIPT") {
 		// The client may have sent it before, to a server that ran it.
-		if err = eval("eval", source); errors.Is(err, storage.ErrNotSent) {
+		if err = eval("eval", c.source); errors.Is(err, storage.ErrNotSent) {
 			err = errors.New(err.Error())
 		}
 	}
 	if err != nil {
+		return nil, err
+	}
+	if _, wrote := cmd.Val().(int64); wrote && r.unconfirmed != nil {
+		return nil, r.unconfirmed
+	}
+	return cmd.Val(), nil
+}
+
+// run runs the script of a record.
+func (s *Store) run(ctx context.Context, send sender, replicas int, keys []string, args ...any) (view storage.View, applied bool, err error) {
+	reply, err := recordScript.eval(ctx, send, replicas, keys, args...)
+	if err != nil {
 		return view, false, err
 	}
-	now, applied := cmd.Val().(int64)
-	if applied && r.unconfirmed != nil {
-		return view, false, r.unconfirmed
-	}
-	list, _ := cmd.Val().([]any)
+	now, applied := reply.(int64)
+	list, _ := reply.([]any)
 	for _, item := range list {
 		switch item := item.(type) {
 		case int64:

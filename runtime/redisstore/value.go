@@ -21,6 +21,7 @@ import (
 //	    body               the rest
 const (
 	layoutVersion = 1
+	tokenSize     = 8
 	headSize      = 44
 	listedParts   = 2
 	allParts      = 4
@@ -30,7 +31,7 @@ var (
 	order  = binary.BigEndian
 	states = map[byte]storage.State{
 		'p': storage.StateProcessing, 'c': storage.StateCompleted, 'f': storage.StateFailed,
-		'r': storage.StateRetryable, 'u': storage.StateUnknown,
+		'r': storage.StateRetryable, 'q': storage.StateQueued, 'u': storage.StateUnknown,
 	}
 	errLayout = errors.New("the key holds something other than a record, or one from a newer release of idemgen")
 )

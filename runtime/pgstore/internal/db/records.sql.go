@@ -24,7 +24,7 @@ func (q *Queries) Began(ctx context.Context) (time.Time, error) {
 const deleteRevision = `-- name: DeleteRevision :exec
 DELETE FROM idempotency_records
 WHERE scope = $1 AND key = $2 AND revision = $3
-  AND (state = 'retryable' OR state IN ('completed', 'failed') AND expires_at <= clock_timestamp())
+  AND (state IN ('retryable', 'queued') OR state IN ('completed', 'failed') AND expires_at <= clock_timestamp())
 `
 
 type DeleteRevisionParams struct {

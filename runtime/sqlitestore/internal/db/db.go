@@ -22,6 +22,9 @@ func New(db DBTX) *Queries {
 func Prepare(ctx context.Context, db DBTX) (*Queries, error) {
 	q := Queries{db: db}
 	var err error
+	if q.dueStmt, err = db.PrepareContext(ctx, due); err != nil {
+		return nil, fmt.Errorf("error preparing query Due: %w", err)
+	}
 	if q.eraseStmt, err = db.PrepareContext(ctx, erase); err != nil {
 		return nil, fmt.Errorf("error preparing query Erase: %w", err)
 	}
@@ -37,8 +40,14 @@ func Prepare(ctx context.Context, db DBTX) (*Queries, error) {
 	if q.pageUnresolvedStmt, err = db.PrepareContext(ctx, pageUnresolved); err != nil {
 		return nil, fmt.Errorf("error preparing query PageUnresolved: %w", err)
 	}
+	if q.queuedStmt, err = db.PrepareContext(ctx, queued); err != nil {
+		return nil, fmt.Errorf("error preparing query Queued: %w", err)
+	}
 	if q.renewStmt, err = db.PrepareContext(ctx, renew); err != nil {
 		return nil, fmt.Errorf("error preparing query Renew: %w", err)
+	}
+	if q.reserveStmt, err = db.PrepareContext(ctx, reserve); err != nil {
+		return nil, fmt.Errorf("error preparing query Reserve: %w", err)
 	}
 	if q.schemaVersionStmt, err = db.PrepareContext(ctx, schemaVersion); err != nil {
 		return nil, fmt.Errorf("error preparing query SchemaVersion: %w", err)
@@ -54,6 +63,11 @@ func Prepare(ctx context.Context, db DBTX) (*Queries, error) {
 
 func (q *Queries) Close() error {
 	var err error
+	if q.dueStmt != nil {
+		if cerr := q.dueStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing dueStmt: %w", cerr)
+		}
+	}
 	if q.eraseStmt != nil {
 		if cerr := q.eraseStmt.Close(); cerr != nil {
 			err = fmt.Errorf("error closing eraseStmt: %w", cerr)
@@ -79,9 +93,19 @@ func (q *Queries) Close() error {
 			err = fmt.Errorf("error closing pageUnresolvedStmt: %w", cerr)
 		}
 	}
+	if q.queuedStmt != nil {
+		if cerr := q.queuedStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing queuedStmt: %w", cerr)
+		}
+	}
 	if q.renewStmt != nil {
 		if cerr := q.renewStmt.Close(); cerr != nil {
 			err = fmt.Errorf("error closing renewStmt: %w", cerr)
+		}
+	}
+	if q.reserveStmt != nil {
+		if cerr := q.reserveStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing reserveStmt: %w", cerr)
 		}
 	}
 	if q.schemaVersionStmt != nil {
@@ -138,12 +162,15 @@ func (q *Queries) queryRow(ctx context.Context, stmt *sql.Stmt, query string, ar
 type Queries struct {
 	db                 DBTX
 	tx                 *sql.Tx
+	dueStmt            *sql.Stmt
 	eraseStmt          *sql.Stmt
 	getStmt            *sql.Stmt
 	insertStmt         *sql.Stmt
 	pageStmt           *sql.Stmt
 	pageUnresolvedStmt *sql.Stmt
+	queuedStmt         *sql.Stmt
 	renewStmt          *sql.Stmt
+	reserveStmt        *sql.Stmt
 	schemaVersionStmt  *sql.Stmt
 	sweepStmt          *sql.Stmt
 	updateStmt         *sql.Stmt
@@ -153,12 +180,15 @@ func (q *Queries) WithTx(tx *sql.Tx) *Queries {
 	return &Queries{
 		db:                 tx,
 		tx:                 tx,
+		dueStmt:            q.dueStmt,
 		eraseStmt:          q.eraseStmt,
 		getStmt:            q.getStmt,
 		insertStmt:         q.insertStmt,
 		pageStmt:           q.pageStmt,
 		pageUnresolvedStmt: q.pageUnresolvedStmt,
+		queuedStmt:         q.queuedStmt,
 		renewStmt:          q.renewStmt,
+		reserveStmt:        q.reserveStmt,
 		schemaVersionStmt:  q.schemaVersionStmt,
 		sweepStmt:          q.sweepStmt,
 		updateStmt:         q.updateStmt,

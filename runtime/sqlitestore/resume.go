@@ -1,0 +1,58 @@
+package sqlitestore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// Due implements [storage.ResumeStore]. It takes the writer only if a record is due.
+func (s *Store) Due(ctx context.Context, q storage.DueQuery) ([]storage.Due, error) {
+	due, err := findDue(ctx, s.reads, q.Operations, 1)
+	if err != nil || len(due) == 0 {
+		return nil, explain(err)
+	}
+	err = s.write(ctx, func(t *tx) (err error) {
+		due, err = findDue(ctx, t.queries(), q.Operations, q.Limit)
+		for i := 0; i < len(due) && err == nil; i++ {
+			err = t.queries().Reserve(ctx, db.ReserveParams{Scope: due[i].ID.Scope, Key: due[i].ID.Key, ExpiresAt: expiry(time.Now(), q.Reserve)})
+		}
+		return err
+	})
+	if err != nil {
+		return nil, explain(err)
+	}
+	return due, nil
+}
+
+func findDue(ctx context.Context, q *db.Queries, operations []string, limit int) (due []storage.Due, _ error) {
+	for _, state := range []storage.State{storage.StateProcessing, storage.StateQueued, storage.StateUnknown} {
+		rows, err := q.Due(ctx, db.DueParams{State: string(state), Operations: hexList(operations), Now: time.Now().UnixMilli(), Batch: int64(limit)})
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range rows {
+			due = append(due, storage.Due{ID: storage.ID{Scope: r.Scope, Key: r.Key}, View: viewOf(r)})
+		}
+	}
+	slices.SortFunc(due, func(a, b storage.Due) int { return a.View.Record.ExpiresAt.Compare(b.View.Record.ExpiresAt) })
+	return due[:min(len(due), limit)], nil
+}
+
+// Queued implements [storage.ResumeStore].
+func (s *Store) Queued(ctx context.Context, operations []string, limit int) (int, error) {
+	n, err := s.reads.Queued(ctx, db.QueuedParams{Operations: hexList(operations), Most: int64(limit)})
+	return int(n), explain(err)
+}
+
+func hexList(names []string) string {
+	list := []byte(",")
+	for _, name := range names {
+		list = fmt.Appendf(list, "%X,", name)
+	}
+	return string(list)
+}
