@@ -2,6 +2,7 @@ package testserver
 
 import (
 	"context"
+	"errors"
 	"net"
 	"os"
 	"os/exec"
@@ -41,7 +42,13 @@ func FreePort(tb testing.TB) string {
 	tb.Helper()
 	l := listen(tb)
 	addr, _ := l.Addr().(*net.TCPAddr)
-	must(tb, l.Close())
+	// A connection that this side closes first keeps the kernel from giving the port
+	// to anyone who asks for any, while a server that names it can still have it.
+	client, err := net.Dial("tcp", addr.String())
+	must(tb, err)
+	accepted, err := l.Accept()
+	must(tb, err)
+	must(tb, errors.Join(accepted.Close(), client.Close(), l.Close()))
 	return strconv.Itoa(addr.Port)
 }
 

@@ -152,7 +152,7 @@ func TestHangingUpDoesNotCancelTheHandler(t *testing.T) {
 }
 
 func TestHandlerPastItsTimeoutIsRolledBack(t *testing.T) {
-	f := setUp(t, transactional, middleware.Config{Global: true, Timeout: 10 * time.Millisecond})
+	f := setUp(t, transactional, middleware.Config{Global: true, Timeout: time.Second})
 	want(t, f.Wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		tx, _ := idempotent.TxFrom[*sql.Tx](r.Context())
 		_, err := tx.Exec("INSERT INTO effects VALUES (1)")

@@ -107,10 +107,10 @@ func TestLeaseOutlivesAnExhaustedPool(t *testing.T) {
 			return "", err
 		}
 		release = conn.Release
-		time.Sleep(3 * time.Second)
+		time.Sleep(7 * time.Second)
 		elsewhere.Want("k", "in-progress")
 		return "ok", context.Cause(ctx)
-	}, idempotent.WithLease(time.Second)).Want("k", "ok")
+	}, idempotent.WithLease(3*time.Second)).Want("k", "ok")
 	elsewhere.Want("k", "ok again")
 }
 

@@ -129,9 +129,9 @@ func TestSQLLeaseOutlivesAnExhaustedPool(t *testing.T) {
 		for range 16 {
 			go func() { _, _ = f.db.ExecContext(hogs, "SELECT pg_sleep(60)") }()
 		}
-		time.Sleep(3 * time.Second)
+		time.Sleep(7 * time.Second)
 		return "ok", context.Cause(ctx)
-	}, idempotent.WithLease(time.Second)).Want("k", "ok")
+	}, idempotent.WithLease(3*time.Second)).Want("k", "ok")
 	f.plain(succeed).Want("k", "ok again")
 	stop()
 	testserver.Eventually(t, "the kept connection to go back", func() bool { return f.db.Stats().InUse == 0 })

@@ -93,11 +93,22 @@ func New(ctx context.Context, client redis.UniversalClient, opts ...Option) (*St
 // Get implements [idempotent.Store].
 func (s *Store) Get(ctx context.Context, id idempotent.ID) (idempotent.View, error) {
 	view, _, err := s.run(ctx, s.batched, 0, id, "get")
+	if err == nil {
+		err = s.confirm(ctx, id, view)
+	}
 	return view, explain(err)
 }
 
 // Swap implements [idempotent.Store].
 func (s *Store) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, bool, error) {
+	view, ok, err := s.swap(ctx, w)
+	if err == nil && !ok {
+		err = explain(s.confirm(ctx, w.ID, view))
+	}
+	return view, ok, err
+}
+
+func (s *Store) swap(ctx context.Context, w idempotent.Write) (idempotent.View, bool, error) {
 	if w.Expect == 0 && s.recent.Add(w.ID) {
 		if view, err := s.finished(ctx, w.ID); view.Record != nil || err != nil {
 			return view, false, explain(notSent(err))
@@ -108,7 +119,7 @@ func (s *Store) Swap(ctx context.Context, w idempotent.Write) (idempotent.View, 
 		return idempotent.View{}, false, explain(notSent(err))
 	}
 	if count.missing && w.Expect == 0 {
-		// A claim could not be confirmed, but an answer can still be replayed.
+		// A claim could not be confirmed, but the key may already have a record.
 		view, _, err := s.run(ctx, s.batched, 0, w.ID, "get")
 		if err == nil && view.Record == nil {
 			err = fmt.Errorf("the master lacks some of the %d replicas that must have each write", count.needed)

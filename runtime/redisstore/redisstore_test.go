@@ -104,7 +104,7 @@ func TestRecordsSurviveAKillAndNothingRunsMeanwhile(t *testing.T) {
 	server := testserver.StartRedis(t)
 	store, runs := open(t, server.Addr), 0
 	m := counted(t, store, &runs, idempotent.WithStoreTimeout(time.Second))
-	m.Want("done", "ok")
+	counted(t, store, &runs).Want("done", "ok")
 	testmethod.Leased(t, store, testmethod.Op{}, func(context.Context) (string, error) {
 		server.Crash()
 		m.Want("new", "unavailable")

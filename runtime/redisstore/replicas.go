@@ -10,12 +10,17 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
 const (
 	// countValidFor is far less than Sentinel or a cluster takes to find a new
 	// replica and promote it.
 	countValidFor = time.Second
+	// promotedCountValidFor is shorter, because Sentinel already knows the old
+	// master, and can be told to promote it as soon as it is back.
+	promotedCountValidFor = 50 * time.Millisecond
 	// forgetAfter is longer than a failover leaves the old master taking writes.
 	forgetAfter = 30 * time.Second
 	// probeTimeout is how long replicas have to answer, where INFO cannot list them.
@@ -32,9 +37,10 @@ type master struct {
 }
 
 type replicaCount struct {
-	needed  int  // how many must have a write
-	missing bool // fewer are connected
-	at      time.Time
+	needed   int  // how many must have a write
+	missing  bool // fewer are connected
+	at       time.Time
+	validFor time.Duration
 }
 
 // replicas returns a recent count. Under load one caller renews it early, so that
@@ -43,8 +49,8 @@ func (s *Store) replicas(ctx context.Context, m *master) (*replicaCount, error) 
 	if s.allowUnreplicated {
 		return &replicaCount{}, nil
 	}
-	if c := m.count.Load(); c != nil && time.Since(c.at) < countValidFor {
-		if time.Since(c.at) < countValidFor/2 || !m.counting.CompareAndSwap(false, true) {
+	if c := m.count.Load(); c != nil && time.Since(c.at) < c.validFor {
+		if time.Since(c.at) < c.validFor/2 || !m.counting.CompareAndSwap(false, true) {
 			return c, nil
 		}
 		defer m.counting.Store(false)
@@ -64,7 +70,7 @@ func (s *Store) replicas(ctx context.Context, m *master) (*replicaCount, error) 
 // countReplicas keeps its history in key, so that a process which starts during a
 // failover also knows that the old master had replicas.
 func (s *Store) countReplicas(ctx context.Context, node *redis.Client, key string) (*replicaCount, error) {
-	c, pipe := &replicaCount{at: time.Now()}, node.Pipeline()
+	c, pipe := &replicaCount{at: time.Now(), validFor: countValidFor}, node.Pipeline()
 	stored, clock := pipe.Do(ctx, "getex", key), pipe.Time(ctx)
 	info, probe := redis.NewInfoCmd(ctx, "info", "replication"), waitCmd(ctx, 1<<10, probeTimeout)
 	if s.noInfo.Load() {
@@ -83,7 +89,11 @@ func (s *Store) countReplicas(ctx context.Context, node *redis.Client, key strin
 	var old history
 	_, _ = fmt.Sscan(text, &old.replicas, &old.missingSince, &old.stream) // there may be none yet
 	online := max(onlineReplicas(info), int(probe.Val()))
-	h := old.update(online, clock.Val(), info.Item("Replication", "master_replid"), info.Item("Replication", "master_replid2"))
+	previous := info.Item("Replication", "master_replid2")
+	if strings.Trim(previous, "0") != "" {
+		c.validFor = promotedCountValidFor
+	}
+	h := old.update(online, clock.Val(), info.Item("Replication", "master_replid"), previous)
 	if h != old {
 		err = node.Set(ctx, key, fmt.Sprintln(h.replicas, h.missingSince, h.stream), 0).Err()
 	}
@@ -143,4 +153,24 @@ func (s *Store) countAll(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// confirm fails unless the replicas have the answer in view, which its writer may
+// still be waiting for. They get writes in order, so any later write proves it.
+func (s *Store) confirm(ctx context.Context, id idempotent.ID, view idempotent.View) error {
+	if r := view.Record; r == nil || r.State != idempotent.StateCompleted && r.State != idempotent.StateFailed {
+		return nil
+	}
+	m, count, err := s.masterOf(ctx, s.name(id))
+	if err != nil || count.needed == 0 {
+		return err
+	}
+	for key := range s.keysOn(ctx, m.client) {
+		cmd := redis.NewCmd(ctx, "eval", "return redis.call('APPEND', KEYS[1], '')", 1, key)
+		cmd.SetFirstKeyPos(scriptKeyPos)
+		r := &request{cmd: cmd, replicas: count.needed}
+		err = s.batched(ctx, r)
+		return cmp.Or(err, r.unconfirmed)
+	}
+	return errNoSlot
 }

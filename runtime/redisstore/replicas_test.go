@@ -150,7 +150,7 @@ func TestMasterWhoseReplicaLeftTakesNoClaimForAWhile(t *testing.T) {
 	if _, err := claim(t.Context(), fresh); !errors.Is(err, idempotent.ErrNotSent) {
 		t.Fatalf("a process that started after the replica left: got %v", err)
 	}
-	counted(t, fresh, &runs).Want("done", "ok again")
+	counted(t, fresh, &runs, idempotent.WithStoreTimeout(time.Second)).Want("done", "unavailable")
 	wantClaim(t, open(t, promoted.Addr), true, "on the promoted replica")
 
 	history := strings.Fields(fmt.Sprint(do(t, master.Addr, "get", "idem:replicas:0")))

@@ -139,7 +139,7 @@ func methodIsCancelledWhenRenewalFails(e *env) {
 		cause = ctx.Err()
 		f.down.Store(false)
 		return cause
-	}, idempotent.WithLease(time.Second))
+	}, idempotent.WithLease(2*time.Second))
 	e.wantError(e.call(m), idempotent.ErrOutcomeUnknown)
 	if !errors.Is(cause, context.Canceled) {
 		e.Fatalf("the method ended by %v, not by losing its lease", cause)

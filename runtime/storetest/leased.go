@@ -93,12 +93,11 @@ func leaseIsRenewedUnderASlowMethod(e *env) {
 	m := e.leased(e.store, operation{Rerun: true}, func(ctx context.Context) error {
 		_ = g.pass(ctx)
 		return context.Cause(ctx)
-	}, idempotent.WithLease(time.Second))
+	}, idempotent.WithLease(3*time.Second))
 	first := e.start(m)
 	<-g.reached
-	time.Sleep(2 * time.Second)
+	time.Sleep(4 * time.Second)
 	e.wantError(e.call(m), idempotent.ErrInProgress)
-	time.Sleep(time.Second)
 	g.open()
 	e.wantFresh(first(), 1)
 	e.wantRuns(1)
@@ -106,7 +105,7 @@ func leaseIsRenewedUnderASlowMethod(e *env) {
 
 func leaseIsNotRenewedPastTheTimeout(e *env) {
 	g := e.gate()
-	m := e.leased(e.store, operation{Timeout: 50 * time.Millisecond}, g.pass, idempotent.WithLease(time.Second))
+	m := e.leased(e.store, operation{Timeout: 50 * time.Millisecond}, g.pass, idempotent.WithLease(2*time.Second))
 	first := e.start(m)
 	<-g.reached
 	e.eventually("the lease to lapse", func() bool { return e.view().State() == idempotent.StateUnknown })
