@@ -39,3 +39,23 @@ func canHoldSecret(t types.Type) bool {
 	}
 	return true
 }
+
+// secretsIn returns the paths of f and its parts that are named like secrets. Those
+// of one type are listed once.
+func secretsIn(f Field, seen *visited) (paths []string) {
+	if !f.exported() {
+		return nil
+	}
+	t := f.Var.Type()
+	if f.IsSecret() || isNamed(t, "net/http", "Header") {
+		paths = append(paths, f.Path)
+	}
+	for ; t != nil && seen.first(t); t = elementOf(t) {
+		if s, ok := t.Underlying().(*types.Struct); ok {
+			for _, inner := range flatten(s, false) {
+				paths = append(paths, secretsIn(f.child(inner), seen)...)
+			}
+		}
+	}
+	return paths
+}
