@@ -67,6 +67,9 @@ func decode[T any](res *http.Response, value *T) error {
 	if err != nil {
 		return fmt.Errorf("reading the response: %w", err)
 	}
+	if isAccepted(res, body) {
+		return idempotent.ErrInProgress
+	}
 	if res.StatusCode >= http.StatusMultipleChoices {
 		return problemOf(res, body)
 	}

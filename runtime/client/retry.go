@@ -37,17 +37,26 @@ func buffer(res *http.Response) ([]byte, error) {
 	return start, nil
 }
 
-// isTransient reports whether the same request could soon get another answer. The
-// code counts before the status, which a server may have changed.
-func isTransient(res *http.Response, body []byte) bool {
-	if res.StatusCode < http.StatusBadRequest || res.Header.Get(contract.ReplayedHeader) == "true" {
-		return false
-	}
+func codeOf(body []byte) string {
 	var problem struct {
 		Code string `json:"code"`
 	}
 	_ = json.Unmarshal(body, &problem) // a proxy's error page has no code
-	switch problem.Code {
+	return problem.Code
+}
+
+// isAccepted tells the 202 of an async request that is not done from a method's own.
+func isAccepted(res *http.Response, body []byte) bool {
+	return res.StatusCode == http.StatusAccepted && res.Header.Get(contract.ReplayedHeader) != "true" && codeOf(body) == contract.InProgress.Code
+}
+
+// isTransient reports whether the same request could soon get another answer. The
+// code counts before the status, which a server may have changed.
+func isTransient(res *http.Response, body []byte) bool {
+	if res.StatusCode < http.StatusBadRequest || res.Header.Get(contract.ReplayedHeader) == "true" {
+		return isAccepted(res, body)
+	}
+	switch codeOf(body) {
 	case contract.InProgress.Code:
 		return true
 	case contract.KeyReused.Code, contract.OutcomeUnknown.Code:

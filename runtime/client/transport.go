@@ -19,16 +19,17 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
 const defaultMaxElapsed = time.Minute
 
 // A Transport is an [http.RoundTripper] that treats each request as one intent. It
 // keeps the request's Idempotency-Key, or makes a UUID for it, and sends it again
-// under that key after a network error, in-progress, 408, 425, 429, 502, 503, 504,
-// or a 409 or 500 with Retry-After. It never retries key-reused, outcome-unknown
-// or a replayed response. When it gives up, it returns the last response, or else
-// an [*UnresolvedError]. A redirected request keeps its key.
+// under that key after a network error, in-progress (also as a 202), 408, 425, 429,
+// 502, 503, 504, or a 409 or 500 with Retry-After. It never retries key-reused,
+// outcome-unknown or a replayed response. When it gives up, it returns the last
+// response, or else an [*UnresolvedError]. A redirected request keeps its key.
 //
 // An [http.Client] whose Timeout passes replaces that error, so a Transport gives
 // up a little before. [Do] returns the key without depending on that margin.
@@ -77,7 +78,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	defer endBeforeTimeout(req)()
-	pace, discard, first := newPace(), func() {}, true
+	pace, discard, first, accepted := newPace(), func() {}, true, false
 	res, err := backoff.Retry(req.Context(), func() (*http.Response, error) {
 		discard()
 		res, transient, err := t.attempt(req)
@@ -88,10 +89,13 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			return res, err
 		}
 		pace.atLeast, discard = retryAfter(res.Header), func() { _ = res.Body.Close() }
+		accepted = accepted || res.StatusCode == http.StatusAccepted
 		return res, errTransient
 	}, backoff.WithBackOff(pace), backoff.WithMaxTries(t.MaxTries), backoff.WithMaxElapsedTime(t.budget(req)))
 	if err != nil && !errors.Is(err, errTransient) {
-		discard()
+		if discard(); accepted {
+			err = fmt.Errorf("%w, and then: %w", idempotent.ErrInProgress, err)
+		}
 		return nil, &UnresolvedError{Key: req.Header.Get(contract.KeyHeader), Err: err}
 	}
 	return res, nil

@@ -70,6 +70,10 @@ func refusalsOf(m *model.Method) []refusal {
 func (b *builder) responses(m *model.Method) map[string]*response {
 	all := map[string]*response{}
 	for _, r := range refusalsOf(m) {
+		if m.Async && r.status == contract.InProgress.Status {
+			all[strconv.Itoa(http.StatusAccepted)] = accepted()
+			continue
+		}
 		name, described := r.name, problem(r.meaning)
 		described.Codes = r.codes
 		if r.status == http.StatusConflict || r.status == http.StatusServiceUnavailable {
