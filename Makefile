@@ -9,7 +9,7 @@ SQLC_PROJECTS := . examples/quickstart examples/payments
 demo: ## Serve the quickstart on SQLite and send it duplicates.
 	cd examples && go generate ./quickstart/... && go run ./quickstart -demo
 
-payments: ## Kill a payment service half-way, retry, and count the charges.
+payments: ## Kill a payment service half-way, send no retry, and count the charges.
 	@scripts/install-servers initdb
 	cd examples && ../scripts/with-postgres go run ./payments/demo
 

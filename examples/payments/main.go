@@ -33,6 +33,7 @@ var (
 	addr        = flag.String("listen", "127.0.0.1:8080", "address to serve on")
 	providerURL = flag.String("provider", "http://127.0.0.1:8081", "URL of the payment provider")
 	lease       = flag.Duration("lease", 15*time.Second, "how long a crash takes to show")
+	maxResumes  = flag.Int("max-resumes", 25, "attempts in the background, before a payment is held")
 )
 
 func main() {
@@ -75,7 +76,8 @@ func serveFrom(ctx context.Context, store *pgstore.Store) error {
 	}
 	svc := &billing.Service{Provider: provider.Client{URL: *providerURL}}
 	api, err := billing.NewIdempotentService(svc, store, billing.ServiceScopes{Tenant: auth.TenantID},
-		idempotent.WithObserver(observer), idempotent.WithLease(*lease))
+		idempotent.WithObserver(observer), idempotent.WithLease(*lease),
+		idempotent.WithResumeContext(asTenant), idempotent.WithMaxResumes(*maxResumes))
 	if err != nil {
 		return err
 	}
@@ -84,6 +86,11 @@ func serveFrom(ctx context.Context, store *pgstore.Store) error {
 	mux.Handle("GET /payments/requests/{key}", api.PayStatusHandler())
 	mux.Handle("GET /metrics", metrics) // in production, on a port that clients cannot reach
 	return errors.Join(serve(ctx, auth.Middleware(mux), api), stopGauges())
+}
+
+// asTenant does for a resumed payment what auth.Middleware does for a request.
+func asTenant(ctx context.Context, a idempotent.Access) (context.Context, error) {
+	return auth.WithTenant(ctx, a.Scopes[0]), nil
 }
 
 func serve(ctx context.Context, h http.Handler, api *billing.IdempotentService) error {

@@ -45,7 +45,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.Store, scopes Ser
 		Label:   "Invoice",
 		Status:  201,
 		Timeout: 10 * time.Second,
-		Rerun:   true,
+		Resume:  true,
 		Routed:  true,
 	}, svc.Pay)
 	if err := api.wrapper.Start(); err != nil {
@@ -66,8 +66,8 @@ func (api *IdempotentService) Shutdown(ctx context.Context) error {
 }
 
 // Pay calls Service.Pay for a new key, and replays its outcome for a repeated
-// one. It is leased: after an attempt whose outcome is unknown, a retry runs it
-// again.
+// one. It is leased: after an attempt whose outcome is unknown, it runs again.
+// The request is stored, and is finished in the background if no retry comes.
 func (api *IdempotentService) Pay(ctx context.Context, key string, req PayInvoice) (idempotent.Result[Payment], error) {
 	return api.pay.Call(ctx, key, req)
 }

@@ -38,10 +38,10 @@ type Payment struct {
 // Service is the business logic.
 type Service struct{ Provider provider.Client }
 
-// Pay charges for an invoice. It is safe to run again after a crash: the
-// provider knows the downstream key, and finished steps are skipped.
+// Pay charges for an invoice. After a crash it runs again by itself, which is
+// safe: the provider knows the downstream key, and finished steps are skipped.
 //
-//idempotent:scope=tenant op=billing.pay unknown=rerun label=Invoice
+//idempotent:scope=tenant op=billing.pay unknown=resume label=Invoice
 //idempotent:route="POST /payments" status=201 timeout=10s
 func (s *Service) Pay(ctx context.Context, req PayInvoice) (Payment, error) {
 	charge, err := idempotent.Step(ctx, "charge", func(ctx context.Context) (provider.Charge, error) {

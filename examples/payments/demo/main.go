@@ -1,5 +1,5 @@
-// Command demo kills the payment service between a charge and its record,
-// retries, and counts the charges. It needs an empty database at DATABASE_URL.
+// Command demo kills the payment service between a charge and its record, sends
+// no retry, and counts the charges. It needs an empty database at DATABASE_URL.
 package main
 
 import (
@@ -18,7 +18,7 @@ import (
 )
 
 func main() {
-	if err := run(os.Stdout, os.Getenv("DATABASE_URL"), (*demo).crash, (*demo).retry, (*demo).tally); err != nil {
+	if err := run(os.Stdout, os.Getenv("DATABASE_URL"), (*demo).crash, (*demo).resume, (*demo).tally); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -75,28 +75,28 @@ func (d *demo) crash(ctx context.Context) error {
 	}
 	d.service.kill()
 	fmt.Fprintf(d.out, "The provider takes the money and stalls, and the service is killed.\n  client: %s\n\n", <-answer)
-	if err := d.service.start(ctx); err != nil {
-		return err
-	}
-
-	fmt.Fprintln(d.out, "The service is back. Unresolved payments, by the generated query, until the lease lapses:")
-	for shown := ""; shown != "unknown"; time.Sleep(100 * time.Millisecond) {
-		rows, err := d.queries.ListUnresolvedServicePay(ctx, 10)
-		if err != nil {
-			return err
-		}
-		for _, r := range rows {
-			if r.State != shown {
-				shown = r.State
-				fmt.Fprintf(d.out, "  tenant %s, invoice %s: %s\n", r.Scope, r.Label, r.State)
-			}
-		}
-	}
 	return nil
 }
 
-func (d *demo) retry(ctx context.Context) error {
-	fmt.Fprintf(d.out, "\nThe client retries, twice.\n  client: %s\n  client: %s\n\n", d.service.pay(ctx), d.service.pay(ctx))
+// resume starts the service again, and watches it finish the payment.
+func (d *demo) resume(ctx context.Context) error {
+	if err := d.service.start(ctx); err != nil {
+		return err
+	}
+	fmt.Fprintln(d.out, "The client has gone, and sends no retry. The service is started again.\nUnresolved payments, by the generated query:")
+	for shown := ""; ; time.Sleep(100 * time.Millisecond) {
+		rows, err := d.queries.ListUnresolvedServicePay(ctx, 10)
+		if err != nil {
+			return err
+		} else if len(rows) == 0 {
+			break
+		}
+		if r := rows[0]; r.State != shown {
+			shown = r.State
+			fmt.Fprintf(d.out, "  tenant %s, invoice %s: %s\n", r.Scope, r.Label, r.State)
+		}
+	}
+	fmt.Fprintf(d.out, "  none\n\nOnce the lease had lapsed, the service finished the payment by itself.\n  status: %s\n\n", d.service.status(ctx))
 	return nil
 }
 

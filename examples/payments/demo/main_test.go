@@ -18,11 +18,11 @@ func wantAll(t *testing.T, out string, wants ...string) {
 	}
 }
 
-func TestKilledPaymentIsChargedOnce(t *testing.T) {
+func TestKilledPaymentIsFinishedWithoutARetry(t *testing.T) {
 	var out strings.Builder
-	if err := run(&out, testserver.Postgres(t), (*demo).crash, (*demo).retry, (*demo).tally); err != nil {
+	if err := run(&out, testserver.Postgres(t), (*demo).crash, (*demo).resume, (*demo).tally); err != nil {
 		t.Fatal(err)
 	}
-	wantAll(t, out.String(), "invoice INV-7: unknown", `201 Created (replayed) {"id":1,"charge_id":"ch_1"}`,
+	wantAll(t, out.String(), "client: no answer", `"state":"completed","status":201,"response":{"id":1,"charge_id":"ch_1"}`,
 		"provider: 1 (it was asked 2 times)", "record:      1", "Unresolved:              0")
 }

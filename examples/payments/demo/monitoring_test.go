@@ -47,7 +47,7 @@ var (
 
 func TestAlertsAndDashboardNameOnlyExportedSeries(t *testing.T) {
 	var scrape string
-	err := run(io.Discard, testserver.Postgres(t), (*demo).crash, func(d *demo, ctx context.Context) error {
+	err := run(io.Discard, testserver.Postgres(t), (*demo).crash, hold(t), func(d *demo, ctx context.Context) error {
 		d.awaitMetric(t, unknownGauge+"1")
 		err := d.retry(ctx)
 		scrape = d.awaitMetric(t, unknownGauge+"0")

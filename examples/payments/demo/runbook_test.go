@@ -2,12 +2,18 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/idemgen/idemgen/internal/testserver"
 )
@@ -31,6 +37,37 @@ func commands(t *testing.T, steps ...string) (script string) {
 		}
 	}
 	return script
+}
+
+// hold returns a scene in which the provider is down until the service gives up.
+func hold(t *testing.T) func(*demo, context.Context) error {
+	return func(d *demo, ctx context.Context) error {
+		down := httptest.NewServer(http.NotFoundHandler())
+		defer down.Close()
+		if err := d.service.start(ctx, "-provider", down.URL, "-max-resumes", "1"); err != nil {
+			return err
+		}
+		conn, err := pgx.Connect(ctx, d.service.databaseURL)
+		if err != nil {
+			return err
+		}
+		defer conn.Close(ctx)
+		testserver.Eventually(t, "a held record", func() (held bool) {
+			err := conn.QueryRow(ctx, "SELECT expires_at > now() + interval '1 year' FROM idempotency_records").Scan(&held)
+			return err == nil && held
+		})
+		d.service.kill()
+		return d.service.start(ctx)
+	}
+}
+
+// retry sends the payment until it is no longer running, and then once more.
+func (d *demo) retry(ctx context.Context) error {
+	for strings.Contains(d.service.pay(ctx), "in-progress") {
+		time.Sleep(50 * time.Millisecond)
+	}
+	fmt.Fprintln(d.out, d.service.pay(ctx))
+	return ctx.Err()
 }
 
 // follow returns a scene in which an operator types the script, and says yes
@@ -59,13 +96,13 @@ func TestRunbookSettlesAnUnknownPayment(t *testing.T) {
 	}
 	for step, wants := range map[string][]string{
 		"3a": {`201 Created (replayed) {"id":1,"charge_id":"ch_1"}`, "provider: 1 (it was asked 1 times)", "record:      1"},
-		"3b": {`201 Created {"id":1,"charge_id":"ch_1"}`, "provider: 1 (it was asked 2 times)", "record:      1"},
+		"3b": {`201 Created (replayed) {"id":1,"charge_id":"ch_1"}`, "provider: 1 (it was asked 2 times)", "record:      1"},
 		"3c": {"402 Payment Required (replayed)", `"code":"payment-cancelled"`, "(it was asked 1 times)", "record:      0"},
 	} {
 		t.Run(step, func(t *testing.T) {
 			t.Parallel()
 			var out strings.Builder
-			err := run(&out, testserver.Postgres(t), (*demo).crash, follow(t, bin, commands(t, "1", "2", step, "4")), (*demo).retry, (*demo).tally)
+			err := run(&out, testserver.Postgres(t), (*demo).crash, hold(t), follow(t, bin, commands(t, "1", "2", step, "4")), (*demo).retry, (*demo).tally)
 			if err != nil {
 				t.Fatalf("%v:\n%s", err, &out)
 			}

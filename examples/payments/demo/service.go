@@ -29,8 +29,9 @@ func (s *service) build(ctx context.Context, dir string) error {
 	return nil
 }
 
-func (s *service) start(ctx context.Context) error {
-	s.cmd = exec.CommandContext(ctx, s.program, "-listen", "127.0.0.1:0", "-provider", s.providerURL, "-lease", "2s")
+func (s *service) start(ctx context.Context, flags ...string) error {
+	flags = append([]string{"-listen", "127.0.0.1:0", "-provider", s.providerURL, "-lease", "2s"}, flags...)
+	s.cmd = exec.CommandContext(ctx, s.program, flags...)
 	s.cmd.Env, s.cmd.Stderr = append(os.Environ(), "DATABASE_URL="+s.databaseURL), os.Stderr
 	out, err := s.cmd.StdoutPipe()
 	if err != nil {
@@ -56,7 +57,16 @@ func (s *service) kill() {
 
 // pay sends the demo's one payment, and describes the answer.
 func (s *service) pay(ctx context.Context) string {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url+"/payments", strings.NewReader(`{"invoice":"INV-7","amount":4200}`))
+	return s.send(ctx, http.MethodPost, "/payments", `{"invoice":"INV-7","amount":4200}`)
+}
+
+// status asks what became of the payment, which runs nothing.
+func (s *service) status(ctx context.Context) string {
+	return s.send(ctx, http.MethodGet, "/payments/requests/pay-1", "")
+}
+
+func (s *service) send(ctx context.Context, method, path, content string) string {
+	req, err := http.NewRequestWithContext(ctx, method, s.url+path, strings.NewReader(content))
 	if err != nil {
 		return err.Error()
 	}

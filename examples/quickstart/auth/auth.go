@@ -14,10 +14,15 @@ type tenantKey struct{}
 func Middleware(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if tenant, _, ok := r.BasicAuth(); ok {
-			r = r.WithContext(context.WithValue(r.Context(), tenantKey{}, tenant))
+			r = r.WithContext(WithTenant(r.Context(), tenant))
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// WithTenant returns a context in which [TenantID] finds tenant.
+func WithTenant(ctx context.Context, tenant string) context.Context {
+	return context.WithValue(ctx, tenantKey{}, tenant)
 }
 
 // TenantID returns the caller's tenant.
