@@ -18,6 +18,7 @@ require (
 	go.opentelemetry.io/otel/trace v1.48.0
 	go.yaml.in/yaml/v3 v3.0.6
 	golang.org/x/tools v0.54.0
+	google.golang.org/protobuf v1.36.0
 	modernc.org/sqlite v1.63.0
 )
 

@@ -59,3 +59,10 @@ func TestRuntimeNeedsNoGenerator(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyOnePackageLinksProtobuf(t *testing.T) {
+	linking := list(t, `{{range .Deps}}{{if eq . "google.golang.org/protobuf/proto"}}{{$.ImportPath}}{{end}}{{end}}`, "runtime/...")
+	if !slices.Equal(linking, []string{root + "runtime/protobuf"}) {
+		t.Errorf("these link it: %v", linking)
+	}
+}

@@ -39,8 +39,29 @@ func (f Field) JSONName() string {
 	if f.NotInJSON() {
 		return ""
 	}
+	if _, hidden := f.HiddenName(); hidden && f.Tag.Get("protobuf") != "" {
+		return f.ProtoName() // as the open API tags it
+	}
 	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 	return name
+}
+
+// MemberName returns the field's name in a JSON object.
+func (f Field) MemberName() string {
+	name, _ := f.HiddenName()
+	return cmp.Or(f.JSONName(), name)
+}
+
+// Opens reports whether encoding/json writes the field's members in its place.
+func (f Field) Opens() bool { return f.Embeds && !f.NotInJSON() && f.JSONName() == "" }
+
+// IsMember reports whether encoding/json writes the field as one member.
+func (f Field) IsMember() bool { return (f.Exported || f.Embeds) && !f.NotInJSON() && !f.Opens() }
+
+// Hides reports whether f keeps another member out of JSON, given how deeply each is
+// embedded. Of two with one name the shallower wins, then the tagged; a tie hides both.
+func (f Field) Hides(depth int, other Field, otherDepth int) bool {
+	return f.MemberName() == other.MemberName() && 2*depth-min(len(f.JSONName()), 1) <= 2*otherDepth-min(len(other.JSONName()), 1)
 }
 
 // Promotes reports whether the field's own fields count as its owner's.
@@ -56,5 +77,5 @@ func (f Field) Wire(inRequest bool) (Source, string) {
 			return source, name
 		}
 	}
-	return Body, cmp.Or(f.JSONName(), f.Name)
+	return Body, f.MemberName()
 }

@@ -46,6 +46,7 @@ var Cases = []Case{
 	{ByValue{}, "body:M", false},
 	{OneWay{}, "body:L", false},
 	{Empty{}, "", true},
+	{Closure{}, Refused, false},
 }
 
 //nolint:revive,unused,staticcheck,govet // the types are awkward on purpose
@@ -120,8 +121,13 @@ type (
 	FloatKeys struct{ M map[float64]int }
 	ByValue   struct{ M map[string][1]big.Int }
 	OneWay    struct{ L level }
+	Closure   struct{ S secret }
 	Empty     struct{ _ [0]func() }
 )
+
+type secret struct{ get func() string } //nolint:unused // only its type matters
+
+func (secret) MarshalText() ([]byte, error) { return []byte("***"), nil }
 
 type level int
 

@@ -76,7 +76,7 @@ func decode[T any](res *http.Response, value *T) error {
 	if _, none := any(value).(*idempotent.NoResult); none {
 		return nil
 	}
-	if err := (codec.JSON{}).Unmarshal(body, value, false); err != nil {
+	if err := (codec.Codec{}).Unmarshal(body, value, 0); err != nil {
 		return fmt.Errorf("the server answered %d, but not with the method's result: %w", res.StatusCode, err)
 	}
 	return nil

@@ -95,7 +95,10 @@ func checkHeaders(h http.Header) error {
 
 // bodyOf returns the request's JSON without the members that travel elsewhere.
 func bodyOf(req reflect.Value) ([]byte, error) {
-	body, err := (codec.JSON{}).Marshal(fields.Addr(req).Interface())
+	body, err := (codec.Codec{}).Marshal(fields.Addr(req).Interface())
+	if err == nil {
+		body, err = codec.Public(body)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"reflect"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/answer"
 	"github.com/idemgen/idemgen/runtime/internal/bind"
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/httpx"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 )
@@ -61,7 +63,22 @@ func (m *Method[R, T]) handler(unsafe error, serve func(http.ResponseWriter, *ht
 			return m.serve(r.Context(), func(*call[R, T]) *problem.Problem { return problem.New(contract.Internal, unsafe) })
 		}
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.wrapper.config.HTTP.Send(w, r, serve(w, r)) })
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		m.wrapper.config.HTTP.Send(w, r, m.public(r, serve(w, r)))
+	})
+}
+
+// public removes from a result what only the store needs.
+func (m *Method[R, T]) public(r *http.Request, a answer.Answer) answer.Answer {
+	if codec.Protobuf == nil || !codec.MayHoldMessage(reflect.TypeFor[T]()) {
+		return a
+	}
+	var err error
+	if a.Body, err = codec.Public(a.Body); err != nil {
+		a = answer.Refuse(contract.Internal, err)
+		(&call[R, T]{method: m}).log(r.Context(), a.Problem)
+	}
+	return a
 }
 
 // read fills in the request. It leaves in c.fault what another version of the

@@ -58,7 +58,7 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 		op.Status = cmp.Or(op.Status, http.StatusNoContent)
 	}
 	op.Status, op.TTL, op.Timeout = cmp.Or(op.Status, http.StatusOK), cmp.Or(op.TTL, contract.DefaultTTL), cmp.Or(op.Timeout, contract.DefaultTimeout)
-	m := &Method[R, T]{wrapper: w, op: op, run: run, codec: codec.JSON{}, request: fields.Deref(reflect.TypeFor[R]())}
+	m := &Method[R, T]{wrapper: w, op: op, run: run, codec: codec.Codec{Dropped: op.Dropped}, request: fields.Deref(reflect.TypeFor[R]())}
 	m.rules = answer.Rules{Status: op.Status, MaxStored: w.config.Engine.MaxStored, Errors: &w.config.Errors}
 	policy := machine.Policy{Reconcile: op.Reconcile != nil, Async: op.Async}
 	if op.Rerun || op.Resume {
@@ -76,7 +76,7 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 	if w.fail(op.Name, m.inspect()); op.Routed {
 		w.fail(op.Name, m.checkServable())
 	}
-	if op.Rebuild != nil {
+	if w.fail(op.Name, codec.Supports(reflect.TypeFor[T]())); op.Rebuild != nil {
 		w.fail(op.Name, op.Rebuild.fault)
 	}
 	return m

@@ -60,7 +60,7 @@ func (s Settlement[T]) content(status int) (record.Content, error) {
 	case status == http.StatusNoContent:
 		return record.Content{Status: status}, nil
 	}
-	result, err := answer.Encode(codec.JSON{}, &s.Value)
+	result, err := answer.Encode(codec.Codec{}, &s.Value)
 	result.Status = cmp.Or(result.Status, status)
 	return result.Content(), err
 }

@@ -2,6 +2,8 @@ package idempotent
 
 import (
 	"context"
+	"fmt"
+	"reflect"
 
 	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
@@ -10,7 +12,7 @@ import (
 // Step runs fn as one part of a leased method, and stores its result under name.
 // When the method runs again for the same key, a finished step returns that
 // result and fn is not called. The result passes through JSON the first time
-// too.
+// too. A type that could not be a method's result is an error, and fn is not called.
 //
 // A crash between fn's effect and the checkpoint leaves the step unfinished, so
 // give the effect a [DownstreamKey]. Outside a wrapped call, Step stores nothing.
@@ -32,13 +34,16 @@ func TxStep[TX, T any](ctx context.Context, name string, fn func(context.Context
 type stepRunner = func(context.Context, string, engine.StepFunc) ([]byte, error)
 
 func step[T any](ctx context.Context, name string, run stepRunner, fn func(context.Context, engine.Tx) (T, error)) (value T, err error) {
+	if err := codec.Check(reflect.TypeFor[T]()); err != nil {
+		return value, engine.StepError(name, fmt.Errorf("its result cannot be stored and replayed: %w", err))
+	}
 	c, ran := engine.From(ctx).Codec(), false
 	data, err := run(ctx, name, func(ctx context.Context, tx engine.Tx) (data []byte, done bool, err error) {
 		if value, err = fn(ctx, tx); err != nil {
 			return nil, false, err
 		}
 		if data, err = c.Marshal(&value); err == nil {
-			value, err = codec.Decode[T](c, data)
+			value, err = codec.DecodeOwn[T](c, data)
 		}
 		if ran = true; err != nil {
 			data = nil

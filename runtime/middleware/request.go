@@ -2,6 +2,9 @@ package middleware
 
 import (
 	"bytes"
+	"compress/flate"
+	"compress/gzip"
+	"compress/zlib"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -14,6 +17,8 @@ import (
 	"net/url"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/idemgen/idemgen/runtime/internal/reqhash"
 )
 
 // A Request is an HTTP request in the form that is hashed. It is what an
@@ -34,7 +39,8 @@ type Request struct {
 	Parts map[string][]Part `json:"parts"` // by form name
 	Other []byte            `json:"other"`
 
-	body []byte
+	body    []byte
+	content reqhash.StandIn // the request with its body decompressed
 }
 
 // A Part is one value of a multipart body.
@@ -70,6 +76,7 @@ func (req *Request) canonicalise(h http.Header) (err error) {
 	switch coding := strings.ToLower(h.Get("Content-Encoding")); {
 	case coding != "" && coding != "identity":
 		req.Other, req.Type = req.body, media+" "+coding
+		req.decompress(coding, h.Get("Content-Type"))
 	// curl -d calls JSON a form, and many handlers read it as JSON all the same.
 	case (saysJSON || saysForm || media == "") && utf8.Valid(text) && json.Valid(text):
 		req.JSON, req.body = text, text
@@ -88,6 +95,49 @@ func (req *Request) canonicalise(h http.Header) (err error) {
 		return fmt.Errorf("the body is not valid %s: %w", media, err)
 	}
 	return nil
+}
+
+// A compressed body is compared as a plain one is up to maxParsed bytes of content,
+// by the bytes of its content up to maxExpanded, and as it was sent beyond that.
+// Hashes depend on both numbers, so they never change.
+const (
+	maxParsed   = 1 << 20
+	maxExpanded = 32 << 20
+)
+
+// decompress leaves a body that it cannot read to be hashed as it was sent. The
+// handler always gets it so.
+func (req *Request) decompress(coding, contentType string) {
+	r, err := decompressor(coding, req.body)
+	if err != nil {
+		return
+	}
+	sum := sha256.New()
+	r = io.TeeReader(r, sum)
+	start, err := io.ReadAll(io.LimitReader(r, maxParsed))
+	more, moreErr := io.Copy(io.Discard, io.LimitReader(r, maxExpanded-maxParsed+1))
+	if err != nil || moreErr != nil || more > maxExpanded-maxParsed {
+		return
+	}
+	plain := Request{Method: req.Method, Path: req.Path, SentPath: req.SentPath, Query: req.Query, body: start}
+	if more > 0 || plain.canonicalise(http.Header{"Content-Type": {contentType}}) != nil {
+		media, _, _ := strings.Cut(req.Type, " ")
+		plain.Type, plain.Other = media+"\nsha256", sum.Sum(nil) // no header can say this
+	}
+	req.content.Request = &plain
+}
+
+func decompressor(coding string, body []byte) (io.Reader, error) {
+	switch coding {
+	case "gzip", "x-gzip":
+		return gzip.NewReader(bytes.NewReader(body))
+	case "deflate":
+		if r, err := zlib.NewReader(bytes.NewReader(body)); err == nil {
+			return r, nil
+		}
+		return flate.NewReader(bytes.NewReader(body)), nil // some clients leave out the zlib frame
+	}
+	return nil, errors.ErrUnsupported
 }
 
 func parts(r *multipart.Reader) (map[string][]Part, error) {

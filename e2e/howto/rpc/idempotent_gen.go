@@ -8,6 +8,7 @@ import (
 	"github.com/idemgen/idemgen/e2e/howto/rpc/shopv1"
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	_ "github.com/idemgen/idemgen/runtime/protobuf"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 )

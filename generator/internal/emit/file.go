@@ -59,7 +59,9 @@ func (p *Package) File(services []*model.Service, constraint string) ([]byte, er
 	f.out.Comment("If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.")
 	f.out.Const().Id("_").Op("=").Add(f.gen("SupportsV2"))
 	for _, s := range services {
-		f.service(s)
+		if f.service(s); slices.ContainsFunc(s.Methods, (*model.Method).UsesProtobuf) {
+			f.out.Anon(model.ProtobufPath)
+		}
 	}
 	return f.render()
 }

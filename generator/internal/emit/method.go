@@ -202,17 +202,21 @@ func (m method) paramsStruct() {
 func (m method) guard() {
 	l := m.s.locals
 	var params, uses []jen.Code
-	mention := func(name string, t func() *jen.Statement, paths ...string) {
+	mention := func(name string, t func() *jen.Statement, root types.Type, paths ...string) {
 		paths = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(paths))), func(p string) bool { return p == "" })
 		if len(paths) > 0 {
 			params = append(params, jen.Id(name).Add(t()))
 		}
 		for _, path := range paths {
-			uses = append(uses, jen.Id("_").Op("=").Op("&").Id(name).Dot(path))
+			use := jen.Id("_").Op("=")
+			if path = model.Selector(root, path); !strings.HasSuffix(path, ")") {
+				use.Op("&")
+			}
+			uses = append(uses, use.Id(name).Dot(path))
 		}
 	}
-	mention(l.req, m.requestType, slices.Concat(m.HashPaths, m.ScopePaths, []string{m.KeyPath, m.LabelPath})...)
-	mention(l.res, m.resultType, m.RefPath)
+	mention(l.req, m.requestType, m.Request.Type(), slices.Concat(m.HashPaths, m.ScopePaths, []string{m.KeyPath, m.LabelPath})...)
+	mention(l.res, m.resultType, m.Result, m.RefPath)
 	if len(uses) > 0 {
 		m.s.doc("If this does not compile, a field that the annotation of " + m.Func.Name() + " names has changed. Update the annotation and run go generate.")
 		m.s.out.Func().Id("_").Params(params...).Block(uses...)

@@ -62,7 +62,8 @@ func flattenUnder(parent Field, enclosing []*types.Struct, request bool) []Field
 }
 
 func describe(s *types.Struct, i int, request bool) Field {
-	f := Field{Var: s.Field(i), tag: reflect.StructTag(s.Tag(i))}
+	var f Field
+	f.Var, f.tag = asOpen(s, i)
 	f.unhashed = f.rules().Unhashed()
 	if source, name := f.rules().Wire(request); source != contract.Body {
 		f.source, f.wire = string(source), name
@@ -90,6 +91,12 @@ func (b *builder) find(option string, start Field, path []directives.Token) (Fie
 		}
 		obj, index, _ := types.LookupFieldOrMethod(deref(owner), true, b.Types, name.Text)
 		v, ok := obj.(*types.Var)
+		if IsMessage(deref(owner)) {
+			all := flatten(structOf(owner), false)
+			if i := slices.IndexFunc(all, func(f Field) bool { return f.Var.Name() == name.Text }); i >= 0 {
+				v, index, ok = all[i].Var, all[i].index, true
+			}
+		}
 		if !ok || !v.Exported() || structOf(owner) == nil {
 			b.noField(option, owner, name, obj, index)
 			return Field{}, false

@@ -19,7 +19,7 @@ func (b *builder) hash(m *Method) {
 	}
 	w := &hashWalk{builder: b, m: m}
 	byDefault := !m.Has("hash")
-	if whole := m.Request.Whole; whole != nil && byDefault && !marshals(deref(whole.Type())) && isOpaque(deref(whole.Type())) {
+	if whole := m.Request.Whole; whole != nil && byDefault && (!marshals(deref(whole.Type())) || isCode(deref(whole.Type()))) && isOpaque(deref(whole.Type())) {
 		b.diags.Addf(whole.Pos(), "%s has no exported fields, so all requests would hash alike", b.show(deref(whole.Type()))).Hintf("export its fields")
 	}
 	for _, f := range m.Request.fields {
@@ -83,6 +83,9 @@ func (w *hashWalk) value(f Field, t types.Type) {
 	case hidesFields(t):
 		w.diags.Addf(w.posOf(f, w.param()), "%s cannot be hashed: %s %s", f.Path, w.show(t), hidesFieldsFault).
 			Hintf("give the embedded field a name, or the type a marshaller of its own")
+	case marshals(t) && isCode(t):
+		w.diags.Addf(w.posOf(f, w.param()), "%s cannot be hashed: the value of a %s cannot be read, and its marshaller may hide it", f.Path, w.show(t)).
+			Hintf(`keep the value in a field of the type, or leave this one out with hash= or the tag idempotent:"-"`)
 	case marshals(t), types.IsInterface(t), isData(t) && t.Underlying() != types.Typ[types.Uintptr]:
 	case elem == nil && !isStruct, isOpaque(t):
 		w.diags.Addf(w.posOf(f, w.param()), "%s cannot be hashed: the value of a %s cannot be read", f.Path, w.show(t)).

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"go/types"
 	"slices"
 	"strings"
@@ -19,11 +18,9 @@ type Member struct {
 // Members returns the members of a struct's JSON object, in order.
 func Members(s *types.Struct) []Member {
 	all := membersUnder(Member{}, []*types.Struct{s})
-	// Of fields with one name the shallowest wins, then the tagged; a tie hides all.
-	rank := func(m Member) int { return 2*len(m.index) - min(len(m.jsonName()), 1) }
 	return slices.DeleteFunc(slices.Clone(all), func(m Member) bool {
 		return slices.ContainsFunc(all, func(rival Member) bool {
-			return rival.Name == m.Name && !slices.Equal(rival.index, m.index) && rank(rival) <= rank(m)
+			return !slices.Equal(rival.index, m.index) && rival.rules().Hides(len(rival.index), m.rules(), len(m.index))
 		})
 	})
 }
@@ -37,16 +34,15 @@ func membersUnder(parent Member, enclosing []*types.Struct) []Member {
 		options := strings.Split(f.tag.Get("json"), ",")[1:]
 		m := Member{
 			Field:     f,
-			Name:      cmp.Or(f.jsonName(), f.Var.Name()),
+			Name:      f.rules().MemberName(),
 			OmitEmpty: slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero"),
 			Indirect:  parent.Indirect,
 			Quoted:    slices.Contains(options, "string") && isData(deref(f.Var.Type())),
 		}
 		switch inner := structOf(f.Var.Type()); {
-		case f.notInJSON(), !f.exported() && !f.promotes():
-		case !f.Var.Embedded() || inner == nil || f.jsonName() != "":
+		case f.rules().IsMember():
 			all = append(all, m)
-		case !slices.ContainsFunc(enclosing, func(e *types.Struct) bool { return types.Identical(e, inner) }):
+		case f.rules().Opens() && !slices.ContainsFunc(enclosing, func(e *types.Struct) bool { return types.Identical(e, inner) }):
 			m.Indirect = m.Indirect || isPointer(f.Var.Type())
 			all = append(all, membersUnder(m, append(enclosing, inner))...)
 		}

@@ -56,7 +56,9 @@ type Method struct {
 
 	Hashed  []Field  // at every depth
 	LeftOut []string // what the hash does not cover
-	Secrets []string // the fields of a stored request that are named like secrets
+
+	NotStored []string // the result's fields that come back zero
+	Secrets   []string // the fields of a stored request that are named like secrets
 
 	Reconciler, Rebuilder, Decoder *types.Func
 }
@@ -235,6 +237,9 @@ func (m *Method) Summary() string {
 	}
 	if len(m.LeftOut) > 0 {
 		line += "; left out of the hash: " + strings.Join(m.LeftOut, ", ")
+	}
+	if len(m.NotStored) > 0 {
+		line += "; not stored, so zero in the result: " + strings.Join(m.NotStored, ", ")
 	}
 	return line
 }

@@ -20,18 +20,20 @@ func (b *builder) checkResult(m *Method) {
 	result := m.Func.Signature().Results().At(0)
 	w := &resultWalk{builder: b, result: result}
 	w.value(Field{Var: result}, m.Result)
+	m.NotStored = w.notStored
 }
 
 // A resultWalk checks that encoding/json can encode a type and decode it again.
 type resultWalk struct {
 	*builder
-	result *types.Var
-	seen   visited
-	failed bool // one fault is enough: a large foreign type may have hundreds
+	result    *types.Var
+	seen      visited
+	notStored []string
+	failed    bool // one fault is enough: a large foreign type may have hundreds
 }
 
 func (w *resultWalk) value(f Field, t types.Type) {
-	if w.failed || !w.seen.first(t) {
+	if w.failed || !w.seen.first(t) || IsMessage(t) {
 		return
 	}
 	what := strings.TrimSuffix("the result's "+f.Path, "'s ")
@@ -49,17 +51,19 @@ func (w *resultWalk) value(f Field, t types.Type) {
 		return
 	}
 	if s, ok := t.Underlying().(*types.Struct); ok {
-		w.members(f, s)
+		w.members(f, t, s)
 	} else if elem := elementOf(t); elem != nil {
 		w.value(f, elem)
 	}
 }
 
-func (w *resultWalk) members(f Field, s *types.Struct) {
+func (w *resultWalk) members(f Field, t types.Type, s *types.Struct) {
 	for i := range s.NumFields() {
-		if inner := describe(s, i, false); inner.inJSON() {
-			inner.Path = inner.Var.Name()
+		inner := describe(s, i, false)
+		if inner.Path = inner.Var.Name(); inner.inJSON() {
 			w.value(f.child(inner), inner.Var.Type())
+		} else if holdsData(t, inner) && !strings.HasPrefix(deref(inner.Var.Type()).String(), "sync.") {
+			w.notStored = append(w.notStored, f.child(inner).Path)
 		}
 	}
 }
@@ -147,7 +151,9 @@ func structFault(t types.Type, s *types.Struct, reads bool) (fault, hint string)
 		return "has no exported fields", "export its fields, or give it MarshalJSON and UnmarshalJSON"
 	}
 	for i := range s.NumFields() {
-		if f := describe(s, i, false); !reads && f.inJSON() && !f.exported() && isPointer(f.Var.Type()) {
+		if f := describe(s, i, false); !reads && f.embedsClosedMessage() {
+			return "embeds the message " + f.Var.Name() + ", whose fields cannot stand beside others", "give the embedded field a name"
+		} else if !reads && f.inJSON() && !f.exported() && isPointer(f.Var.Type()) {
 			return "embeds a pointer to the unexported " + f.Var.Name() + ", which encoding/json cannot allocate", "embed it by value"
 		}
 	}

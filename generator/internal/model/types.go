@@ -122,3 +122,16 @@ func isEmpty(t types.Type) bool {
 	}
 	return false
 }
+
+// isCode reports whether t has nothing to read: it is only functions, channels and addresses.
+func isCode(t types.Type) bool {
+	switch u := t.Underlying().(type) {
+	case *types.Struct:
+		return !isEmpty(u) && !slices.ContainsFunc(slices.Collect(u.Fields()), func(v *types.Var) bool { return !isEmpty(v.Type()) && !isCode(v.Type()) })
+	case *types.Basic:
+		return u.Kind() == types.Uintptr || u.Kind() == types.UnsafePointer
+	case *types.Signature, *types.Chan:
+		return true
+	}
+	return false
+}

@@ -111,7 +111,7 @@ func (b *builder) body(m *model.Method) *body {
 
 func readsItself(t types.Type) bool {
 	asJSON, asText := model.OwnForm(pointee(t), true)
-	return asJSON || asText
+	return asJSON || asText || model.IsMessage(pointee(t))
 }
 
 func pointee(t types.Type) types.Type {

@@ -88,12 +88,13 @@ func (d *describer) of(t types.Type) *schema {
 // present describes a value that is not nil.
 func (d *describer) present(t types.Type) *schema {
 	t = types.Unalias(t)
-	if s := wellKnown(t); s != nil {
+	if s := cmp.Or(wellKnown(t), d.wellKnownMessage(t)); s != nil {
 		return s
 	}
 	asJSON, asText := model.OwnForm(t, d.reading)
 	named, isNamed := t.(*types.Named)
 	switch _, isBasic := t.Underlying().(*types.Basic); {
+	case isNamed && model.IsMessage(t) && d.depth <= maxDepth:
 	case asJSON, types.IsInterface(t), d.depth > maxDepth:
 		return anyJSON()
 	case asText:
@@ -106,7 +107,12 @@ func (d *describer) present(t types.Type) *schema {
 		name = d.claim(named)
 		d.named.Set(t, name)
 		d.depth++
-		s := d.shape(t.Underlying())
+		var s *schema
+		if model.IsMessage(t) {
+			s = d.message(named)
+		} else {
+			s = d.shape(t.Underlying())
+		}
 		d.depth--
 		s.Description, d.doc.Components.Schemas[name] = d.docs(named.Obj()), s
 	}

@@ -60,7 +60,11 @@ func Decode[T any](c codec.Codec, a Answer) (value T, err error) {
 		*raw = a.Response
 		return value, nil
 	}
-	if value, err = codec.Decode[T](c, a.Body); err != nil {
+	decode := codec.DecodeOwn[T]
+	if a.Replayed {
+		decode = codec.Decode[T]
+	}
+	if value, err = decode(c, a.Body); err != nil {
 		return value, problem.New(contract.Unavailable, fmt.Errorf("the stored result does not decode: %w", err))
 	}
 	return value, nil

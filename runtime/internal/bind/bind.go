@@ -22,10 +22,10 @@ import (
 
 // A Binder fills structs of one type.
 type Binder struct {
-	params       []param
-	hasQuery     bool
-	codec        codec.Codec
-	allowUnknown bool
+	params   []param
+	hasQuery bool
+	codec    codec.Codec
+	mode     codec.Mode
 }
 
 // A param is a field that comes from the path, the query or a header.
@@ -39,7 +39,10 @@ type parser func(dst reflect.Value, text string) error
 
 // New returns the binder for the struct type t.
 func New(t reflect.Type, c codec.Codec, allowUnknown bool) (*Binder, error) {
-	b := &Binder{codec: c, allowUnknown: allowUnknown}
+	b := &Binder{codec: c}
+	if !allowUnknown {
+		b.mode = codec.Strict
+	}
 	for _, f := range fields.OfRequest(t) {
 		if f.Source == fields.Body {
 			continue

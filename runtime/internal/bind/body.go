@@ -22,7 +22,7 @@ var ErrMalformed = errors.New("the body is not valid")
 
 // Ignores reports whether body has a member that a t does not.
 func (b *Binder) Ignores(t reflect.Type, body []byte) bool {
-	strict := Binder{codec: b.codec}
+	strict := Binder{codec: b.codec, mode: codec.Strict}
 	return strict.decodeBody(reflect.New(t), body) != nil
 }
 
@@ -34,7 +34,7 @@ func (b *Binder) decodeBody(dst reflect.Value, body []byte) error {
 	if !utf8.Valid(body) {
 		return fmt.Errorf("%w UTF-8", ErrMalformed)
 	}
-	if err := b.codec.Unmarshal(body, dst.Interface(), !b.allowUnknown); err != nil {
+	if err := b.codec.Unmarshal(body, dst.Interface(), b.mode); err != nil {
 		return b.explain(err, dst.Type().Elem(), body)
 	}
 	return nil
@@ -70,7 +70,7 @@ func (b *Binder) culprit(t reflect.Type, body []byte) string {
 	var members map[string]json.RawMessage
 	_ = json.Unmarshal(body, &members) // what is not an object has no member to blame
 	for _, f := range fields.OfRequest(t) {
-		if raw, ok := members[f.Name]; ok && b.codec.Unmarshal(raw, reflect.New(f.Type).Interface(), !b.allowUnknown) != nil {
+		if raw, ok := members[f.Name]; ok && f.Message == nil && b.codec.Unmarshal(raw, reflect.New(f.Type).Interface(), b.mode) != nil {
 			return fmt.Sprintf("member %q", f.Name)
 		}
 	}

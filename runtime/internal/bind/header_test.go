@@ -19,7 +19,7 @@ func TestHeaderListIsSplitUnlessItIsOneValue(t *testing.T) {
 		Names  []string     `header:"Names"`
 		Count  int          `header:"Count"`
 	}
-	b, err := bind.New(reflect.TypeFor[request](), codec.JSON{}, false)
+	b, err := bind.New(reflect.TypeFor[request](), codec.Codec{}, false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-// Package codec turns the user's values into bytes and back: request bodies,
+// Package codec turns the user's values into JSON and back: request bodies,
 // results and the results of steps.
 package codec
 
@@ -9,29 +9,45 @@ import (
 	"reflect"
 )
 
-// A Codec is one way to write values as JSON.
-type Codec interface {
-	Marshal(v any) ([]byte, error)
-	// Unmarshal loses no digit of a number. If strict, it refuses unknown members.
-	Unmarshal(data []byte, v any, strict bool) error
+// A Codec uses encoding/json, and protojson for protobuf messages.
+type Codec struct {
+	Dropped []string // members that were removed on purpose, which stored data may have
 }
 
-// JSON is the codec of encoding/json.
-type JSON struct{}
+// A Mode says how to read. The zero value ignores unknown members.
+type Mode int
 
-// Marshal implements [Codec].
-func (JSON) Marshal(v any) ([]byte, error) {
-	data, err := json.Marshal(v)
-	if err != nil {
-		return nil, err
+// The flags of a Mode.
+const (
+	Strict Mode = 1 << iota // refuse unknown members
+	Stored                  // Marshal wrote the data
+)
+
+// Marshal returns the form of v that is stored. Pass it to [Public] before it is sent.
+func (c Codec) Marshal(v any) ([]byte, error) {
+	var found finding
+	switch found.dynamic(v, 0); {
+	case found.err != nil:
+		return nil, found.err
+	case found.message:
+		return Protobuf.Marshal(c, reflect.ValueOf(v))
 	}
-	return data, checkAddresses(reflect.ValueOf(v), 0)
+	return json.Marshal(v)
 }
 
-// Unmarshal implements [Codec].
-func (JSON) Unmarshal(data []byte, v any, strict bool) error {
+// Unmarshal fills what v points to, and loses no digit of a number.
+func (c Codec) Unmarshal(data []byte, v any, mode Mode) error {
+	if traits := traitsOf(reflect.TypeOf(v)); traits.message != nil {
+		if err := c.Unmarshal(data, new(json.RawMessage), mode); err != nil {
+			return err
+		}
+		if err := Supports(reflect.TypeOf(v)); err != nil {
+			return err
+		}
+		return Protobuf.Unmarshal(c, data, reflect.ValueOf(v).Elem(), mode)
+	}
 	d := json.NewDecoder(bytes.NewReader(data))
-	if d.UseNumber(); strict {
+	if d.UseNumber(); mode&Strict != 0 {
 		d.DisallowUnknownFields()
 	}
 	err := d.Decode(v)
@@ -48,12 +64,30 @@ func (e TrailingError) Error() string {
 	return fmt.Sprintf("more data after its JSON value, which ends at byte %d", int64(e))
 }
 
-// Decode reads stored data. No data is the zero value.
-func Decode[T any](c Codec, data []byte) (value T, err error) {
+// DecodeOwn reads what this process has just marshalled. No data is the zero value.
+func DecodeOwn[T any](c Codec, data []byte) (T, error) { return decode[T](c, data, Stored) }
+
+// Decode reads stored data, which another version of the service may have written.
+// It fails if a member seems to have been renamed, since its value would be lost.
+func Decode[T any](c Codec, data []byte) (T, error) {
+	value, err := decode[T](c, data, Stored|Strict)
+	if err == nil {
+		return value, nil
+	}
+	if value, err = decode[T](c, data, Stored); err == nil {
+		err = c.checkRenames(data, reflect.TypeFor[T]())
+	}
+	if err != nil {
+		return *new(T), err
+	}
+	return value, nil
+}
+
+func decode[T any](c Codec, data []byte, mode Mode) (value T, err error) {
 	if len(data) == 0 {
 		return value, nil
 	}
 	v := new(T)
-	err = c.Unmarshal(data, v, false)
+	err = c.Unmarshal(data, v, mode)
 	return *v, err
 }

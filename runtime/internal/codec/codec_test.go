@@ -21,7 +21,7 @@ func TestSkippedMarshallerIsAnError(t *testing.T) {
 		map[string]big.Int{"a": n}, map[string]total{"a": {n}}, map[string][1]big.Int{"a": {n}},
 		[]any{n}, map[string]any{"a": total{n}}, map[currency]int{1: 1}, map[string][1]currency{"a": {}},
 	} {
-		if data, err := (codec.JSON{}).Marshal(&v); err == nil || !strings.Contains(err.Error(), "use a *") {
+		if data, err := (codec.Codec{}).Marshal(&v); err == nil || !strings.Contains(err.Error(), "use a *") {
 			t.Errorf("%T: got %s, %v", v, data, err)
 		}
 	}
@@ -41,7 +41,7 @@ func TestReachableMarshallerIsCalled(t *testing.T) {
 		`[7,null,"AQ=="]`:               []any{n, nil, []byte{1}},
 		`{"At":"0001-01-01T00:00:00Z"}`: hidden{private: *n},
 	} {
-		if data, err := (codec.JSON{}).Marshal(&v); string(data) != want {
+		if data, err := (codec.Codec{}).Marshal(&v); string(data) != want {
 			t.Errorf("got %s, %v; want %s", data, err, want)
 		}
 	}

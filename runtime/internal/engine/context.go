@@ -54,7 +54,7 @@ func valueOf(ctx context.Context, key any) any {
 // Codec returns the codec for the steps of c, which may be nil.
 func (c *Call) Codec() codec.Codec {
 	if c == nil {
-		return codec.JSON{}
+		return codec.Codec{}
 	}
 	return c.op.Codec
 }

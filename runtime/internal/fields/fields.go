@@ -27,6 +27,12 @@ type Field struct {
 	Type     reflect.Type
 	Index    []int
 	Unhashed bool // tagged idempotent:"-"
+	NoJSON   bool // tagged json:"-"
+
+	Message     reflect.Type // the protobuf message that has the field, if one does
+	Proto       string       // its name there
+	Hidden      bool         // the message is Opaque
+	Bookkeeping bool         // it is that message's, and holds no data
 }
 
 // OfRequest lists the exported fields of a request struct, with embedded
@@ -47,28 +53,33 @@ func flatten(parent Field, request bool, enclosing []reflect.Type) []Field {
 	}
 	var all []Field
 	for sf := range t.Fields() {
-		f := describe(sf, request)
+		f := describe(t, sf, request)
 		f.Index = slices.Concat(parent.Index, sf.Index)
-		f.GoPath = strings.TrimPrefix(parent.GoPath+"."+sf.Name, ".")
-		f.Unhashed = f.Unhashed || parent.Unhashed
+		f.GoPath = strings.TrimPrefix(parent.GoPath+"."+f.GoPath, ".")
+		f.Unhashed, f.NoJSON = f.Unhashed || parent.Unhashed, f.NoJSON || parent.NoJSON
 		switch {
-		case rulesOf(sf).Promotes():
+		case Rules(sf).Promotes():
 			all = append(all, flatten(f, request, append(enclosing, t))...)
-		case sf.IsExported():
+		case sf.IsExported() || f.Hidden:
 			all = append(all, f)
 		}
 	}
 	return all
 }
 
-func rulesOf(sf reflect.StructField) contract.Field {
+// Rules returns sf in the form that the shared rules take.
+func Rules(sf reflect.StructField) contract.Field {
 	embeds := sf.Anonymous && Deref(sf.Type).Kind() == reflect.Struct
 	return contract.Field{Name: sf.Name, Tag: sf.Tag, Exported: sf.IsExported(), Embeds: embeds, Marshals: embeds && Marshals(Deref(sf.Type))}
 }
 
-func describe(sf reflect.StructField, request bool) Field {
-	f := Field{Type: sf.Type, Unhashed: rulesOf(sf).Unhashed()}
-	f.Source, f.Name = rulesOf(sf).Wire(request)
+func describe(owner reflect.Type, sf reflect.StructField, request bool) Field {
+	rules := Rules(sf)
+	f := Field{GoPath: sf.Name, Type: sf.Type, Unhashed: rules.Unhashed(), NoJSON: rules.NotInJSON()}
+	if f.Source, f.Name = rules.Wire(request); IsMessage(owner) {
+		f.Message, f.Proto, f.Bookkeeping = owner, rules.ProtoName(), rules.IsBookkeeping()
+		f.GoPath, f.Hidden = rules.HiddenName()
+	}
 	return f
 }
 
@@ -82,14 +93,20 @@ func Find(t reflect.Type, path string) (Field, error) {
 			return Field{}, fmt.Errorf("%s has no field %q", owner, part)
 		}
 		sf, ok := owner.FieldByName(part)
-		if !ok || !sf.IsExported() {
+		if hidden, isHidden := owner.FieldByName("xxx_hidden_" + part); !ok && isHidden {
+			sf = hidden
+		} else if !ok || !sf.IsExported() {
 			return Field{}, fmt.Errorf("%s has no exported field %q", owner, part)
 		}
 		found.Type, found.Index = sf.Type, append(found.Index, sf.Index...)
-		if rulesOf(sf).Promotes() {
+		if Rules(sf).Promotes() {
 			continue
 		}
-		if f := describe(sf, found.Name == ""); found.Name == "" {
+		if len(sf.Index) > 1 {
+			owner = Deref(owner.FieldByIndex(sf.Index[:len(sf.Index)-1]).Type)
+		}
+		f := describe(owner, sf, found.Name == "")
+		if found.Message, found.Proto, found.Hidden = f.Message, f.Proto, f.Hidden; found.Name == "" {
 			found.Name, found.Source = f.Name, f.Source
 		} else {
 			found.Name += "\x00" + f.Name
@@ -105,9 +122,20 @@ func (f Field) Get(root reflect.Value) (reflect.Value, bool) {
 		if v = follow(v); !v.IsValid() {
 			return v, false
 		}
-		v = v.Field(i)
+		if field := v.Field(i); field.CanInterface() || !strings.HasPrefix(v.Type().Field(i).Name, "xxx_hidden_") {
+			v = field
+		} else {
+			v = openHidden(v, i)
+		}
 	}
 	return v, true
+}
+
+// Owner is Get for the struct that has the field.
+func (f Field) Owner(root reflect.Value) (reflect.Value, bool) {
+	v, _ := Field{Index: f.Index[:len(f.Index)-1]}.Get(root)
+	v = follow(v)
+	return v, v.IsValid()
 }
 
 func follow(v reflect.Value) reflect.Value {

@@ -27,7 +27,7 @@ func (r *Remainder) add(parent Field, enclosing []reflect.Type) {
 		f := Field{Name: sf.Name, Type: sf.Type, Index: slices.Concat(parent.Index, sf.Index)}
 		f.GoPath = strings.TrimPrefix(parent.GoPath+"."+sf.Name, ".")
 		switch isPointer := sf.Type.Kind() == reflect.Pointer; {
-		case rulesOf(sf).Promotes() && (sf.IsExported() || !isPointer):
+		case Rules(sf).Promotes() && (sf.IsExported() || !isPointer):
 			if isPointer {
 				r.Pointers = append(r.Pointers, f)
 			}

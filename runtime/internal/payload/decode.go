@@ -7,6 +7,8 @@ import (
 	"math"
 	"reflect"
 	"slices"
+
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 )
 
 var (
@@ -152,7 +154,7 @@ func (d *decoder) structure(tag byte, v reflect.Value, l *layout) {
 	case tag == tagTime && l.isTime:
 		v.Set(reflect.ValueOf(d.time()).Convert(v.Type()))
 	case tag == tagMessage && l.isMessage:
-		d.fail(d.messages.Unmarshal(d.bytes(), v.Addr().Interface(), true))
+		d.fail(d.messages.Unmarshal(d.bytes(), v.Addr().Interface(), codec.Strict|codec.Stored))
 	case i >= 0:
 		d.fail(l.forms[i].unmarshal(v.Addr(), d.bytes()))
 	default:

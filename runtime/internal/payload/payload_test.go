@@ -21,7 +21,7 @@ import (
 
 func codecFor[T any](t testing.TB) *Codec {
 	t.Helper()
-	c, err := New(reflect.TypeFor[T](), codec.JSON{})
+	c, err := New(reflect.TypeFor[T](), codec.Codec{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -300,7 +300,7 @@ func TestRandomRequestsComeBack(t *testing.T) {
 		request := randomStruct(r, 3)
 		want, got := reflect.New(request).Elem(), reflect.New(request).Elem()
 		fill(r, want)
-		c, err := New(request, codec.JSON{})
+		c, err := New(request, codec.Codec{})
 		if err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
@@ -316,7 +316,7 @@ func TestRandomRequestsComeBack(t *testing.T) {
 
 func TestRuntimeAgreesWithGenerator(t *testing.T) {
 	for _, c := range testtypes.StoredRequests {
-		if _, err := New(reflect.TypeOf(c.Value), codec.JSON{}); (err == nil) != c.Storable {
+		if _, err := New(reflect.TypeOf(c.Value), codec.Codec{}); (err == nil) != c.Storable {
 			t.Errorf("%T: got %v", c.Value, err)
 		}
 	}
@@ -336,7 +336,7 @@ func BenchmarkMarshal1KB(b *testing.B) {
 		request.Lines = append(request.Lines, line{"SKU-123456", "A thing that has a long name", 2, 1999})
 	}
 	v := reflect.ValueOf(&request).Elem()
-	c, _ := New(v.Type(), codec.JSON{})
+	c, _ := New(v.Type(), codec.Codec{})
 	for b.Loop() {
 		_, _ = c.Marshal(v)
 	}

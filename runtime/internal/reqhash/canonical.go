@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
@@ -20,36 +21,6 @@ func rawJSON(s *state, v reflect.Value) bool {
 		return true
 	}
 	return s.document(v.Bytes())
-}
-
-// marshalled hashes a type by its own JSON or text form. A value counts as
-// zero if it marshals as the zero value does, as a decimal "0" does.
-func marshalled(t reflect.Type) codec {
-	encode := func(s *state, v reflect.Value) {
-		text, err := json.Marshal(fields.Addr(v).Interface())
-		switch {
-		case err != nil:
-			s.fail(err)
-		case text[0] == '"':
-			s.bytes(tagMarshaled, text)
-		default:
-			s.document(text)
-		}
-	}
-	var zero state
-	func() {
-		defer func() { _ = recover() }() // not every zero value can be marshalled
-		encode(&zero, reflect.Zero(t))
-	}()
-	return func(s *state, v reflect.Value) bool {
-		start := len(s.buf)
-		if zero.buf == nil && v.IsZero() {
-			s.tag(tagNil)
-			return true
-		}
-		encode(s, v)
-		return bytes.Equal(s.buf[start:], zero.buf)
-	}
 }
 
 // dynamic encodes an interface. An `any` is the JSON it stands for, so a direct
@@ -148,13 +119,34 @@ func (s *state) value(v any) {
 			s.value(v[key])
 		}
 	default:
-		// Having a codec shows that marshalling does not hide the value.
-		if s.codecOf(reflect.TypeOf(v)) != nil {
-			text, err := json.Marshal(fields.Addr(reflect.ValueOf(v)).Interface())
-			s.fail(err)
-			s.document(text)
-		}
+		s.typed(reflect.ValueOf(v))
 	}
+}
+
+// typed encodes a Go value in an `any` as its JSON, unless that would hide a part of
+// the value or show a time's zone.
+func (s *state) typed(v reflect.Value) {
+	// Having a codec shows that the value can be read.
+	encode := s.codecOf(v.Type())
+	if encode == nil {
+		return
+	}
+	own := state{mode: s.mode, depth: s.depth}
+	if s.mode != Legacy {
+		encode(&own, v)
+	}
+	t, isTime := reflect.TypeAssert[time.Time](v)
+	if isTime {
+		v, own = reflect.ValueOf(s.normal(t)), state{}
+	}
+	text, err := json.Marshal(fields.Addr(v).Interface())
+	if s.fail(own.err); s.mode != Legacy && (own.diverged || own.beyondJSON || own.times > 0 || bytes.Contains(text, []byte(`\ufffd`))) {
+		s.bytes(tagStructure, own.buf)
+		s.diverged, s.times = true, s.times+own.times
+		return
+	}
+	s.fail(err)
+	s.document(text)
 }
 
 // canonicalNumber writes a JSON number as digits and a power of ten, exactly:

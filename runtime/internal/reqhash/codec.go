@@ -3,6 +3,7 @@ package reqhash
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -36,51 +37,76 @@ func (c *compiler) compile(t reflect.Type) (codec, error) {
 }
 
 func (c *compiler) build(t reflect.Type) (codec, error) {
-	zero := reflect.Zero(t)
-	switch kind := t.Kind(); {
+	if fields.IsMessage(t) {
+		return c.message(t)
+	}
+	return c.plain(t)
+}
+
+func (c *compiler) plain(t reflect.Type) (codec, error) {
+	switch {
 	case t == reflect.TypeFor[json.RawMessage]():
 		return rawJSON, nil
 	case t == reflect.TypeFor[time.Time]():
-		return instant(marshalled(t)), nil
-	case kind == reflect.Interface:
+		return instant, nil
+	case t.Kind() == reflect.Interface:
 		return dynamic, nil
+	case isCode(t) && fields.Marshals(t):
+		return nil, fmt.Errorf(`the value of a %s cannot be read, and its marshaller may hide it; keep the value in a field, or tag this one idempotent:"-"`, t)
 	case fields.Marshals(t) && embedsMarshaller(t):
 		return c.marshalledAndMembers(t), nil
 	case fields.Marshals(t):
-		return marshalled(t), nil
-	case kind == reflect.Bool:
-		return func(s *state, v reflect.Value) bool { s.boolean(v.Bool()); return !v.Bool() }, nil
-	case kind == reflect.String:
-		return func(s *state, v reflect.Value) bool { s.text(tagString, v.String()); return v.Len() == 0 }, nil
-	case zero.CanInt():
-		return signed, nil
-	case zero.CanUint() && kind != reflect.Uintptr:
-		return func(s *state, v reflect.Value) bool { s.number(tagInt, v.Uint()); return v.Uint() == 0 }, nil
-	case zero.CanFloat():
-		return float, nil
-	case kind == reflect.Struct && !opaque(t):
+		return newMarshaller(t).codec(), nil
+	case scalar(t) != nil:
+		return scalar(t), nil
+	case t.Kind() == reflect.Struct && !fields.IsOpaque(t):
 		return c.structure(t)
-	case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Array, kind == reflect.Map:
+	case fields.Elem(t) != nil:
 		return c.container(t)
 	}
 	return nil, unreadable(t)
 }
 
-// instant makes one time of an instant, in whatever zone it is given.
-func instant(text codec) codec {
-	return func(s *state, v reflect.Value) bool {
-		t, _ := reflect.TypeAssert[time.Time](v)
-		if !t.IsZero() {
-			s.times++
-		}
-		switch _, offset := t.Zone(); {
-		case s.mode == Timeless:
-			v = reflect.Zero(v.Type())
-		case s.mode == Exact && offset != 0:
-			v, s.diverged = reflect.ValueOf(t.UTC()), true
-		}
-		return text(s, v)
+// scalar returns nil for a type that is not a bool, a string or a real number.
+func scalar(t reflect.Type) codec {
+	switch kind := t.Kind(); {
+	case kind == reflect.Bool:
+		return func(s *state, v reflect.Value) bool { s.boolean(v.Bool()); return !v.Bool() }
+	case kind == reflect.String:
+		return func(s *state, v reflect.Value) bool { s.text(tagString, v.String()); return v.Len() == 0 }
+	case reflect.Int <= kind && kind <= reflect.Int64:
+		return signed
+	case reflect.Uint <= kind && kind <= reflect.Uint64:
+		return func(s *state, v reflect.Value) bool { s.number(tagInt, v.Uint()); return v.Uint() == 0 }
+	case kind == reflect.Float32, kind == reflect.Float64:
+		return float
 	}
+	return nil
+}
+
+// instant encodes a time.Time as its JSON.
+func instant(s *state, v reflect.Value) bool {
+	t, _ := reflect.TypeAssert[time.Time](v)
+	var room [len(time.RFC3339Nano) + 2]byte
+	text, err := s.normal(t).AppendText(append(room[:0], '"'))
+	s.fail(err)
+	s.bytes(tagMarshaled, append(text, '"'))
+	return string(text) == `"0001-01-01T00:00:00Z`
+}
+
+// normal makes one time of an instant, in whatever zone it is given.
+func (s *state) normal(t time.Time) time.Time {
+	if !t.IsZero() {
+		s.times++
+	}
+	switch _, offset := t.Zone(); {
+	case s.mode == Timeless:
+		return time.Time{}
+	case s.mode == Exact && offset != 0:
+		s.diverged = true
+		return t.UTC()
+	}
+	return t
 }
 
 func signed(s *state, v reflect.Value) bool {
@@ -161,7 +187,7 @@ func sortedMap(key, elem codec) codec {
 			entries = append(entries, entry{keys.buf[start:], value})
 		}
 		s.fail(keys.err)
-		s.diverged = s.diverged || keys.diverged
+		s.diverged, s.times = s.diverged || keys.diverged, s.times+keys.times
 		slices.SortFunc(entries, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
 		s.count(tagMap, len(entries))
 		for _, e := range entries {

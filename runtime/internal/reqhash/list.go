@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
@@ -34,47 +33,58 @@ func (p *Plan) addList(t reflect.Type, names, current []string) {
 	sum := sha256.Sum256([]byte(strings.Join(hashed, "\x00")))
 	l, shape := &List{Contract: Contract{List: [3]byte(sum[:])}}, sha256.New()
 	shape.Write(p.prefix)
+	opaque := slices.ContainsFunc(p.members, func(m member) bool { return m.Hidden && slices.Contains(hashed, m.Wire()) })
 	for _, m := range p.members {
 		name := m.Wire()
 		existed := slices.ContainsFunc(names, func(n string) bool {
 			n = strings.TrimPrefix(n, "-")
 			return n == name || strings.HasPrefix(name, n+".") || strings.HasPrefix(n, name+".")
 		})
-		l.hashed, l.newer = append(l.hashed, slices.Contains(hashed, name)), append(l.newer, !existed && slices.Contains(current, name))
+		l.hashed, l.newer = append(l.hashed, slices.Contains(hashed, name) || m.Bookkeeping && opaque), append(l.newer, !existed && slices.Contains(current, name))
 		if slices.Contains(hashed, name) {
-			describe(shape, name, m.Type, map[reflect.Type]bool{})
+			describe(shape, name, m.Type, false, map[shaped]bool{})
 		}
 	}
 	if p.whole != nil {
-		describe(shape, "", t, map[reflect.Type]bool{})
+		describe(shape, "", t, false, map[shaped]bool{})
 	}
 	l.Contract.Shape = [3]byte(shape.Sum(nil))
-	l.Partial = slices.ContainsFunc(fields.OfRequest(t), func(f fields.Field) bool { return !slices.Contains(hashed, f.Wire()) })
+	l.Partial = slices.ContainsFunc(dataFields(t), func(f fields.Field) bool { return !slices.Contains(hashed, f.Wire()) })
 	p.lists = append(p.lists, l)
+}
+
+// A shaped is a type, and whether it is inside one with a marshaller, where
+// unexported fields count.
+type shaped struct {
+	t      reflect.Type
+	inside bool
 }
 
 // describe writes what of a type could change its encoding. To say too much only
 // turns a mismatch with an older record into "cannot tell".
-func describe(w io.Writer, name string, t reflect.Type, seen map[reflect.Type]bool) {
+func describe(w io.Writer, name string, t reflect.Type, inside bool, seen map[shaped]bool) {
 	_, _ = fmt.Fprintf(w, "%q %s %t(", name, t.Kind(), fields.Marshals(t))
-	switch kind := t.Kind(); {
-	case kind == reflect.Struct && (seen[t] || t == reflect.TypeFor[time.Time]()):
-	case kind == reflect.Struct:
-		seen[t] = true
+	inside = (inside || fields.Marshals(t)) && !fields.IsMessage(t)
+	switch key := (shaped{t, inside}); {
+	case seen[key] || isTime(t) || isFaithful(t) || inside && isProcessState(t):
+	case t.Kind() == reflect.Struct && inside:
+		seen[key] = true
+		for _, f := range ownFields(t) {
+			describe(w, f.Name, f.Type, inside, seen)
+		}
+	case t.Kind() == reflect.Struct:
+		if seen[key] = true; fields.IsMessage(t) && fields.Protobuf != nil {
+			_, _ = fmt.Fprint(w, fields.Protobuf.Numbers(reflect.New(t).Interface()))
+		}
 		all := fields.OfValue(t)
 		slices.SortFunc(all, func(a, b fields.Field) int { return strings.Compare(a.Name, b.Name) })
-		for _, f := range slices.DeleteFunc(all, func(f fields.Field) bool { return f.Unhashed }) {
-			describe(w, f.Name, f.Type, seen)
+		for _, f := range slices.DeleteFunc(all, func(f fields.Field) bool { return f.Unhashed || f.Bookkeeping }) {
+			describe(w, f.Name, f.Type, inside, seen)
 		}
-		for f := range t.Fields() {
-			if !f.IsExported() && fields.Marshals(t) {
-				describe(w, f.Name, f.Type, seen)
-			}
-		}
-	case !seen[t] && (kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Array || kind == reflect.Map):
-		seen[t] = true
-		describe(w, "", t.Elem(), seen)
-		delete(seen, t)
+	case fields.Elem(t) != nil:
+		seen[key] = true
+		describe(w, "", t.Elem(), inside, seen)
+		delete(seen, key)
 	}
 	_, _ = io.WriteString(w, ")")
 }

@@ -27,7 +27,8 @@ type Plan struct {
 	prefix    []byte
 	members   []member       // those of all lists, in the order of their labels
 	unhashed  []fields.Field // in no list, and not left out by a tag
-	whole     codec          // the request's own marshaller, if it has hidden state
+	whole     codec          // for what the request holds beside its fields
+	standIn   []int          // the request's field of type [StandIn], if it has one
 	lists     []*List        // the current one first, and the oldest last
 	encodings sync.Pool
 }
@@ -40,16 +41,19 @@ func New(t reflect.Type, spec Spec) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{prefix: prefix(spec.Names)}
+	for f := range t.Fields() {
+		if f.Type == reflect.TypeFor[StandIn]() {
+			p.standIn = f.Index
+		}
+	}
 	p.encodings.New = func() any { return &Encoding{plan: p} }
-	if p.members, err = new(compiler).members(withEarlier(t, chosen, spec.Earlier)); err != nil {
+	if p.members, err = new(compiler).members(slices.Concat(withEarlier(t, chosen, spec.Earlier), bookkeeping(t))); err != nil {
 		return nil, err
 	}
-	// The fields count even beside a marshaller: one that is promoted from an
-	// embedded type, or that masks values for logs, would hide differences.
-	if byDefault && fields.Marshals(t) && hasUnexported(t) {
-		p.whole = marshalled(t)
-	} else if byDefault && opaque(t) {
-		return nil, unreadable(t)
+	if byDefault {
+		if p.whole, err = beyondFields(t); err != nil {
+			return nil, err
+		}
 	}
 	current := make([]string, len(chosen))
 	for i, f := range chosen {
@@ -59,12 +63,35 @@ func New(t reflect.Type, spec Spec) (*Plan, error) {
 	for _, earlier := range slices.Backward(spec.Earlier) {
 		p.addList(t, earlier, current)
 	}
-	for _, f := range fields.OfRequest(t) {
+	for _, f := range dataFields(t) {
 		if !f.Unhashed && f.Source != fields.Header && !slices.Contains(current, f.Wire()) {
 			p.unhashed = append(p.unhashed, f)
 		}
 	}
 	return p, nil
+}
+
+// beyondFields returns nil for a request that has only its fields. These count even
+// beside a marshaller, which may be a promoted one, or mask values for logs.
+func beyondFields(t reflect.Type) (whole codec, err error) {
+	if fields.Marshals(t) && fields.HasUnexported(t) && !isCode(t) {
+		whole = newMarshaller(t).hiddenState
+	} else if fields.IsOpaque(t) {
+		return nil, unreadable(t)
+	}
+	if fields.IsMessage(t) {
+		return messageRest(t, whole)
+	}
+	return whole, nil
+}
+
+// dataFields returns a request's fields without its bookkeeping.
+func dataFields(t reflect.Type) []fields.Field {
+	return slices.DeleteFunc(fields.OfRequest(t), func(f fields.Field) bool { return f.Bookkeeping })
+}
+
+func bookkeeping(t reflect.Type) []fields.Field {
+	return slices.DeleteFunc(fields.OfRequest(t), func(f fields.Field) bool { return !f.Bookkeeping || f.Unhashed })
 }
 
 func prefix(names []string) []byte {
@@ -95,7 +122,7 @@ func choose(t reflect.Type, spec Spec) (chosen []fields.Field, byDefault bool, e
 	covers := func(list []fields.Field, f fields.Field) bool {
 		return slices.ContainsFunc(list, func(n fields.Field) bool { return slices.Equal(n.Index, f.Index) || within(f, n) && !f.Unhashed })
 	}
-	for _, f := range fields.OfRequest(t) {
+	for _, f := range dataFields(t) {
 		if f.Source == fields.Path || !covers(left, f) && (covers(named, f) || byDefault && f.Source != fields.Header && !f.Unhashed) {
 			chosen = append(chosen, f)
 		}
@@ -121,7 +148,7 @@ func withEarlier(t reflect.Type, all []fields.Field, earlier [][]string) []field
 		if !ok || slices.ContainsFunc(all, func(other fields.Field) bool { return other.Wire() == name }) {
 			continue
 		}
-		if _, err := new(compiler).compile(f.Type); err == nil {
+		if _, err := new(compiler).field(f); err == nil {
 			all = append(all, f)
 		}
 	}
@@ -138,10 +165,17 @@ const (
 	Timeless      // as if every time.Time were zero
 )
 
+// A StandIn is a field of a request. If it is set, it points to another request of
+// that type, which is hashed instead, except in the [Legacy] mode.
+type StandIn struct{ Request any }
+
 // Encode returns the encoding of request, a value of the plan's struct type.
 func (p *Plan) Encode(request reflect.Value, mode Mode) (*Encoding, error) {
 	e, _ := p.encodings.Get().(*Encoding)
 	e.state, e.ends = state{buf: append(e.buf[:0], p.prefix...), mode: mode}, e.ends[:0]
+	if p.standIn != nil && mode != Legacy && !request.FieldByIndex(p.standIn).IsZero() {
+		request, e.diverged = fields.Open(request, p.standIn[0]).Field(0).Elem().Elem(), true
+	}
 	for i := range p.members {
 		p.members[i].encode(&e.state, request)
 		e.ends = append(e.ends, len(e.buf))
@@ -149,6 +183,7 @@ func (p *Plan) Encode(request reflect.Value, mode Mode) (*Encoding, error) {
 	if e.tag(tagEnd); p.whole != nil {
 		p.whole(&e.state, request)
 	}
+	e.memos = nil // they point into the request
 	e.hasUnhashed = slices.ContainsFunc(p.unhashed, func(f fields.Field) bool {
 		v, ok := f.Get(request)
 		return ok && !v.IsZero()

@@ -25,6 +25,8 @@ const (
 	tagEnd       = '}'
 	tagMarshaled = 'j'
 	tagDynamic   = 'y'
+	tagStructure = 'r'
+	tagMessage   = 'p'
 )
 
 // maxDepth is past anything that encoding/json decodes, so only a value that
@@ -39,10 +41,12 @@ type state struct {
 	depth   int
 	members int // of the JSON objects encoded so far
 	err     error
+	memos   []memo
 
-	mode     Mode
-	diverged bool // the Legacy mode may give other bytes
-	times    int
+	mode       Mode
+	diverged   bool // the Legacy mode may give other bytes
+	times      int
+	beyondJSON bool // a field is set that JSON leaves out
 }
 
 func (s *state) tag(t byte) { s.buf = append(s.buf, t) }

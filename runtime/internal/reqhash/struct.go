@@ -40,7 +40,7 @@ func embedsMarshaller(t reflect.Type) bool {
 }
 
 func (c *compiler) marshalledAndMembers(t reflect.Type) codec {
-	whole := marshalled(t)
+	whole := newMarshaller(t).codec()
 	// With a compiler of its own, because a failure here is not the caller's.
 	members, err := (&compiler{seen: maps.Clone(c.seen)}).structure(t)
 	if err != nil {
@@ -62,7 +62,7 @@ func (c *compiler) members(chosen []fields.Field) ([]member, error) {
 	all := make([]member, len(chosen))
 	uses := map[string]int{}
 	for i, f := range chosen {
-		encode, err := c.compile(f.Type)
+		encode, err := c.field(f)
 		if err != nil {
 			return nil, fmt.Errorf("field %s: %w", f.GoPath, err)
 		}
@@ -78,8 +78,23 @@ func (c *compiler) members(chosen []fields.Field) ([]member, error) {
 	return all, nil
 }
 
+func (c *compiler) field(f fields.Field) (codec, error) {
+	if f.Proto != "" {
+		return c.messageField(f)
+	}
+	encode, err := c.compile(f.Type)
+	if f.Bookkeeping {
+		encode = legacyOnly(encode)
+	}
+	return encode, err
+}
+
 func (m *member) encode(s *state, parent reflect.Value) {
-	v, ok := m.Get(parent)
+	get := fields.Field.Get
+	if m.Proto != "" {
+		get = fields.Field.Owner
+	}
+	v, ok := get(m.Field, parent)
 	if !ok {
 		return
 	}
@@ -87,23 +102,9 @@ func (m *member) encode(s *state, parent reflect.Value) {
 	s.text(tagMember, m.label)
 	if m.codec(s, v) {
 		s.buf = s.buf[:start]
+	} else if m.NoJSON {
+		s.beyondJSON = true
 	}
-}
-
-// opaque reports whether all of a struct's content is out of reach, so that
-// every value would hash alike. An empty protobuf message only looks that way.
-func opaque(t reflect.Type) bool {
-	_, isProto := reflect.PointerTo(t).MethodByName("ProtoReflect")
-	return !isProto && hasUnexported(t) && len(fields.OfValue(t)) == 0
-}
-
-func hasUnexported(t reflect.Type) bool {
-	for f := range t.Fields() {
-		if !f.IsExported() && f.Type.Size() > 0 {
-			return true
-		}
-	}
-	return false
 }
 
 func unreadable(t reflect.Type) error {

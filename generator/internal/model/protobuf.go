@@ -1,0 +1,119 @@
+package model
+
+import (
+	"go/types"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/idemgen/idemgen/internal/contract"
+)
+
+// ProtobufPath is the package that generated code imports for protobuf messages.
+const ProtobufPath = "github.com/idemgen/idemgen/runtime/protobuf"
+
+// IsMessage reports whether t is the struct of a protobuf message, and not one that
+// only embeds a message.
+func IsMessage(t types.Type) bool {
+	obj, index, _ := types.LookupFieldOrMethod(t, true, nil, "ProtoReflect")
+	_, isMethod := obj.(*types.Func)
+	_, isStruct := t.Underlying().(*types.Struct)
+	return isMethod && isStruct && len(index) == 1
+}
+
+// UsesProtobuf reports whether the method's request or result holds a message.
+func (m *Method) UsesProtobuf() bool {
+	return slices.ContainsFunc([]types.Type{m.Request.Type(), m.Result}, func(t types.Type) bool { return t != nil && holdsMessage(t, new(visited)) })
+}
+
+func holdsMessage(t types.Type, seen *visited) bool {
+	switch s, isStruct := t.Underlying().(*types.Struct); {
+	case IsMessage(t):
+		return true
+	case !seen.first(t):
+		return false
+	case isStruct:
+		// Unexported fields are hashed only inside a type with a marshaller.
+		return slices.ContainsFunc(slices.Collect(s.Fields()), func(v *types.Var) bool {
+			return (v.Exported() || v.Embedded() || marshals(t)) && holdsMessage(v.Type(), seen)
+		})
+	}
+	return elementOf(t) != nil && holdsMessage(elementOf(t), seen)
+}
+
+func tagged(s *types.Struct, i int) contract.Field {
+	return contract.Field{Name: s.Field(i).Name(), Tag: reflect.StructTag(s.Tag(i))}
+}
+
+// asOpen returns a struct's field as the open API would declare it, if the struct
+// is an Opaque message. Its bookkeeping becomes a blank field.
+func asOpen(s *types.Struct, i int) (*types.Var, reflect.StructTag) {
+	v, f := s.Field(i), tagged(s, i)
+	if f.IsBookkeeping() && tagged(s, 0).Tag.Get("protogen") != "" {
+		return types.NewField(v.Pos(), v.Pkg(), "_", v.Type(), false), ""
+	}
+	name, hidden := f.HiddenName()
+	if !hidden {
+		return v, f.Tag
+	}
+	t := v.Type()
+	if structOf(t) == nil {
+		t = deref(t)
+	}
+	if f.JSONName() != "" {
+		f.Tag += reflect.StructTag(` json:"` + f.JSONName() + `,omitempty"`)
+	}
+	return types.NewField(v.Pos(), v.Pkg(), name, t, false), f.Tag
+}
+
+// embedsClosedMessage reports whether f embeds a message that has a oneof or is Opaque.
+func (f Field) embedsClosedMessage() bool {
+	if !f.rules().Opens() || !IsMessage(deref(f.Var.Type())) {
+		return false
+	}
+	s := structOf(f.Var.Type())
+	for i := range s.NumFields() {
+		if tagged(s, i).NeedsProtobuf() {
+			return true
+		}
+	}
+	return false
+}
+
+// ProtoJSONName returns the name of a message's field in protojson, or "" for a oneof.
+func (f Field) ProtoJSONName() string {
+	if name := f.rules().ProtoOption("json"); name != "" {
+		return name
+	}
+	return f.rules().ProtoOption("name")
+}
+
+// Selector returns the Go path from a t as code spells it: with a call where it
+// passes a field of an Opaque message.
+func Selector(t types.Type, path string) string {
+	parts := strings.Split(path, ".")
+	for i, name := range parts {
+		for _, prefix := range []string{"", "Get", "Which"} {
+			obj, _, _ := types.LookupFieldOrMethod(t, true, nil, prefix+name)
+			if fn, ok := obj.(*types.Func); ok && fn.Signature().Results().Len() == 1 {
+				t, parts[i] = fn.Signature().Results().At(0).Type(), fn.Name()+"()"
+			} else if obj != nil {
+				t = obj.Type()
+			}
+			if obj != nil {
+				break
+			}
+		}
+	}
+	return strings.Join(parts, ".")
+}
+
+// Type returns the type of the request's one value, or nil.
+func (r Request) Type() types.Type {
+	if r.Whole != nil {
+		return r.Whole.Type()
+	} else if r.Struct != nil {
+		return r.Struct
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package fields
+
+import (
+	"fmt"
+	"reflect"
+)
+
+// Protobuf reads messages. Importing runtime/protobuf sets it, so that a service
+// without messages does not link that library.
+var Protobuf interface {
+	// Content returns bytes that depend only on the values of m's fields. keep
+	// chooses fields and oneofs by name; unknown fields and extensions are "".
+	Content(m any, keep func(name string) bool) ([]byte, error)
+	// Numbers lists the fields that m's type knows.
+	Numbers(m any) []int
+}
+
+// NeedProtobuf fails unless the message type t can be read.
+func NeedProtobuf(t reflect.Type) error {
+	if Protobuf != nil {
+		return nil
+	}
+	return fmt.Errorf(`%s is a protobuf message, which needs: import _ "github.com/idemgen/idemgen/runtime/protobuf"`, t)
+}
+
+// IsMessage reports whether t is the struct of a protobuf message, and not one that
+// only embeds a message.
+func IsMessage(t reflect.Type) bool {
+	if t.Kind() != reflect.Struct || !HasProtoReflect(t) {
+		return false
+	}
+	for f := range t.Fields() {
+		if f.Anonymous && HasProtoReflect(Deref(f.Type)) {
+			return false
+		}
+	}
+	return true
+}
+
+// HasProtoReflect reports whether t is a protobuf message or embeds one.
+func HasProtoReflect(t reflect.Type) bool {
+	_, ok := reflect.PointerTo(t).MethodByName("ProtoReflect")
+	return ok
+}
+
+// Open returns a field of the struct v that can be read even if it is unexported.
+func Open(v reflect.Value, i int) reflect.Value {
+	f := Addr(v).Elem().Field(i)
+	return reflect.NewAt(f.Type(), f.Addr().UnsafePointer()).Elem()
+}
+
+// openHidden is Open for a field of an Opaque message, which may not be decoded yet.
+func openHidden(v reflect.Value, i int) reflect.Value {
+	if name := Rules(v.Type().Field(i)).ProtoName(); name != "" && Protobuf != nil && v.Field(i).Kind() == reflect.Pointer {
+		v = Addr(v).Elem()
+		_, _ = Protobuf.Content(v.Addr().Interface(), func(n string) bool { return n == name }) // hashing reports the error
+	}
+	return Open(v, i)
+}

@@ -1,0 +1,60 @@
+package reqhash
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/idemgen/idemgen/runtime/internal/fields"
+)
+
+// byContent encodes the fields of a protobuf message that keep chooses.
+func byContent(keep func(name string) bool, legacy codec) codec {
+	return func(s *state, v reflect.Value) bool {
+		if s.mode == Legacy {
+			return legacy == nil || legacy(s, v)
+		}
+		content, err := fields.Protobuf.Content(fields.Addr(v).Interface(), keep)
+		s.fail(err)
+		s.bytes(tagMessage, content)
+		s.diverged = true
+		return len(content) == 0
+	}
+}
+
+func (c *compiler) message(t reflect.Type) (codec, error) {
+	if err := fields.NeedProtobuf(t); err != nil {
+		return nil, err
+	}
+	legacy, err := c.plain(t)
+	return byContent(func(string) bool { return true }, legacy), err
+}
+
+// messageField returns the codec for one field of a message. It takes the message.
+func (c *compiler) messageField(f fields.Field) (codec, error) {
+	if err := fields.NeedProtobuf(f.Message); err != nil {
+		return nil, err
+	}
+	keep := func(name string) bool { return name == f.Proto }
+	if f.Hidden {
+		return byContent(keep, nil), nil
+	}
+	encode, err := c.compile(f.Type)
+	return byContent(keep, func(s *state, v reflect.Value) bool { return encode(s, v.Field(f.Index[len(f.Index)-1])) }), err
+}
+
+// messageRest encodes what a request that is a message has beside its Go fields.
+func messageRest(t reflect.Type, legacy codec) (codec, error) {
+	all := fields.OfValue(t)
+	return byContent(func(name string) bool {
+		return name == "" || !slices.ContainsFunc(all, func(f fields.Field) bool { return f.Proto == name })
+	}, legacy), fields.NeedProtobuf(t)
+}
+
+// legacyOnly is for the bookkeeping of an Opaque message, which the first release
+// took for its fields.
+func legacyOnly(encode codec) codec {
+	return func(s *state, v reflect.Value) bool {
+		s.diverged = true
+		return s.mode != Legacy || encode(s, v)
+	}
+}

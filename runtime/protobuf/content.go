@@ -1,0 +1,129 @@
+package protobuf
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+)
+
+// maxDepth bounds the work on nested messages. Deeper ones count as they were marshalled.
+const maxDepth = 100
+
+var wire = proto.MarshalOptions{Deterministic: true, AllowPartial: true}
+
+func reflected(message any) protoreflect.Message {
+	m, _ := message.(proto.Message)
+	return m.ProtoReflect()
+}
+
+// Content is the wire format in a fixed order. So a field counts the same whether
+// this version of the service knows it or not.
+func (support) Content(message any, keep func(string) bool) ([]byte, error) {
+	m := reflected(message)
+	part := m.New()
+	m.Range(func(f protoreflect.FieldDescriptor, v protoreflect.Value) bool {
+		name := f.Name()
+		if oneof := f.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {
+			name = oneof.Name()
+		} else if f.IsExtension() {
+			name = ""
+		}
+		if keep(string(name)) {
+			part.Set(f, v)
+		}
+		return true
+	})
+	if keep("") {
+		part.SetUnknown(m.GetUnknown())
+	}
+	data, err := wire.Marshal(part.Interface())
+	return canonical(data, m.Descriptor(), 0), err
+}
+
+func (support) Numbers(message any) (all []int) {
+	known := reflected(message).Descriptor().Fields()
+	for i := range known.Len() {
+		all = append(all, int(known.Get(i).Number()))
+	}
+	slices.Sort(all)
+	return all
+}
+
+// A record is one tag and its value, which has no length before it.
+type record struct {
+	number protowire.Number
+	kind   protowire.Type
+	value  []byte
+}
+
+func split(data []byte) (all []record, ok bool) {
+	for len(data) > 0 {
+		number, kind, n := protowire.ConsumeField(data)
+		if n < 0 {
+			return nil, false
+		}
+		_, _, tag := protowire.ConsumeTag(data)
+		r := record{number, kind, data[tag:n]}
+		if kind == protowire.BytesType {
+			r.value, _ = protowire.ConsumeBytes(r.value)
+		} else if kind == protowire.StartGroupType {
+			r.value, _ = protowire.ConsumeGroup(number, r.value)
+		}
+		all, data = append(all, r), data[n:]
+	}
+	return all, true
+}
+
+// canonical sorts fields by number and map entries by their bytes, at every depth.
+// The library promises no order from one release to the next.
+func canonical(data []byte, d protoreflect.MessageDescriptor, depth int) (out []byte) {
+	records, ok := split(data)
+	if !ok || depth > maxDepth {
+		return data
+	}
+	for i, r := range records {
+		if f := d.Fields().ByNumber(r.number); f != nil && f.Message() != nil {
+			records[i].value = canonical(r.value, f.Message(), depth+1)
+		}
+	}
+	if d.FullName() == anyName && len(records) == 2 {
+		records[1].value = payload(string(records[0].value), records[1].value, depth+1)
+	}
+	slices.SortStableFunc(records, func(a, b record) int {
+		if f := d.Fields().ByNumber(a.number); a.number == b.number && f != nil && f.IsMap() {
+			return bytes.Compare(a.value, b.value)
+		}
+		return cmp.Compare(a.number, b.number)
+	})
+	for _, r := range records {
+		if out = protowire.AppendTag(out, r.number, r.kind); r.kind == protowire.BytesType || r.kind == protowire.StartGroupType {
+			out = protowire.AppendVarint(out, uint64(len(r.value)))
+		}
+		out = append(out, r.value...)
+	}
+	return out
+}
+
+const anyName = "google.protobuf.Any"
+
+// payload returns the content of an Any, or its bytes if its type is not linked.
+func payload(url string, data []byte, depth int) []byte {
+	t, err := protoregistry.GlobalTypes.FindMessageByURL(url)
+	if err != nil {
+		return data
+	}
+	m := t.New().Interface()
+	if (proto.UnmarshalOptions{AllowPartial: true}).Unmarshal(data, m) != nil {
+		return data
+	}
+	again, err := wire.Marshal(m)
+	if err != nil {
+		return data
+	}
+	return canonical(again, t.Descriptor(), depth)
+}

@@ -1,0 +1,124 @@
+package protobuf
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"regexp"
+	"slices"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/idemgen/idemgen/runtime/internal/codec"
+	"github.com/idemgen/idemgen/runtime/internal/fields"
+)
+
+// Where protojson would lose something, a stored message starts with a member that
+// holds its wire format.
+const (
+	wirePrefix = `{"@idemgen.`
+	wireBeside = wirePrefix + `wire":"` // protojson follows, without unknown fields
+	wireAlone  = wirePrefix + `only":"` // there is no protojson
+)
+
+var wireMember = regexp.MustCompile(regexp.QuoteMeta(wireBeside) + `[A-Za-z0-9+/=]*",?`)
+
+func (support) Public(data []byte) ([]byte, error) {
+	switch {
+	case !bytes.Contains(data, []byte(wirePrefix)):
+		return data, nil
+	case bytes.Contains(data, []byte(wireAlone)):
+		return nil, errors.New("a message has no protojson form: it has a value out of range, or an Any whose type is not linked")
+	}
+	return wireMember.ReplaceAllLiteral(data, []byte("{")), nil
+}
+
+func marshalMessage(m protoreflect.Message) ([]byte, error) {
+	var compact bytes.Buffer // protojson varies its spacing on purpose
+	text, err := protojson.MarshalOptions{AllowPartial: true}.Marshal(m.Interface())
+	if err == nil {
+		err = json.Compact(&compact, text)
+	}
+	members, isObject := bytes.CutPrefix(compact.Bytes(), []byte("{"))
+	start := wireBeside
+	switch {
+	case err != nil:
+		start, members = wireAlone, []byte("}")
+	case !isObject || !hasUnknown(m) && !bytes.HasPrefix(compact.Bytes(), []byte(wirePrefix)):
+		return compact.Bytes(), nil
+	case len(members) > 1:
+		members = append([]byte(","), members...)
+	}
+	data, err := wire.Marshal(m.Interface())
+	return slices.Concat([]byte(start+base64.StdEncoding.EncodeToString(data)+`"`), members), err
+}
+
+func hasUnknown(m protoreflect.Message) (found bool) {
+	_ = protorange.Range(m, func(p protopath.Values) error {
+		found = found || p.Index(-1).Step.Kind() == protopath.UnknownAccessStep
+		return nil
+	})
+	return found
+}
+
+// wireIn returns the wire format that stored data starts with, if it does.
+func wireIn(data []byte) (encoded []byte, ok bool) {
+	if !bytes.HasPrefix(data, []byte(wireBeside)) && !bytes.HasPrefix(data, []byte(wireAlone)) {
+		return nil, false
+	}
+	encoded, _, _ = bytes.Cut(data[len(wireBeside):], []byte(`"`))
+	return encoded, true
+}
+
+func unmarshalMessage(data []byte, m proto.Message, mode codec.Mode) error {
+	if encoded, ok := wireIn(data); ok && mode&codec.Stored != 0 {
+		raw, err := base64.StdEncoding.AppendDecode(nil, encoded)
+		return errors.Join(err, proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(raw, m))
+	}
+	err := unmarshalKnown(data, m)
+	if err == nil || mode&codec.Strict != 0 {
+		return err
+	}
+	// DiscardUnknown alone would pass over what encoding/json wrote, and turn a stored
+	// enum value that has another name now into zero.
+	known, err := withoutUnknown(data, m.ProtoReflect().Descriptor())
+	if err != nil {
+		return err
+	}
+	if err = unmarshalKnown(known, m); err != nil && mode&codec.Stored == 0 {
+		return protojson.UnmarshalOptions{AllowPartial: true, DiscardUnknown: true}.Unmarshal(data, m)
+	}
+	return err
+}
+
+// unmarshalKnown reads protojson, or else what encoding/json makes of the open API,
+// in which earlier releases stored results and took requests.
+func unmarshalKnown(data []byte, m proto.Message) error {
+	err := protojson.UnmarshalOptions{AllowPartial: true}.Unmarshal(data, m)
+	if err == nil || hasOpaque(reflect.TypeOf(m), map[reflect.Type]bool{}) {
+		return err
+	}
+	proto.Reset(m)
+	d := json.NewDecoder(bytes.NewReader(data))
+	if d.DisallowUnknownFields(); d.Decode(m) != nil {
+		return err
+	}
+	return nil
+}
+
+func hasOpaque(t reflect.Type, seen map[reflect.Type]bool) bool {
+	if fields.Elem(t) != nil {
+		return hasOpaque(t.Elem(), seen)
+	}
+	if seen[t] || !fields.IsMessage(t) {
+		return false
+	}
+	seen[t] = true
+	return slices.ContainsFunc(fields.OfValue(t), func(f fields.Field) bool { return f.Hidden || hasOpaque(f.Type, seen) })
+}
