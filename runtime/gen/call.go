@@ -100,7 +100,7 @@ func (c *call[R, T]) Reconcile(ctx context.Context, running *engine.Call) engine
 
 // Fail implements [engine.Work].
 func (c *call[R, T]) Fail(running *engine.Call, err error) (e engine.Ending) {
-	c.own, e = c.method.rules.Failure(err, running.Header)
+	c.own, e = c.method.rules.Failure(err, running.Header, running.Denial())
 	c.ownEnd = e.End
 	return e
 }

@@ -26,7 +26,7 @@ func (m *Method[R, T]) Handler() http.Handler {
 			}
 			return c.read(w, r)
 		})
-		if m.op.Async && problem.Refuses(a.Problem, contract.InProgress) {
+		if a.Accepted {
 			return httpx.Accepted()
 		}
 		return a

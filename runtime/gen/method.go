@@ -66,7 +66,7 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 	}
 	var restore func(context.Context, engine.Request) error
 	if op.Resume || op.Async {
-		restore, m.rules.Resumes, m.rules.Accepted = m.restore, true, op.Async
+		restore = m.restore
 		w.fail(op.Name, m.checkResumable())
 	}
 	w.fail(op.Name, w.engine.Add(&engine.Operation{

@@ -56,7 +56,7 @@ func (c *call[R, T]) outcome(a *answer.Answer) idempotent.Outcome {
 		return idempotent.OutcomeReplayed
 	case c.reply.Stored != nil: // and it could not be read or rebuilt
 		return idempotent.OutcomeUnavailable
-	case c.reply.Refusal == contract.InProgress && c.method.op.Async:
+	case a.Accepted:
 		return idempotent.OutcomeAccepted
 	case c.reply.Refusal != nil:
 		return outcomes[c.reply.Refusal]

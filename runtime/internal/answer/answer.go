@@ -24,6 +24,7 @@ type Answer struct {
 	Header   http.Header
 	Problem  *problem.Problem // if set, there is no result
 	Replayed bool
+	Accepted bool // the problem is in-progress, and an async request is stored
 }
 
 // Refuse returns a wrapper's refusal.
@@ -34,8 +35,6 @@ type Rules struct {
 	Status    int // of a success
 	MaxStored int
 	Errors    *problem.Table
-	Resumes   bool // a request that stops safely is tried again in the background
-	Accepted  bool // its caller has had 202
 }
 
 // Success concludes a method that returned a result and set header.
@@ -65,16 +64,13 @@ func (r Rules) Success(result Result, encodeErr error, header http.Header) (Answ
 	return a, e
 }
 
-// Failure concludes a method that returned an error and set header.
-func (r Rules) Failure(err error, header http.Header) (Answer, engine.Ending) {
+// Failure concludes a method that returned an error and set header. denial is the
+// end of a 401 or 403.
+func (r Rules) Failure(err error, header http.Header, denial machine.End) (Answer, engine.Ending) {
 	stored, sent := splitHeader(header)
 	p, end := r.Errors.Classify(err, asksAgain(sent))
-	// Nobody will come back with other credentials, and a caller who was refused
-	// must not be served later behind its back.
-	if denied := end == machine.Retry && (p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden); denied && r.Accepted {
-		end = machine.Failed
-	} else if denied && r.Resumes {
-		end = machine.Unused
+	if end == machine.Retry && (p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden) {
+		end = denial
 	}
 	if p.Status == http.StatusInternalServerError {
 		sent = nil // they describe a success that did not happen
@@ -113,7 +109,7 @@ func Failed(p *problem.Problem) record.Content {
 func (r Rules) To(reply engine.Reply, own Answer) Answer {
 	switch {
 	case reply.Refusal != nil:
-		return Refuse(reply.Refusal, reply.Cause)
+		return Answer{Problem: problem.New(reply.Refusal, reply.Cause), Accepted: reply.Accepted}
 	case reply.Stored == nil:
 		return own
 	}

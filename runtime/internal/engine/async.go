@@ -44,7 +44,7 @@ func (c *Call) accept(ctx context.Context) Reply {
 	defer r.mu.Unlock()
 	r.backlog++
 	r.hurry()
-	return refuse(contract.InProgress, nil)
+	return Reply{Refusal: contract.InProgress, Accepted: true}
 }
 
 // checkBacklog counts at most once for each look for work, and adds what this
@@ -82,7 +82,7 @@ func (c *Call) resumeTransaction(ctx context.Context) Reply {
 	if c.count(); err != nil {
 		return unavailable(err)
 	}
-	w := c.write(found, token(), c.unfinished(storage.StateQueued, earlier.Steps, ErrLapsed), c.op.Timeout+overtime+e.backoff(c.resumes))
+	w := c.write(found, token(), c.unfinished(storage.StateQueued, earlier.Steps, ErrLapsed), e.reserve()+e.backoff(c.resumes-1))
 	counted, ok, err := e.swap(ctx, w)
 	if err != nil {
 		return unavailable(err)
@@ -93,10 +93,17 @@ func (c *Call) resumeTransaction(ctx context.Context) Reply {
 	if reply.Cause == nil && reply.Refusal == nil {
 		return reply
 	}
+	if !c.ran { // as when callers have all the connections
+		c.attempts, c.resumes = earlier.Attempts, earlier.Resumes
+	}
 	// This write is refused if the attempt has stored a final error, or a rival has won.
 	attempt := c.attemptSince(found.Record.CreatedAt, counted.Now.Add(time.Since(start)))
 	attempt.Retried = true
 	state, ttl := machine.Leave(attempt, machine.Retry)
-	_, _, _ = e.swap(ctx, c.write(counted, w.Record.Owner, c.unfinished(state, earlier.Steps, reply.Cause), ttl)) // or else it is due later
+	content := c.unfinished(state, earlier.Steps, reply.Cause)
+	content.Safe = state == storage.StateUnknown
+	if view, ok, _ := e.swap(ctx, c.write(counted, w.Record.Owner, content, ttl)); ok { // or else it is due later
+		c.logIfHeld(view, reply.Cause)
+	}
 	return reply
 }

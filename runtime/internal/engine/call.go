@@ -47,6 +47,7 @@ type Reply struct {
 	Cause   error           // of the refusal, or the method's error
 	Stored  *record.Content // a replay
 
+	Accepted bool // it is in progress, and the request is stored for the background
 	Outrun   bool // the method ran, and another's record was stored
 	TxUnused bool // it succeeded without using the transaction in its context
 }
@@ -69,6 +70,7 @@ type Call struct {
 	turn     place       // among the engine's running calls
 
 	attempts, resumes int                   // of the record, this call's included
+	ran               bool                  // the service's code has
 	lease             *lease                // while a leased method runs
 	stepFault         atomic.Pointer[error] // what the database did to its latest TxStep
 	salt              string                // stands in for the key when there is none
@@ -108,7 +110,7 @@ func (e *Engine) Do(ctx context.Context, req Request) Reply {
 	}
 	r := c.first()
 	if r.Refusal == contract.InProgress && c.op.Wait > 0 {
-		return c.await()
+		return c.await(r)
 	}
 	return r
 }
@@ -206,7 +208,12 @@ func (c *Call) answer(v storage.View) Reply {
 	case action == machine.Hold && !c.engine.saver.holds(c.ID):
 		return refuse(contract.OutcomeUnknown, errors.New("an earlier attempt did not finish"))
 	}
-	return refuse(contract.InProgress, nil)
+	reply := refuse(contract.InProgress, nil)
+	if r := v.Live(); r != nil && policy.Async {
+		content, _ := record.Peek(r) // decide has read it
+		reply.Accepted = content.Request
+	}
+	return reply
 }
 
 // outrun is the reply of a call whose method ran, but which lost the key to another.

@@ -66,6 +66,7 @@ type Engine struct {
 	sweeper *time.Timer
 
 	calls    queue
+	polls    queue
 	inFlight inFlight
 	saver    saver
 	resumer  resumer

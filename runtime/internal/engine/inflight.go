@@ -10,7 +10,11 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-const minPollPause, maxPollPause = 2 * time.Millisecond, 100 * time.Millisecond
+const (
+	minPollPause, maxPollPause = 2 * time.Millisecond, 100 * time.Millisecond
+	// maxPolls keeps any number of waiting calls from taking the store's connections.
+	maxPolls = 2
+)
 
 // inFlight is the table of the keys that this engine's calls are using. It lets a
 // thousand duplicates cost the store what one does, and hold no connection. It
@@ -101,7 +105,7 @@ func (c *Call) nextRead(pause time.Duration) (r *sharedRead) {
 		last := u.read
 		if last == nil || last.started {
 			next := &sharedRead{done: make(chan struct{})}
-			next.timer, u.read = time.AfterFunc(pause, func() { c.read(next, &last) }), next
+			next.timer, u.read = time.AfterFunc(pause, func() { c.read(next, &last, pause > 0) }), next
 		} else if pause == 0 {
 			last.hurry()
 		}
@@ -111,14 +115,20 @@ func (c *Call) nextRead(pause time.Duration) (r *sharedRead) {
 	return r
 }
 
-func (c *Call) read(r *sharedRead, after **sharedRead) {
+func (c *Call) read(r *sharedRead, after **sharedRead, isPoll bool) {
 	if *after != nil {
 		<-(*after).done
 		*after = nil // or a busy key would keep every read that it ever had
 	}
+	var turn place
+	if isPoll {
+		r.err = turn.take(&c.detached, &c.engine.polls, maxPolls, c.engine.StoreTimeout, fresh)
+		defer turn.leave()
+	}
 	t := &c.engine.inFlight
-	t.edit(c.ID, func(u keyUse) keyUse { r.started = true; return u })
-	r.view, r.err = c.engine.look(&c.detached, c.ID)
+	if t.edit(c.ID, func(u keyUse) keyUse { r.started = true; return u }); r.err == nil {
+		r.view, r.err = c.engine.look(&c.detached, c.op, c.ID)
+	}
 	t.edit(c.ID, func(u keyUse) keyUse {
 		if close(r.done); u.read == r {
 			u.read = nil
@@ -127,12 +137,15 @@ func (c *Call) read(r *sharedRead, after **sharedRead) {
 	})
 }
 
-// look reads a key for a caller that does not mean to claim it.
-func (e *Engine) look(ctx context.Context, id storage.ID) (storage.View, error) {
-	if e.inFlight.running(id) {
-		return storage.View{Locked: true}, nil
+// look reads a key for a caller that does not mean to claim it. Only the record
+// of an async request can show that the running call is for the same one.
+func (e *Engine) look(ctx context.Context, op *Operation, id storage.ID) (v storage.View, err error) {
+	running := e.inFlight.running(id)
+	if !running || op.Policy.Async {
+		v, err = e.get(ctx, id)
 	}
-	return e.get(ctx, id)
+	v.Locked = v.Locked || running
+	return v, err
 }
 
 // first makes c's first attempt. If another call here is busy with the key, c
@@ -146,7 +159,7 @@ func (c *Call) first() Reply {
 	case !other.first:
 		defer t.edit(c.ID, func(u keyUse) keyUse { u.first = false; return u })
 		return c.attempt()
-	case other.running():
+	case other.running() && !c.op.Policy.Async:
 		return refuse(contract.InProgress, nil)
 	}
 	r := c.nextRead(0)
@@ -164,12 +177,12 @@ func (c *Call) actOn(v storage.View) Reply {
 }
 
 // await implements wait=.
-func (c *Call) await() Reply {
-	start, reply := time.Now(), refuse(contract.InProgress, nil)
+func (c *Call) await(reply Reply) Reply {
+	start := time.Now()
 	ctx, cancel := context.WithTimeout(c.caller, c.op.Wait)
 	defer cancel()
 	for reply.Refusal == contract.InProgress {
-		r := c.nextRead(min(max(time.Since(start)/8, minPollPause), maxPollPause))
+		r := c.nextRead(min(max(time.Since(start)/4, minPollPause), maxPollPause))
 		select {
 		case <-ctx.Done():
 			return reply

@@ -86,7 +86,7 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.returned.Store(true)
-	return l.replace(ctx, func() storage.Write {
+	view, err := l.replace(ctx, func() storage.Write {
 		attempt := l.call.attemptSince(l.stored.CreatedAt, l.stored.UpdatedAt.Add(time.Since(l.sent)))
 		attempt.Retried, attempt.InDoubt, attempt.HasSteps = l.retried, l.action != machine.Run, len(l.steps.finished) > 0
 		state, ttl := machine.Leave(attempt, e.End)
@@ -94,11 +94,16 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 			return l.next(e.Content, ttl)
 		}
 		content := l.call.unfinished(state, l.steps.finished, e.Cause)
+		content.Safe = attempt.HasRequest && state == storage.StateUnknown && !attempt.InDoubt && e.End != machine.Uncertain
 		if state == storage.StateRetryable && !attempt.HasSteps {
 			content = record.Content{State: state, Status: content.Status} // nothing is unresolved
 		}
 		return l.next(content, ttl)
 	})
+	if err == nil {
+		l.call.logIfHeld(view, e.Cause)
+	}
+	return view, err
 }
 
 // replace writes for as long as the stored record is this attempt's. The write is

@@ -18,7 +18,7 @@ type Status struct {
 // Lookup neither claims the key nor disturbs a running call. The reply is a
 // refusal, the stored answer, or empty if there is none yet.
 func (e *Engine) Lookup(ctx context.Context, operation string, id storage.ID) (Status, Reply) {
-	view, err := e.look(outsideCall(ctx), id)
+	view, err := e.look(outsideCall(ctx), e.operations[operation], id)
 	if err != nil {
 		return Status{}, unavailable(err)
 	}

@@ -16,6 +16,8 @@ const (
 	maxWaiting = 10_000
 	// overtime is how long past its timeout a method keeps its place in a queue.
 	overtime = time.Second
+	// maxPassed is how many callers may go before the background gets a turn.
+	maxPassed = 4
 )
 
 var errOverloaded = errors.New("too many calls are waiting")
@@ -37,6 +39,7 @@ type queue struct {
 	limit   int
 	used    [ranks]int
 	waiting [ranks]list.List // of chan struct{}
+	passed  int              // callers who have gone before the waiting background
 
 	pool  any // if it is in pools
 	users int // guarded by pools
@@ -103,12 +106,29 @@ func (q *queue) wait(ctx context.Context, r rank, patience time.Duration) error 
 
 // admit gives the free places to those who wait. q.mu must be held.
 func (q *queue) admit() {
-	for r := range ranks {
-		for line := &q.waiting[r]; line.Len() > 0 && q.hasRoom(r); q.used[r]++ {
-			turn, _ := line.Remove(line.Front()).(chan struct{})
-			close(turn)
+	for r := q.next(); r != ranks; r = q.next() {
+		turn, _ := q.waiting[r].Remove(q.waiting[r].Front()).(chan struct{})
+		close(turn)
+		if q.used[r]++; r == background {
+			q.passed = 0
+		} else if q.waiting[background].Len() > 0 {
+			q.passed++
 		}
 	}
+}
+
+// next returns the rank whose turn it is, or ranks if there is none.
+func (q *queue) next() rank {
+	order := [...]rank{nested, fresh, background}
+	if q.passed >= maxPassed {
+		order = [...]rank{nested, background, fresh}
+	}
+	for _, r := range order {
+		if q.waiting[r].Len() > 0 && q.hasRoom(r) {
+			return r
+		}
+	}
+	return ranks
 }
 
 // leave may be called more than once, and from any goroutine.
@@ -164,6 +184,9 @@ func (c *Call) takeConnection(ctx context.Context, p *place, r rank) error {
 			if q := t.connection.queue.Load(); q != nil && q.pool == capacity.Pool {
 				return nil
 			}
+		}
+		if c.within(func(c *Call) bool { return c.Due != nil }) {
+			r = background
 		}
 	}
 	err := p.take(ctx, usePool(capacity.Pool, 1), capacity.Claims, patience, r)

@@ -19,7 +19,7 @@ func (e *Engine) Recall(ctx context.Context, req Request, fault error) (_ Reply,
 		return unavailable(err), true
 	}
 	defer c.turn.leave()
-	view, err := e.look(outsideCall(ctx), c.ID)
+	view, err := e.look(outsideCall(ctx), c.op, c.ID)
 	if err != nil {
 		return unavailable(err), true
 	}

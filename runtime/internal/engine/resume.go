@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -21,116 +19,18 @@ const heldAdvice = "a stored request is held, and gets no more attempts in the b
 // ErrLapsed is how an attempt ended that stored nothing.
 var ErrLapsed = errors.New("the attempt has stored no outcome: its process stopped, or could not reach the store")
 
-// A resumer makes the attempts that no caller is waiting to make.
-type resumer struct {
-	store      storage.ResumeStore
-	operations []string // those that store their requests
-	async      []string
-	wake       chan struct{}
-	busy       atomic.Int64
-	more       atomic.Bool // the last look may have left work that is due
-
-	mu      sync.Mutex // guards the count of the backlog
-	backlog int
-	counted time.Time
-}
-
-func (r *resumer) add(store storage.Store, op *Operation) error {
-	if op.Restore == nil {
-		return nil
-	}
-	if r.operations = append(r.operations, op.Name); op.Policy.Async {
-		r.async = append(r.async, op.Name)
-	}
-	if r.store, _ = store.(storage.ResumeStore); r.store == nil {
-		return fmt.Errorf("unknown=resume and async=true need a storage.ResumeStore, and a %T is none", store)
-	}
-	return nil
-}
-
-func (r *resumer) hurry() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
-}
-
-// pace is a second, unless the lease is short. It is the time between two looks
-// for work, and the first back-off.
-func (e *Engine) pace() time.Duration { return min(time.Second, cmp.Or(e.Lease, defaultLease)/5) }
-
-// backoff doubles with each attempt, up to a quarter of an hour at the usual pace.
-func (e *Engine) backoff(resumes int) time.Duration {
-	d := min(e.pace()<<min(resumes, 10), 900*e.pace())
-	return d/2 + rand.N(d/2)
-}
-
-// attemptSince describes c's attempt at a record that was created at that time.
-func (c *Call) attemptSince(created, now time.Time) machine.Attempt {
-	a := machine.Attempt{TTL: c.op.TTL}
-	if c.Payload != nil {
-		a.HasRequest, a.Recovers, a.Backoff = true, !c.op.Policy.Holds(), c.engine.backoff(c.resumes)
-		a.Last = c.resumes >= c.engine.MaxResumes || now.Sub(created) >= c.op.TTL
-	}
-	return a
-}
-
-// resumeDue takes as much work as there are free workers, until Shutdown.
-func (e *Engine) resumeDue() {
-	r, tick := &e.resumer, time.NewTicker(e.pace())
-	defer tick.Stop()
-	for failing := false; ; {
-		if free := e.Workers - int(r.busy.Load()); free > 0 {
-			err := e.takeDue(free)
-			if err != nil && !failing && e.closing.Err() == nil {
-				e.Log(e.closing, slog.LevelWarn, "unfinished work cannot be looked for now", "", "", err)
-			}
-			failing = err != nil
-		}
-		select {
-		case <-e.closing.Done():
-			return
-		case <-tick.C:
-		case <-r.wake:
-		}
-	}
-}
-
-func (e *Engine) takeDue(limit int) error {
-	r := &e.resumer
-	ctx, cancel := context.WithTimeout(e.closing, e.StoreTimeout)
-	defer cancel()
-	found, err := r.store.Due(ctx, storage.DueQuery{Operations: r.operations, Limit: limit, Reserve: cmp.Or(e.Lease, defaultLease)})
-	r.more.Store(len(found) == limit)
-	r.busy.Add(int64(len(found)))
-	for _, due := range found {
-		e.running.Go(func() {
-			// A method that hangs must not take a worker for good.
-			done := sync.OnceFunc(func() {
-				if r.busy.Add(-1); r.more.Load() {
-					r.hurry()
-				}
-			})
-			defer done()
-			op := e.operations[due.View.Record.Operation]
-			defer time.AfterFunc(op.Timeout+2*e.StoreTimeout, done).Stop()
-			if err := e.resume(op, due); err != nil && e.closing.Err() == nil {
-				e.Log(e.closing, slog.LevelWarn, "a stored request could not be resumed now", op.Name, due.ID.Key, err)
-			}
-		})
-	}
-	if len(found) == limit && int(r.busy.Load()) < e.Workers {
-		r.hurry()
-	}
-	return err
-}
-
-// resume does what is due for one record. After an error it is left as it is, for
-// an instance that has its keys or knows its types, and held once its ttl has passed.
+// resume does what is due for one record.
 func (e *Engine) resume(op *Operation, due storage.Due) error {
 	r := due.View.Record
 	content, err := e.Keys.Unpack(due.ID, r)
 	if err != nil {
+		sealed, unreadable := record.Peek(r)
+		if unreadable != nil {
+			return unreadable
+		}
+		return e.putOff(op, due, sealed, err)
+	}
+	if busy, err := e.isBusy(op, due.ID, &content); busy || err != nil {
 		return err
 	}
 	if r.State == storage.StateProcessing {
@@ -140,19 +40,49 @@ func (e *Engine) resume(op *Operation, due storage.Due) error {
 	switch action := machine.Resume(due.View, progress, op.Policy); {
 	case action == machine.Postpone:
 		return e.rewrite(e.closing, due.ID, *r, storage.StateUnknown, content, e.backoff(content.Resumes))
+	case action == machine.Hold:
+		return e.hold(due, content, nil)
 	case action.Claims():
 		req := Request{Operation: op.Name, ID: due.ID, Label: r.Label, Payload: content.Body, Trace: content.Trace, Due: &due.View}
 		if panicked := Protect(func() { err = op.Restore(e.closing, req) }); panicked != nil {
 			err = panicked
 		}
-		if err == nil || due.View.Now.Sub(r.CreatedAt) < op.TTL {
-			return err
-		}
-		content.Error = record.ErrorText(err)
-	case action != machine.Hold:
+	}
+	if err == nil || e.closing.Err() != nil {
 		return nil
 	}
-	e.Log(e.closing, slog.LevelError, heldAdvice, op.Name, due.ID.Key, err)
+	content.Error = record.ErrorText(err)
+	return e.putOff(op, due, content, err)
+}
+
+// isBusy reports whether an attempt is under way though its record is due: its outcome
+// waits to be saved, or its transaction has outlasted the time that it reserved.
+func (e *Engine) isBusy(op *Operation, id storage.ID, content *record.Content) (bool, error) {
+	if op.Transactions == nil || content.Error != ErrLapsed.Error() {
+		return e.saver.holds(id), nil
+	}
+	v, err := e.look(e.closing, op, id)
+	return v.Locked, err
+}
+
+// putOff is for a record that this instance cannot run. It is left, for about as long as
+// it is old, to one that has its keys or knows its types, and held once its ttl has passed.
+func (e *Engine) putOff(op *Operation, due storage.Due, content record.Content, cause error) error {
+	age := due.View.Now.Sub(due.View.Record.CreatedAt)
+	if age >= op.TTL {
+		return e.hold(due, content, cause)
+	}
+	state := due.View.Record.State
+	if state == storage.StateProcessing {
+		state = storage.StateUnknown
+	}
+	return errors.Join(cause, e.rewrite(e.closing, due.ID, *due.View.Record, state, content, e.pause(age)))
+}
+
+func (e *Engine) hold(due storage.Due, content record.Content, cause error) error {
+	r := due.View.Record
+	content.Safe = r.State == storage.StateQueued
+	e.Log(e.closing, slog.LevelError, heldAdvice, r.Operation, due.ID.Key, cause)
 	return e.rewrite(e.closing, due.ID, *r, storage.StateUnknown, content, storage.Forever)
 }
 
@@ -180,11 +110,20 @@ func (e *Engine) ResumeNow(ctx context.Context, id storage.ID, v storage.View) e
 		return fmt.Errorf("the key is %s: %w", state, ErrNotUnknown)
 	}
 	content, err := record.Peek(v.Record)
-	if err == nil && !content.Request {
-		err = errors.New("its request is not stored, so only its client can send it again; that takes unknown=resume or async=true")
+	policy := machine.Policy{Reconcile: content.Reconcile}
+	if content.Rerun {
+		policy.RerunFor = cmp.Or(content.TTL, contract.DefaultTTL)
 	}
-	if content.Resumes = 0; err != nil {
+	switch {
+	case err != nil:
 		return err
+	case !content.Request:
+		return errors.New("its request is not stored, so only its client can send it again; that takes unknown=resume or async=true")
+	case content.Safe:
+		state = storage.StateQueued
+	case !machine.Enter(v, machine.Same, policy).Claims():
+		return errors.New("an attempt may have had its effect, and its unknown= or ttl allows no other; find out, and settle or release it")
 	}
+	content.Resumes, content.Safe = 0, false
 	return e.rewrite(ctx, id, *v.Record, state, content, 0)
 }

@@ -51,7 +51,7 @@ func (e *Engine) settled(id storage.ID, r storage.Record, s Settlement) (storage
 	content, err := record.Peek(&r)
 	attempt := machine.Attempt{TTL: cmp.Or(content.TTL, contract.DefaultTTL), Retried: true, HasSteps: content.HasSteps(), HasRequest: content.Request}
 	state, ttl := machine.Leave(attempt, s.End)
-	content.Resumes = 0
+	content.Resumes, content.Safe = 0, false
 	if err == nil && s.End.Final() {
 		// Opening shows that the keys are the ones that the service will open with.
 		if _, err = e.Keys.Unpack(id, &r); err == nil {

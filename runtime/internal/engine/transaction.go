@@ -173,6 +173,7 @@ func (t *transaction) runHooks(ctx context.Context) {
 	if !t.committed || len(hooks) == 0 {
 		return
 	}
+	defer time.AfterFunc(t.call.op.Timeout+overtime, t.call.turn.leave).Stop()
 	ctx, cancel := context.WithTimeout(ctx, t.call.op.Timeout)
 	defer cancel()
 	for _, hook := range hooks {

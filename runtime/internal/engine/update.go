@@ -95,6 +95,7 @@ func (c *Call) unfinished(state storage.State, steps map[string]record.Step, cau
 	content.Steps, content.Error = steps, record.ErrorText(cause)
 	if c.Payload != nil {
 		content.Request, content.Body, content.Trace = true, c.Payload, c.Trace
+		content.Rerun, content.Reconcile = c.op.Policy.RerunFor > 0, c.op.Policy.Reconcile
 	}
 	if c.op.TTL != contract.DefaultTTL {
 		content.TTL = c.op.TTL
@@ -107,6 +108,9 @@ func (c *Call) follow(v storage.View) (earlier record.Content, err error) {
 	if r := v.Live(); r != nil {
 		c.Hash.Continue(r.Hash)
 		earlier, err = c.engine.Keys.Unpack(c.ID, r)
+	}
+	if c.Payload == nil && earlier.Request && err == nil {
+		c.Payload = earlier.Body // another version of the service has promised to finish it
 	}
 	c.attempts, c.resumes, c.Trace = earlier.Attempts, earlier.Resumes, cmp.Or(earlier.Trace, c.Trace)
 	return earlier, err

@@ -40,10 +40,21 @@ func uncertain(refusal *contract.Refusal, cause error) Ending {
 	return Ending{End: machine.Uncertain, Cause: cause, refusal: refusal}
 }
 
+// Denial returns what it means if the running method answers 401 or 403.
+func (c *Call) Denial() machine.End {
+	begun := false
+	if l := c.lease; l != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		begun = l.action != machine.Run || len(l.steps.finished) > 0
+	}
+	return machine.AfterDenial(begun, c.op.Policy.Async, c.Due != nil)
+}
+
 // run calls the service's code, and judges its ending by what happened meanwhile.
 func (c *Call) run(ctx context.Context, fn func() Ending) (e Ending) {
 	defer time.AfterFunc(c.op.Timeout+overtime, c.turn.leave).Stop()
-	c.Header = nil
+	c.Header, c.ran = nil, true
 	if err := Protect(func() { e = fn() }); err != nil {
 		return uncertain(contract.Internal, err)
 	}

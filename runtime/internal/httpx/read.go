@@ -9,6 +9,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"os"
 	"strings"
 
 	"github.com/idemgen/idemgen/internal/contract"
@@ -39,6 +40,8 @@ func (c *Config) ReadBody(w http.ResponseWriter, r *http.Request, needed bool) (
 	switch limit, over := errors.AsType[*http.MaxBytesError](err); {
 	case over:
 		return nil, tooLarge(limit.Limit)
+	case os.IsTimeout(err), errors.Is(err, io.ErrUnexpectedEOF): // it may be a retry, and arrive whole next time
+		return nil, problem.New(contract.Unavailable, fmt.Errorf("reading the body: %w", err))
 	case err != nil:
 		p := problem.New(contract.RequestInvalid, err)
 		p.Detail = "The body could not be read to its end."

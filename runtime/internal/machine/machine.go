@@ -130,6 +130,7 @@ type End int
 const (
 	Uncertain End = iota // it may have had its effect
 	Retry                // it had none
+	Denied               // it had none, and its caller was refused, so the background must not try
 	Unused               // it had none, and the key is free for any request
 	Completed
 	Failed
@@ -145,6 +146,20 @@ func AfterFault(e End, transactional bool) End {
 		return Uncertain
 	}
 	return e
+}
+
+// AfterDenial is the end of a method that answered 401 or 403. Work that may have begun
+// is still to be finished, and nobody comes back to an async request with other credentials.
+func AfterDenial(begun, async, background bool) End {
+	switch {
+	case begun:
+		return Retry
+	case async && background:
+		return Failed
+	case background:
+		return Retry
+	}
+	return Denied
 }
 
 // Commits reports whether a transactional method's writes are kept.
@@ -172,6 +187,8 @@ func Leave(a Attempt, e End) (storage.State, time.Duration) {
 		return storage.StateCompleted, a.TTL
 	case e == Failed:
 		return storage.StateFailed, a.TTL
+	case e == Denied:
+		return storage.StateRetryable, a.TTL
 	case inDoubt && !(a.HasRequest && a.Recovers), a.HasRequest && a.Last:
 		return storage.StateUnknown, storage.Forever
 	case inDoubt:

@@ -42,6 +42,11 @@ type Content struct {
 	Resumes  int  `json:"resumes,omitempty"`  // those in the background, since an operator last asked for one
 	Stepped  bool `json:"stepped,omitempty"`  // it has finished steps
 
+	// These say what an operator's resume can do for a stored request.
+	Rerun     bool `json:"rerun,omitempty"`
+	Reconcile bool `json:"reconcile,omitempty"`
+	Safe      bool `json:"safe,omitempty"` // it is held, though no attempt is in doubt
+
 	// Sealed takes the place of Private, and means that Body is sealed too.
 	Sealed []byte `json:"sealed,omitempty"`
 }
