@@ -4,9 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/record"
 )
 
 // Errors of [Show].
@@ -35,11 +35,9 @@ func Show(ctx context.Context, store idempotent.Store, id idempotent.ID) (Record
 	case view.Record == nil:
 		return Record{}, ErrNoRecord
 	}
-	var d detail
-	if raw := view.Record.Detail; len(raw) > 0 {
-		if err := json.Unmarshal(raw, &d); err != nil {
-			return Record{}, fmt.Errorf("the record's detail cannot be read: %w", err)
-		}
+	d, err := record.Peek(view.Record)
+	if err != nil {
+		return Record{}, err
 	}
 	r := Record{Entry: NewEntry(id, view), Reason: d.Reason, Sealed: d.Sealed != nil, Steps: map[string]json.RawMessage{}}
 	if !r.Sealed {
@@ -49,11 +47,4 @@ func Show(ctx context.Context, store idempotent.Store, id idempotent.ID) (Record
 		r.Steps[name] = step.Value
 	}
 	return r, nil
-}
-
-// detail is the part of the stored format that an operator needs.
-type detail struct {
-	Reason string
-	Sealed []byte
-	Steps  map[string]struct{ Value json.RawMessage }
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/idempotent"
-	"github.com/idemgen/idemgen/runtime/internal/reqhash"
 	"github.com/idemgen/idemgen/runtime/memstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/redisstore"
@@ -115,7 +114,7 @@ func (f fixture) put(scope, key, operation string, state idempotent.State) {
 		ttl = 0
 	}
 	_, ok, err := f.store.Swap(f.Context(), idempotent.Write{ID: idempotent.ID{Scope: scope, Key: key}, TTL: ttl, Record: idempotent.Record{
-		State: state, Operation: operation, Label: key, Hash: []byte{reqhash.Version}, Revision: 1, Owner: 1, Status: 200,
+		State: state, Operation: operation, Label: key, Hash: []byte{1}, Revision: 1, Owner: 1, Status: 200,
 	}})
 	if !ok {
 		f.Fatalf("storing %s %s: %v", scope, key, err)
