@@ -48,7 +48,7 @@ func workAnIncident(sh *shell) {
 	s.want("k4", invoice{"bob", "INV-8"}, "paid INV-8")
 
 	sh.ok("stats").says("pay 0 0 3 0 1 0 0 0")
-	sh.ok("stats", "--unresolved").says("STUCK UNKNOWN PARTIAL pay 0 0 3 0")
+	sh.ok("stats", "--unresolved").says("STUCK UNKNOWN PARTIAL QUEUED RESUMING OLDEST pay 0 0 3 0 0 0 0s")
 	sh.ok("list").says("acme k1 "+idempotent.KeyDigest("k1")+" pay unknown", "INV-7", "k3").omits("k4")
 	sh.ok("list", "--key-digest", idempotent.KeyDigest("k4")).says("bob k4", "completed").omits("acme")
 	sh.ok("show", "acme", "k1").says("state unknown", "finished step charge").omits("ch_INV-7")

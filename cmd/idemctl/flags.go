@@ -9,8 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-
-	"github.com/idemgen/idemgen/runtime/admin"
 )
 
 // refuseEmpty stops a script's unset variable from widening a filter to every
@@ -37,42 +35,6 @@ func takes(names ...string) cobra.PositionalArgs {
 func complete(cmd *cobra.Command, flag string, values ...string) {
 	// This fails only for a flag that does not exist.
 	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
-}
-
-// A selection is the flags that choose records.
-type selection struct {
-	admin.Filter
-	flags *pflag.FlagSet
-}
-
-func (s *selection) register(cmd *cobra.Command) {
-	s.flags = pflag.NewFlagSet("", pflag.ContinueOnError)
-	s.flags.StringVar(&s.Operation, "operation", "", "only this operation")
-	s.flags.StringVar(&s.Scope, "scope", "", "only this scope, as list prints it")
-	s.flags.StringVar(&s.Key, "key", "", "only this key")
-	s.flags.StringVar(&s.KeyDigest, "key-digest", "", "only the key with this key_digest, from a log line or span")
-	s.flags.StringVar(&s.Label, "label", "", "only this label")
-	s.flags.DurationVar(&s.OlderThan, "older-than", 0, "only records last written this long ago, such as 10m")
-	cmd.Flags().AddFlagSet(s.flags)
-}
-
-func (s *selection) given() (given bool) {
-	s.flags.VisitAll(func(f *pflag.Flag) { given = given || f.Changed })
-	return given
-}
-
-func (s *selection) check() error {
-	const digits = 12
-	if s.KeyDigest != "" {
-		s.KeyDigest = strings.ToLower(strings.TrimSpace(s.KeyDigest))
-		if len(s.KeyDigest) != digits || strings.Trim(s.KeyDigest, "0123456789abcdef") != "" {
-			return fmt.Errorf("--key-digest needs the %d hexadecimal digits of a log line's key_digest", digits)
-		}
-	}
-	if s.OlderThan < 0 {
-		return fmt.Errorf("--older-than is negative: %v", s.OlderThan)
-	}
-	return nil
 }
 
 // A caution is the flags of a command that cannot be undone.

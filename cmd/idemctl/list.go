@@ -14,7 +14,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
-var stateNames = []string{"processing", "unknown", "partial", "completed", "failed", "retryable", "expired"}
+var stateNames = []string{"processing", "queued", "resuming", "unknown", "partial", "completed", "failed", "retryable", "expired"}
 
 type listFlags struct {
 	selection
@@ -27,19 +27,22 @@ func (a *app) list() *cobra.Command {
 	var f listFlags
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "List records; with no filter, the processing, unknown and partial ones",
-		Long: `List records, ordered by scope and key. With no filter, list the processing,
-unknown and partial ones. A filter searches all that have not expired, and reads
-the whole table unless it has --scope, or a --state among those three.`,
+		Short: "List records; with no filter, the unresolved ones",
+		Long: `List records, ordered by scope and key. With no filter, list the unresolved ones:
+processing, queued, resuming, unknown and partial. A filter searches all that have
+not expired, and reads the whole table unless it has --scope, --cause, or a --state
+among those five.`,
 		Example: `  idemctl list
   idemctl list --state unknown --key-digest 0da3174c441a
   idemctl list --scope acme --label INV-7 --json`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := f.resolve(); err != nil {
+			if err := f.resolve(a); err != nil {
 				return err
 			}
-			return a.withStore(cmd, func(ctx context.Context, store admin.Store) error { return a.printPage(ctx, store, f.Filter, f.limit) })
+			return a.withStore(cmd, func(ctx context.Context, store admin.Store) error {
+				return a.printPage(ctx, store, &f.selection, f.limit)
+			})
 		},
 	}
 	f.register(cmd)
@@ -51,12 +54,12 @@ the whole table unless it has --scope, or a --state among those three.`,
 }
 
 // resolve completes the filter from the other flags.
-func (f *listFlags) resolve() (err error) {
+func (f *listFlags) resolve(a *app) (err error) {
 	if f.limit < 0 {
 		return errors.New("--limit is negative")
 	}
 	if len(f.states) == 0 && !f.given() {
-		f.States = []idempotent.State{idempotent.StateProcessing, idempotent.StateUnknown, admin.Partial}
+		f.States = admin.Unresolved()
 	}
 	for _, given := range f.states {
 		name := strings.ToLower(strings.TrimSpace(given))
@@ -68,13 +71,13 @@ func (f *listFlags) resolve() (err error) {
 	if f.after != "" {
 		f.After, err = parseCursor(f.after)
 	}
-	return errors.Join(err, f.check())
+	return errors.Join(err, f.check(a))
 }
 
-func (a *app) printPage(ctx context.Context, store admin.Store, f admin.Filter, limit int) error {
+func (a *app) printPage(ctx context.Context, store admin.Store, f *selection, limit int) error {
 	var more bool
 	entries, err := working(a, store, func(c *counted) (entries []admin.Entry, err error) {
-		entries, more, err = collect(ctx, c, f, limit)
+		entries, more, err = f.collect(ctx, c, limit)
 		return entries, err
 	})
 	if err == nil {
@@ -85,20 +88,9 @@ func (a *app) printPage(ctx context.Context, store admin.Store, f admin.Filter, 
 	case more:
 		fmt.Fprintf(a.log, "There are more. For the next page, add --after %s\n", cursor(entries[limit-1].ID()))
 	case len(entries) == 0:
-		fmt.Fprintln(a.log, "No record matches.")
+		fmt.Fprintf(a.log, "No record matches%s.\n", f.sealingHint())
 	}
 	return err
-}
-
-// collect returns the first limit matches, or all of them if limit is zero.
-func collect(ctx context.Context, store admin.Store, f admin.Filter, limit int) (entries []admin.Entry, more bool, err error) {
-	for e, err := range admin.List(ctx, store, f) {
-		if err != nil || limit > 0 && len(entries) == limit {
-			return entries, true, err
-		}
-		entries = append(entries, e)
-	}
-	return entries, false, nil
 }
 
 // cursor holds nothing that a shell would act on, because it is there to be pasted.

@@ -1,6 +1,6 @@
 // Command idemctl is the operator's tool for a store of idempotency records. It
-// migrates the store, and counts, lists, shows, settles, sweeps and erases its
-// records. Run idemctl help for the details.
+// migrates the store, and counts, lists, groups, shows, settles, resumes, sweeps and
+// erases its records. Run idemctl help for the details.
 package main
 
 import (
@@ -69,7 +69,7 @@ Name the store with --store, or with ` + storeVariable + `:
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	for _, cmd := range []*cobra.Command{a.migrate(), a.stats(), a.list(), a.show(), a.settle(), a.sweep(), a.erase()} {
+	for _, cmd := range []*cobra.Command{a.migrate(), a.stats(), a.list(), a.causes(), a.show(), a.settle(), a.resume(), a.sweep(), a.erase()} {
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 		root.AddCommand(cmd)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -103,18 +104,19 @@ func (l layout[T]) print(a *app, values []T) error {
 type listed struct {
 	admin.Entry
 	KeyDigest string `json:"key_digest"`
+	Cause     string `json:"cause,omitempty"`
 }
 
 func listedOf(entries ...admin.Entry) []listed {
 	all := make([]listed, len(entries))
 	for i, e := range entries {
-		all[i] = listed{e, idempotent.KeyDigest(e.Key)}
+		all[i] = listed{e, idempotent.KeyDigest(e.Key), e.CauseID()}
 	}
 	return all
 }
 
-var entryLayout = layout[listed]{"SCOPE KEY DIGEST OPERATION STATE AGE LABEL", func(e listed) []string {
-	return []string{e.Scope, e.Key, e.KeyDigest, e.Operation, string(e.State), age(e.Age), e.Label}
+var entryLayout = layout[listed]{"SCOPE KEY DIGEST OPERATION STATE AGE CAUSE LABEL", func(e listed) []string {
+	return []string{e.Scope, e.Key, e.KeyDigest, e.Operation, string(e.State), age(e.Age), cmp.Or(e.Cause, "-"), e.Label}
 }}
 
 func age(d time.Duration) string { return d.Truncate(time.Second).String() }

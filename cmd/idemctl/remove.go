@@ -40,7 +40,7 @@ func (a *app) erase() *cobra.Command {
 		Short: "Delete the records of one scope",
 		Long: `Delete the records of one scope, such as a tenant that has left. A retry of any of
 its keys then runs again, so stop its traffic first. Records of running calls are
-always kept, and unknown and partial ones by default; the command fails if it
+always kept, and other unresolved ones by default; the command fails if it
 kept any.`,
 		Example: "  idemctl erase acme --related --dry-run",
 		Args:    takes("SCOPE"),
@@ -50,13 +50,13 @@ kept any.`,
 		},
 	}
 	cmd.Flags().BoolVar(&e.Related, "related", false, "also erase longer scopes and other keyspaces: for acme, both acme,42 and billing/acme")
-	cmd.Flags().BoolVar(&e.Unknown, "unknown", false, "also erase unknown and partial records")
+	cmd.Flags().BoolVar(&e.Unknown, "unknown", false, "also erase unknown, resuming, partial and queued records")
 	c.register(cmd)
 	return cmd
 }
 
-var erasedLayout = layout[admin.Erased]{"SCOPE DELETE KEEP-RUNNING KEEP-UNKNOWN KEEP-PARTIAL", func(e admin.Erased) []string {
-	return numbers(e.Scope, e.Deleted, e.Running, e.Unknown, e.Partial)
+var erasedLayout = layout[admin.Erased]{"SCOPE DELETE KEEP-RUNNING KEEP-UNKNOWN KEEP-PARTIAL KEEP-QUEUED", func(e admin.Erased) []string {
+	return numbers(e.Scope, e.Deleted, e.Running, e.Unknown, e.Partial, e.Queued)
 }}
 
 func (a *app) eraseScope(ctx context.Context, store admin.Store, e admin.Erasure, c caution) error {
@@ -89,7 +89,7 @@ func (a *app) eraseScope(ctx context.Context, store admin.Store, e admin.Erasure
 func total(scopes []admin.Erased) (sum admin.Erased) {
 	for _, s := range scopes {
 		sum.Deleted, sum.Running, sum.Unknown = sum.Deleted+s.Deleted, sum.Running+s.Running, sum.Unknown+s.Unknown
-		sum.Partial += s.Partial
+		sum.Partial, sum.Queued = sum.Partial+s.Partial, sum.Queued+s.Queued
 	}
 	return sum
 }
@@ -100,6 +100,9 @@ func unfinished(sum admin.Erased) (err error) {
 	}
 	if sum.Unknown > 0 {
 		err = errors.Join(err, fmt.Errorf("kept %s whose outcome is unknown; settle first, or add --unknown", records(sum.Unknown)))
+	}
+	if sum.Queued > 0 {
+		err = errors.Join(err, fmt.Errorf("kept %s in the queue; wait for the service, settle first, or add --unknown", records(sum.Queued)))
 	}
 	if sum.Partial > 0 {
 		err = errors.Join(err, fmt.Errorf("kept %s with finished steps; settle first, or add --unknown", records(sum.Partial)))

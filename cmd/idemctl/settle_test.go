@@ -100,7 +100,7 @@ func TestReleasedCallWithAFinishedStepIsPartial(t *testing.T) {
 	sh.ok(settleArgs("acme", "k", "--as", "release", "--yes")...)
 	sh.ok("list").says("pay partial")
 	sh.ok("list", "--state", "partial").says("acme k")
-	sh.ok("stats", "--unresolved").says("UNKNOWN PARTIAL pay 0 0 0 1")
+	sh.ok("stats", "--unresolved").says("UNKNOWN PARTIAL QUEUED RESUMING OLDEST pay 0 0 0 1 0 0 0s")
 	sh.ok("show", "acme", "k").says("state partial", "finished step charge").omits("retention")
 	sh.fails("erase", "acme", "--yes").says("kept 1 record with finished steps")
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -23,8 +24,12 @@ func (a *app) show() *cobra.Command {
 		Example: "  idemctl show acme pay-1 --content",
 		Args:    takes("SCOPE", "KEY"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			sealing, err := a.sealing()
+			if err != nil {
+				return err
+			}
 			return a.withStore(cmd, func(ctx context.Context, store admin.Store) error {
-				r, err := admin.Show(ctx, store, idempotent.ID{Scope: args[0], Key: args[1]})
+				r, err := admin.Show(ctx, store, idempotent.ID{Scope: args[0], Key: args[1]}, sealing...)
 				switch {
 				case err != nil:
 					return err
@@ -35,7 +40,7 @@ func (a *app) show() *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&content, "content", false, "also print the stored answer and the steps' results, unless they are sealed")
+	cmd.Flags().BoolVar(&content, "content", false, "also print the stored answer or request, and the steps' results, unless they are sealed")
 	return cmd
 }
 
@@ -49,6 +54,7 @@ type shown struct {
 	Results    map[string]json.RawMessage `json:"step_results,omitempty"`
 	Body       string                     `json:"body,omitempty"`
 	BinaryBody []byte                     `json:"body_base64,omitempty"`
+	Request    string                     `json:"request,omitempty"`
 }
 
 // shownOf leaves content out unless it is asked for: it is customers' data, and
@@ -58,7 +64,7 @@ func shownOf(r admin.Record, content bool) shown {
 	switch {
 	case !content:
 	case utf8.Valid(r.Body):
-		s.Results, s.Body = r.Steps, string(r.Body)
+		s.Results, s.Body, s.Request = r.Steps, string(r.Body), string(r.Request)
 	default:
 		s.Results, s.BinaryBody = r.Steps, r.Body
 	}
@@ -73,6 +79,8 @@ func (s shown) rows() [][]string {
 	}
 	switch s.State {
 	case idempotent.StateUnknown, admin.Partial:
+	case idempotent.StateQueued, admin.Resuming:
+		rows = append(rows, []string{"next attempt", s.ExpiresAt.Format(time.RFC3339)})
 	case idempotent.StateProcessing:
 		rows = append(rows, []string{"lease ends", s.ExpiresAt.Format(time.RFC3339)})
 	case idempotent.StateCompleted, idempotent.StateFailed:
@@ -81,6 +89,7 @@ func (s shown) rows() [][]string {
 	default:
 		rows = append(rows, []string{"retention ends", s.ExpiresAt.Format(time.RFC3339)})
 	}
+	rows = append(rows, s.attemptRows()...)
 	rows = append(rows, []string{"settled because", s.Reason}, []string{"body", s.Body + string(s.BinaryBody)})
 	if s.Sealed {
 		rows = append(rows, []string{"content", "sealed"})
@@ -89,4 +98,18 @@ func (s shown) rows() [][]string {
 		rows = append(rows, []string{"finished step", name}, []string{"its result", string(s.Results[name])})
 	}
 	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+}
+
+func (s shown) attemptRows() (rows [][]string) {
+	if s.Attempts > 0 {
+		rows = append(rows, []string{"attempts", strconv.Itoa(s.Attempts)})
+	}
+	if s.ErrorSealed {
+		s.Error = "sealed; to see it, put the service's keys in " + sealingVariable
+	}
+	rows = append(rows, []string{"last error", s.Error}, []string{"cause", s.Cause})
+	if s.HasRequest {
+		rows = append(rows, []string{"request", cmp.Or(s.Request, "stored")})
+	}
+	return rows
 }

@@ -27,7 +27,7 @@ transactional calls, which have no record until they commit.`,
 			return a.withStore(cmd, func(ctx context.Context, store admin.Store) error { return a.printStats(ctx, store, q) })
 		},
 	}
-	cmd.Flags().BoolVar(&q.Unresolved, "unresolved", false, "count only processing, unknown and partial records, which is quick on a large table")
+	cmd.Flags().BoolVar(&q.Unresolved, "unresolved", false, "count only unresolved records, which is quick on a large table")
 	cmd.Flags().DurationVar(&q.StuckAfter, "stuck-after", admin.DefaultStuckAfter, "count a running call as stuck after this long without finishing a step")
 	return cmd
 }
@@ -81,14 +81,16 @@ func gather(ctx context.Context, store admin.Store, q admin.CountQuery) (report,
 }
 
 func summaryLayout(q admin.CountQuery) layout[admin.Summary] {
-	const unresolved = "OPERATION PROCESSING STUCK UNKNOWN PARTIAL"
-	if q.Unresolved {
-		return layout[admin.Summary]{unresolved, func(s admin.Summary) []string {
-			return numbers(s.Operation, s.Processing, s.Stuck, s.Unknown, s.Partial)
-		}}
+	heading := "OPERATION PROCESSING STUCK UNKNOWN PARTIAL"
+	if !q.Unresolved {
+		heading += " COMPLETED FAILED RETRYABLE EXPIRED"
 	}
-	return layout[admin.Summary]{unresolved + " COMPLETED FAILED RETRYABLE EXPIRED", func(s admin.Summary) []string {
-		return numbers(s.Operation, s.Processing, s.Stuck, s.Unknown, s.Partial, s.Completed, s.Failed, s.Retryable, s.Expired)
+	return layout[admin.Summary]{heading + " QUEUED RESUMING OLDEST", func(s admin.Summary) []string {
+		counts := []int64{s.Processing, s.Stuck, s.Unknown, s.Partial}
+		if !q.Unresolved {
+			counts = append(counts, s.Completed, s.Failed, s.Retryable, s.Expired)
+		}
+		return append(numbers(s.Operation, append(counts, s.Queued, s.Resuming)...), age(time.Duration(s.BacklogSeconds)*time.Second))
 	}}
 }
 

@@ -49,7 +49,7 @@ type plan struct {
 	sealing []idempotent.Option
 }
 
-func (v *verdict) plan(sealingKeys string) (p plan, err error) {
+func (v *verdict) plan(sealing []idempotent.Option) (p plan, err error) {
 	p.State, p.Reason, p.Problem = verdicts[v.as], strings.TrimSpace(v.reason), &v.problem
 	switch {
 	case p.State == "":
@@ -63,9 +63,8 @@ func (v *verdict) plan(sealingKeys string) (p plan, err error) {
 	case p.State == idempotent.StateFailed && (v.problem.Status/100 != 4 || !idempotent.IsFinal(p.Problem)):
 		return p, errors.New("--as failed needs a 4xx --status that is final, so not 401, 403, 408, 425 or 429")
 	}
-	if p.Value, err = v.readResult(); err == nil {
-		p.sealing, err = parseSealingKeys(sealingKeys)
-	}
+	p.sealing = sealing
+	p.Value, err = v.readResult()
 	return p, err
 }
 
@@ -88,8 +87,10 @@ func (v *verdict) readResult() (result json.RawMessage, err error) {
 	return result, nil
 }
 
-func parseSealingKeys(list string) ([]idempotent.Option, error) {
+// sealing returns the option for the keys in the environment, if there are any.
+func (a *app) sealing() ([]idempotent.Option, error) {
 	const size = 32
+	list := a.getenv(sealingVariable)
 	if tidy(list) == "" {
 		return nil, nil
 	}
@@ -129,12 +130,15 @@ func sealed(ctx context.Context, store admin.Store, e admin.Entry) bool {
 	return r.Sealed
 }
 
-func (p plan) consequence() string {
+func (p plan) consequence(entries []admin.Entry) string {
 	switch p.State {
 	case idempotent.StateCompleted:
 		return "Retries will be told of success, and the method will not run."
 	case idempotent.StateFailed:
 		return "Retries will be told of failure. If the effect did happen, a client that starts again repeats it."
+	}
+	if slices.ContainsFunc(entries, func(e admin.Entry) bool { return e.HasRequest }) {
+		return "The service will run each stored request again at once, and a retry any other. If the effect did happen, that may repeat it."
 	}
 	return "A retry will run the method again. If the effect did happen, that may repeat it."
 }

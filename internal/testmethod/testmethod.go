@@ -18,6 +18,7 @@ type Op = gen.Operation[gen.NoRequest, string]
 // A Method is a wrapped function in the global scope, with a wrapper of its own.
 type Method struct {
 	*gen.Method[gen.NoRequest, string]
+	Start    func() error // only work in the background needs it
 	Shutdown func(context.Context) error
 	tb       testing.TB
 }
@@ -27,7 +28,7 @@ func Leased(tb testing.TB, store idempotent.Store, op Op, fn func(context.Contex
 	w := wrapper(tb, store, opts)
 	return Method{gen.Leased(w, op, func(ctx context.Context, _ gen.NoRequest) (string, error) {
 		return fn(ctx)
-	}), w.Shutdown, tb}
+	}), w.Start, w.Shutdown, tb}
 }
 
 // Transactional wraps fn as a transactional method.
@@ -35,7 +36,7 @@ func Transactional[TX any](tb testing.TB, store idempotent.TxStore[TX], op Op, f
 	w := wrapper(tb, store, opts)
 	return Method{gen.Transactional(w, store, op, func(ctx context.Context, tx TX, _ gen.NoRequest) (string, error) {
 		return fn(ctx, tx)
-	}), w.Shutdown, tb}
+	}), w.Start, w.Shutdown, tb}
 }
 
 func wrapper(tb testing.TB, store idempotent.Store, opts []idempotent.Option) *gen.Wrapper {

@@ -2,7 +2,8 @@
 -- expires in over 200 years has finished steps, and counts as partial.
 
 -- name: Page :many
-SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, statement_timestamp()::timestamptz AS now
+SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, request_hash,
+    (CASE WHEN state NOT IN ('completed', 'failed') THEN detail END)::bytea AS detail, statement_timestamp()::timestamptz AS now
 FROM idempotency_records
 WHERE (scope, key) > (sqlc.arg(scope)::text, sqlc.arg(key)::text)
 ORDER BY scope, key
@@ -12,25 +13,34 @@ LIMIT sqlc.arg(size)::integer;
 -- MATERIALIZED keeps the planner on the index by state, where
 -- the order and the limit would tempt it to walk the whole primary key.
 WITH unresolved AS MATERIALIZED (
-    SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
+    SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, request_hash, detail
     FROM idempotency_records
-    WHERE state IN ('processing', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
+    WHERE state IN ('processing', 'queued', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
 )
-SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, statement_timestamp()::timestamptz AS now
+SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, request_hash,
+    detail, statement_timestamp()::timestamptz AS now
 FROM unresolved
 WHERE (scope, key) > (sqlc.arg(scope)::text, sqlc.arg(key)::text)
 ORDER BY scope, key
 LIMIT sqlc.arg(size)::integer;
 
 -- name: CountUnresolved :many
+-- The states are those of admin.NewEntry. The pattern finds the member "request" of
+-- the detail itself: no object follows it. A cast to json would refuse some details.
 SELECT operation,
-    (CASE WHEN expires_at <= now() THEN 'unknown' WHEN state = 'retryable' THEN 'partial' ELSE state END)::text AS state,
+    (CASE
+        WHEN state = 'retryable' THEN 'partial'
+        WHEN state = 'queued' OR state = 'processing' AND expires_at > now() THEN state
+        WHEN expires_at <= updated_at + interval '200 years' AND encode(detail, 'escape') ~ '"request":true[^}]*}$' THEN 'resuming'
+        ELSE 'unknown'
+    END)::text AS state,
     count(*) AS records,
+    (extract(epoch FROM now() - min(created_at)) * 1000000)::bigint AS oldest,
     count(*) FILTER (
         WHERE state = 'processing' AND expires_at > now() AND updated_at <= now() - sqlc.arg(stuck_after)::bigint * interval '1 microsecond'
     ) AS stuck
 FROM idempotency_records
-WHERE state IN ('processing', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
+WHERE state IN ('processing', 'queued', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
 GROUP BY 1, 2;
 
 -- name: CountFinished :many

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/config"
 )
 
 // A Filter selects the records that match all of its fields that are set.
 //
-// In SQL stores, a filter with a Scope, or with only processing, unknown and
-// partial States, uses an index. Any other reads the table until it has enough.
+// In SQL stores, a filter with a Scope, or with only [Unresolved] States,
+// uses an index. Any other reads the table until it has enough.
 type Filter struct {
 	States    []idempotent.State // any of these; by default, all but [Expired]
 	Operation string
@@ -21,6 +22,7 @@ type Filter struct {
 	Key       string
 	KeyDigest string // as in log lines and spans
 	Label     string
+	Cause     string        // as [Entry.CauseID] returns it
 	OlderThan time.Duration // since the last write
 	After     idempotent.ID // the last record of the page before
 }
@@ -31,14 +33,20 @@ func Compare(a, b idempotent.ID) int {
 }
 
 // List yields the records that match f, in the order of [Compare], and ends after
-// an error. To page, stop early and set f.After next time.
-func List(ctx context.Context, store Store, f Filter) iter.Seq2[Entry, error] {
+// an error. To page, stop early and set f.After next time. To see sealed errors,
+// pass the wrapper's [idempotent.WithSealing].
+func List(ctx context.Context, store Store, f Filter, opts ...idempotent.Option) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
+		c, err := config.New(store, opts)
+		if err != nil {
+			yield(Entry{}, err)
+			return
+		}
 		for e, err := range store.Scan(ctx, f.query()) {
 			if err == nil && f.Scope != "" && e.Scope > f.Scope {
 				return
 			}
-			if (err != nil || f.matches(e)) && !yield(e, err) {
+			if e.open(c.Engine.Keys); (err != nil || f.matches(e)) && !yield(e, err) {
 				return
 			}
 		}
@@ -47,15 +55,11 @@ func List(ctx context.Context, store Store, f Filter) iter.Seq2[Entry, error] {
 
 func (f Filter) query() Query {
 	resolved := func(s idempotent.State) bool { return !unresolved(s) }
-	q := Query{After: f.After, Scope: f.Scope, Unresolved: len(f.States) > 0 && !slices.ContainsFunc(f.States, resolved)}
+	q := Query{After: f.After, Scope: f.Scope, Unresolved: f.Cause != "" || len(f.States) > 0 && !slices.ContainsFunc(f.States, resolved)}
 	if f.Scope > q.After.Scope {
 		q.After = idempotent.ID{Scope: f.Scope} // no key is empty
 	}
 	return q
-}
-
-func unresolved(s idempotent.State) bool {
-	return s == idempotent.StateProcessing || s == idempotent.StateUnknown || s == Partial
 }
 
 func (f Filter) matches(e Entry) bool {
@@ -63,5 +67,5 @@ func (f Filter) matches(e Entry) bool {
 	return (slices.Contains(f.States, e.State) || len(f.States) == 0 && e.State != Expired) &&
 		is(f.Operation, e.Operation) && is(f.Scope, e.Scope) && is(f.Key, e.Key) && is(f.Label, e.Label) &&
 		(f.OlderThan == 0 || e.Age >= f.OlderThan) &&
-		(f.KeyDigest == "" || f.KeyDigest == idempotent.KeyDigest(e.Key))
+		(f.KeyDigest == "" || f.KeyDigest == idempotent.KeyDigest(e.Key)) && (f.Cause == "" || f.Cause == e.CauseID())
 }

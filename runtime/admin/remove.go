@@ -31,8 +31,9 @@ type Erasure struct {
 	// names a keyspace, those in every keyspace: for "acme", also "acme,42" and
 	// "billing/acme". It reads every record.
 	Related bool
-	// Unknown adds the records that are unknown or [Partial], which are the only
-	// trace of an effect that nobody has accounted for.
+	// Unknown adds the records that are unknown, [Resuming] or [Partial], which are
+	// the only trace of an effect that nobody has accounted for, and the queued
+	// ones, whose requests were accepted.
 	Unknown bool
 	// DryRun counts, and deletes nothing.
 	DryRun bool
@@ -44,8 +45,9 @@ type Erased struct {
 	Deleted int    `json:"deleted"`
 	// The rest were kept.
 	Running int `json:"running"` // or written to during the erasure
-	Unknown int `json:"unknown"`
+	Unknown int `json:"unknown"` // or resuming
 	Partial int `json:"partial"`
+	Queued  int `json:"queued"`
 }
 
 const eraseBatch = 500
@@ -58,7 +60,7 @@ func Erase(ctx context.Context, store Store, e Erasure) ([]Erased, error) {
 	if e.Scope == "" {
 		return nil, errors.New("the scope to erase is empty")
 	}
-	f := Filter{Scope: e.Scope, States: everyState}
+	f := Filter{Scope: e.Scope, States: append(Unresolved(), idempotent.StateCompleted, idempotent.StateFailed, idempotent.StateRetryable, Expired)}
 	if e.Related {
 		f.Scope = ""
 	}
@@ -73,10 +75,6 @@ func Erase(ctx context.Context, store Store, e Erasure) ([]Erased, error) {
 	}
 	err := x.flush(ctx)
 	return x.scopes, err
-}
-
-var everyState = []idempotent.State{
-	idempotent.StateProcessing, idempotent.StateUnknown, idempotent.StateCompleted, idempotent.StateFailed, idempotent.StateRetryable, Partial, Expired,
 }
 
 // covers relies on the escaping of "/" and "," within a scope's parts.
@@ -107,7 +105,9 @@ func (x *eraser) add(ctx context.Context, e Entry) error {
 	switch {
 	case e.State == idempotent.StateProcessing:
 		x.last().Running++
-	case e.State == idempotent.StateUnknown && !x.Unknown:
+	case e.State == idempotent.StateQueued && !x.Unknown:
+		x.last().Queued++
+	case (e.State == idempotent.StateUnknown || e.State == Resuming) && !x.Unknown:
 		x.last().Unknown++
 	case e.State == Partial && !x.Unknown:
 		x.last().Partial++

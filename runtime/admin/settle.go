@@ -18,19 +18,27 @@ var errSharedResult = errors.New("a result belongs to one call, and would be rep
 
 // Settle applies [idempotent.Settle] to each of entries, and returns those that it
 // settled, or would settle in a dry run. It goes on past a record that has changed
-// or is neither unknown nor [Partial], and stops at any other fault; the error
+// or is running or answered, and stops at any other fault; the error
 // names them all.
-func Settle[T any](ctx context.Context, store idempotent.Store, entries []Entry, s idempotent.Settlement[T], opts ...idempotent.Option) (settled []Entry, faults error) {
+func Settle[T any](ctx context.Context, store idempotent.Store, entries []Entry, s idempotent.Settlement[T], opts ...idempotent.Option) ([]Entry, error) {
 	if s.State == idempotent.StateCompleted && len(entries) > 1 && slices.ContainsFunc(entries, Entry.HasResult) {
 		return nil, errSharedResult
 	}
+	return each(ctx, entries, func(e Entry) error {
+		return idempotent.Settle(ctx, pinned{store, e.Revision}, e.ID(), s, opts...)
+	})
+}
+
+// each returns the entries that change accepted. It goes on past a record that is no
+// longer as it was listed.
+func each(ctx context.Context, entries []Entry, change func(Entry) error) (changed []Entry, faults error) {
 	for _, e := range entries {
 		err := ctx.Err() // which a write to the store ignores
 		if err == nil {
-			err = idempotent.Settle(ctx, pinned{store, e.Revision}, e.ID(), s, opts...)
+			err = change(e)
 		}
 		if err == nil {
-			settled = append(settled, e)
+			changed = append(changed, e)
 			continue
 		}
 		faults = errors.Join(faults, fmt.Errorf("key digest %s: %w", idempotent.KeyDigest(e.Key), err))
@@ -38,7 +46,7 @@ func Settle[T any](ctx context.Context, store idempotent.Store, entries []Entry,
 			break
 		}
 	}
-	return settled, faults
+	return changed, faults
 }
 
 // HasResult reports whether the operation answers a success with a body.

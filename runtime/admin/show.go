@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/config"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 )
 
@@ -18,14 +19,20 @@ var (
 // A Record is an [Entry] and its content.
 type Record struct {
 	Entry
-	Reason string                     // why it was settled, if it was
-	Sealed bool                       // Body and Steps are encrypted, and left out
-	Body   []byte                     // the stored answer
-	Steps  map[string]json.RawMessage // the results of an unfinished call's finished steps
+	Reason  string                     // why it was settled, if it was
+	Sealed  bool                       // Body, Request and Steps are encrypted, and left out
+	Body    []byte                     // the stored answer
+	Request []byte                     // the stored request, in the runtime's own form
+	Steps   map[string]json.RawMessage // the results of an unfinished call's finished steps
 }
 
-// Show reads one record, even if it has expired.
-func Show(ctx context.Context, store idempotent.Store, id idempotent.ID) (Record, error) {
+// Show reads one record, even if it has expired. With the wrapper's
+// [idempotent.WithSealing] it opens a sealed error, and nothing else.
+func Show(ctx context.Context, store idempotent.Store, id idempotent.ID, opts ...idempotent.Option) (Record, error) {
+	c, err := config.New(store, opts)
+	if err != nil {
+		return Record{}, err
+	}
 	view, err := store.Get(ctx, id)
 	switch {
 	case err != nil:
@@ -40,8 +47,12 @@ func Show(ctx context.Context, store idempotent.Store, id idempotent.ID) (Record
 		return Record{}, err
 	}
 	r := Record{Entry: NewEntry(id, view), Reason: d.Reason, Sealed: d.Sealed != nil, Steps: map[string]json.RawMessage{}}
-	if !r.Sealed {
-		r.Body = view.Record.Body
+	switch r.open(c.Engine.Keys); {
+	case r.Sealed:
+	case d.Request:
+		r.Request = d.Body
+	default:
+		r.Body = d.Body
 	}
 	for name, step := range d.Steps {
 		r.Steps[name] = step.Value

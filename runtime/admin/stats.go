@@ -15,7 +15,7 @@ const DefaultStuckAfter = time.Minute
 
 // A CountQuery says what [Stats] counts.
 type CountQuery struct {
-	// Unresolved counts only processing, unknown and partial records, which SQL
+	// Unresolved counts only records in the states of [Unresolved], which SQL
 	// stores find by an index. Otherwise every record is read.
 	Unresolved bool
 	// StuckAfter is how long a running call may go without a claim or a finished
@@ -28,7 +28,8 @@ type Count struct {
 	Operation string
 	State     idempotent.State // as in [Entry]
 	Records   int64
-	Stuck     int64 // those that are processing, and older than StuckAfter
+	Stuck     int64         // those that are processing, and older than StuckAfter
+	Oldest    time.Duration // since the earliest first attempt; needed only for queued and resuming
 }
 
 // A Summary is the records of one operation, by state.
@@ -42,6 +43,11 @@ type Summary struct {
 	Failed     int64  `json:"failed"`
 	Retryable  int64  `json:"retryable"`
 	Expired    int64  `json:"expired"`
+
+	// The backlog is what the service will do in the background.
+	Queued         int64 `json:"queued"`
+	Resuming       int64 `json:"resuming"`
+	BacklogSeconds int64 `json:"backlog_age_seconds"` // since the oldest of those was first received
 }
 
 // Stats returns a summary for each operation that has records, ordered by name.
@@ -69,7 +75,7 @@ func (t tally) fill(ctx context.Context, store Store, q CountQuery) error {
 		if err != nil {
 			return err
 		}
-		c := Count{Operation: e.Operation, State: e.State, Records: 1}
+		c := Count{Operation: e.Operation, State: e.State, Records: 1, Oldest: e.Age + e.UpdatedAt.Sub(e.CreatedAt)}
 		if e.State == idempotent.StateProcessing && e.Age >= q.StuckAfter {
 			c.Stuck = 1
 		}
@@ -89,6 +95,10 @@ func (t tally) add(c Count) {
 		s.Processing += c.Records
 	case idempotent.StateUnknown:
 		s.Unknown += c.Records
+	case idempotent.StateQueued:
+		s.Queued += c.Records
+	case Resuming:
+		s.Resuming += c.Records
 	case Partial:
 		s.Partial += c.Records
 	case idempotent.StateCompleted:
@@ -99,6 +109,9 @@ func (t tally) add(c Count) {
 		s.Retryable += c.Records
 	case Expired:
 		s.Expired += c.Records
+	}
+	if c.State == idempotent.StateQueued || c.State == Resuming {
+		s.BacklogSeconds = max(s.BacklogSeconds, int64(c.Oldest/time.Second))
 	}
 	t[c.Operation] = s
 }

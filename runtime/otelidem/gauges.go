@@ -14,8 +14,10 @@ import (
 //
 //	idempotent.records.processing  leased calls that are running, by operation
 //	idempotent.records.stuck       those of them past [WithStuckAfter]
-//	idempotent.records.unknown     records that await settling, by operation
+//	idempotent.records.unknown     records that wait for a person, by operation
 //	idempotent.records.partial     calls that stopped after some steps, by operation
+//	idempotent.backlog.records     queued and resuming records, by operation
+//	idempotent.backlog.age         seconds since the oldest of them was received
 //	idempotent.transactions.stuck  transactional calls past [WithStuckAfter], on PostgreSQL
 //	idempotent.store.up            1, or 0 if the store could not be read and the rest are missing
 //
@@ -30,16 +32,18 @@ func WatchStore(store admin.Store, opts ...Option) (stop func() error, err error
 	}
 	meter := c.meters.Meter(scopeName)
 	var all []metric.Observable
-	gauge := func(name, description string) metric.Int64Observable {
-		g, gaugeErr := meter.Int64ObservableGauge(name, metric.WithDescription(description))
+	gauge := func(name, description string, more ...metric.Int64ObservableGaugeOption) metric.Int64Observable {
+		g, gaugeErr := meter.Int64ObservableGauge(name, append(more, metric.WithDescription(description))...)
 		all, err = append(all, g), errors.Join(err, gaugeErr)
 		return g
 	}
 	g := gauges{
 		processing:   gauge("idempotent.records.processing", "Leased calls that are running."),
 		stuck:        gauge("idempotent.records.stuck", "Leased calls that have run too long without finishing a step."),
-		unknown:      gauge("idempotent.records.unknown", "Records whose outcome is unknown."),
+		unknown:      gauge("idempotent.records.unknown", "Records whose outcome is unknown, and that the service will not take up by itself."),
 		partial:      gauge("idempotent.records.partial", "Calls that stopped after some steps, and that no retry has finished."),
+		backlog:      gauge("idempotent.backlog.records", "Stored requests that wait for an attempt in the background."),
+		backlogAge:   gauge("idempotent.backlog.age", "Time since the oldest request in the backlog was received.", metric.WithUnit("s")),
 		transactions: gauge("idempotent.transactions.stuck", "Transactional calls that have run too long."),
 		up:           gauge("idempotent.store.up", "Whether the store could be read for these gauges."),
 	}
@@ -63,7 +67,7 @@ func WatchStore(store admin.Store, opts ...Option) (stop func() error, err error
 }
 
 type gauges struct {
-	processing, stuck, unknown, partial, transactions, up metric.Int64Observable
+	processing, stuck, unknown, partial, backlog, backlogAge, transactions, up metric.Int64Observable
 }
 
 func (g gauges) observe(o metric.Observer, r reading) {
@@ -81,5 +85,7 @@ func (g gauges) observe(o metric.Observer, r reading) {
 		o.ObserveInt64(g.stuck, s.Stuck, label)
 		o.ObserveInt64(g.unknown, s.Unknown, label)
 		o.ObserveInt64(g.partial, s.Partial, label)
+		o.ObserveInt64(g.backlog, s.Queued+s.Resuming, label)
+		o.ObserveInt64(g.backlogAge, s.BacklogSeconds, label)
 	}
 }

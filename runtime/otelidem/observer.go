@@ -9,9 +9,11 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/tracelink"
 )
 
 // isFault has every outcome, and says which mark a span as an error. The others
@@ -22,6 +24,7 @@ var isFault = map[idempotent.Outcome]bool{
 	idempotent.OutcomeReplayed:       false,
 	idempotent.OutcomeMismatch:       false,
 	idempotent.OutcomeInProgress:     false,
+	idempotent.OutcomeAccepted:       false,
 	idempotent.OutcomeUniqueConflict: false,
 	idempotent.OutcomeRejected:       false,
 	idempotent.OutcomeError:          true,
@@ -72,7 +75,7 @@ type labelSets map[idempotent.Outcome]metric.MeasurementOption
 
 func (o *observer) start(ctx context.Context, operation string) (context.Context, func(idempotent.Event)) {
 	labels := o.labelsOf(ctx, operation)
-	ctx, span := o.tracer.Start(ctx, operation)
+	ctx, span := o.startSpan(ctx, operation)
 	return ctx, func(e idempotent.Event) {
 		o.calls.Add(ctx, 1, labels[e.Outcome])
 		o.duration.Record(ctx, e.Duration.Seconds(), labels[e.Outcome])
@@ -84,6 +87,25 @@ func (o *observer) start(ctx context.Context, operation string) (context.Context
 		}
 		span.End()
 	}
+}
+
+// startSpan links an attempt in the background to the call that stored its request.
+// What is stored of that call's span is its W3C traceparent.
+func (o *observer) startSpan(ctx context.Context, operation string) (context.Context, trace.Span) {
+	const field = "traceparent"
+	link := tracelink.From(ctx)
+	if link == nil {
+		return o.tracer.Start(ctx, operation)
+	}
+	var links []trace.Link
+	carrier, w3c := propagation.MapCarrier{field: link.First}, propagation.TraceContext{}
+	if first := trace.LinkFromContext(w3c.Extract(context.Background(), carrier)); first.SpanContext.IsValid() {
+		links = append(links, first)
+	}
+	ctx, span := o.tracer.Start(ctx, operation, trace.WithLinks(links...))
+	w3c.Inject(ctx, carrier)
+	link.Parent = carrier[field]
+	return ctx, span
 }
 
 // labelsOf starts a new operation's counters at zero. A rate cannot see the step

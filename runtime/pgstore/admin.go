@@ -39,7 +39,7 @@ func entriesOf[Row db.PageRow | db.PageUnresolvedRow](rows []Row, err error) ([]
 		r := db.PageRow(row)
 		entries[i] = admin.NewEntry(storage.ID{Scope: r.Scope, Key: r.Key}, storage.View{Now: r.Now, Record: &storage.Record{
 			State: storage.State(r.State), Operation: r.Operation, Revision: r.Revision, Label: r.Label, Status: int(r.Status),
-			CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt,
+			CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt, Hash: r.RequestHash, Detail: r.Detail,
 		}})
 	}
 	return entries, err
@@ -69,7 +69,9 @@ func (r *records[S]) Count(ctx context.Context, cq admin.CountQuery) (counts []a
 	err = r.everywhere(ctx, func(q *db.Queries) error {
 		open, err := q.CountUnresolved(ctx, cq.StuckAfter.Microseconds())
 		for _, c := range open {
-			counts = append(counts, admin.Count{Operation: c.Operation, State: storage.State(c.State), Records: c.Records, Stuck: c.Stuck})
+			counts = append(counts, admin.Count{
+				Operation: c.Operation, State: storage.State(c.State), Records: c.Records, Stuck: c.Stuck, Oldest: time.Duration(c.Oldest) * time.Microsecond,
+			})
 		}
 		if err != nil || cq.Unresolved {
 			return err

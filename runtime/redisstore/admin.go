@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -15,7 +16,7 @@ import (
 // scanBatch is how many keys one SCAN or one pipeline covers.
 const scanBatch = 500
 
-// Scan implements [admin.Store]. Redis keeps no index of records, which would
+// Scan implements [admin.Store]. Redis keeps no index of all records, which would
 // cost every request a write, so this walks all the keys of every master, and
 // holds the names of those that q selects in memory.
 func (s *Store) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
@@ -38,7 +39,7 @@ func (s *Store) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, 
 	}
 }
 
-// listedBytes is enough of a value to hold its operation and label.
+// listedBytes is enough of most values to hold all but the body.
 const listedBytes = 4096
 
 // entries leaves out the records that have gone since they were found.
@@ -61,11 +62,16 @@ func (s *Store) entries(ctx context.Context, ids []storage.ID) ([]admin.Entry, e
 		if read.Val() == "" || read.Val()[0] >= ' ' {
 			continue
 		}
-		r, err := decode(read.Val(), listedParts)
+		view := storage.View{Now: now}
+		if view.Record, err = decode(read.Val()); err != nil { // its detail may be long
+			view, _, err = s.run(ctx, s.alone, 0, s.keys(ids[i]), "get")
+		}
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, admin.NewEntry(ids[i], storage.View{Now: now, Record: r}))
+		if view.Record != nil {
+			entries = append(entries, admin.NewEntry(ids[i], view))
+		}
 	}
 	return entries, nil
 }
@@ -79,10 +85,16 @@ func (s *Store) Delete(ctx context.Context, entries []admin.Entry) (deleted int,
 		deletes[i] = pipe.Eval(ctx, deleteRevision, []string{s.name(e.ID())}, token(e.Revision))
 	}
 	_, err = pipe.Exec(ctx)
-	for _, d := range deletes {
+	for i, d := range deletes {
 		n, _ := d.Int() // Exec has returned the first error
-		deleted += n
+		if deleted += n; n > 0 && entries[i].HasRequest {
+			for _, set := range s.sets(entries[i].Operation) {
+				pipe.ZRem(ctx, set, s.member(entries[i].ID(), entries[i].Revision))
+			}
+		}
 	}
+	_, indexErr := pipe.Exec(ctx)
+	err = cmp.Or(err, indexErr)
 	if err != nil {
 		return deleted, fmt.Errorf("redisstore: %w", err)
 	}

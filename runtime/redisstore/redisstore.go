@@ -184,7 +184,7 @@ func (s *Store) finished(ctx context.Context, id storage.ID) (storage.View, erro
 	}
 	var r *storage.Record
 	if err == nil {
-		r, err = decode(cmd.Val(), allParts)
+		r, err = decode(cmd.Val())
 	}
 	if err != nil || r.State != storage.StateCompleted && r.State != storage.StateFailed {
 		return storage.View{}, err
@@ -254,7 +254,7 @@ func (s *Store) run(ctx context.Context, send sender, replicas int, keys []strin
 		case int64:
 			now = item
 		case string:
-			view.Record, err = decode(item, allParts)
+			view.Record, err = decode(item)
 		}
 	}
 	view.Now = time.UnixMilli(now)

@@ -23,8 +23,7 @@ const (
 	layoutVersion = 1
 	tokenSize     = 8
 	headSize      = 44
-	listedParts   = 2
-	allParts      = 4
+	partCount     = 4
 )
 
 var (
@@ -54,15 +53,14 @@ func encode(r *storage.Record) []byte {
 	return append(v, r.Body...)
 }
 
-// decode reads the first n of the parts that have a length.
-func decode(value string, n int) (*storage.Record, error) {
+func decode(value string) (*storage.Record, error) {
 	v := []byte(value)
 	if len(v) < headSize || v[0] != layoutVersion || states[v[1]] == "" {
 		return nil, errLayout
 	}
-	var parts [allParts][]byte
+	var parts [partCount][]byte
 	rest := v[headSize:]
-	for i := range n {
+	for i := range parts {
 		if len(rest) < 4 || uint64(order.Uint32(rest)) > uint64(len(rest)-4) {
 			return nil, errLayout
 		}

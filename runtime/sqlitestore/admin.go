@@ -26,7 +26,7 @@ func entriesOf[Row db.PageRow | db.PageUnresolvedRow](rows []Row, err error) ([]
 		r := db.PageRow(row)
 		entries[i] = admin.NewEntry(storage.ID{Scope: r.Scope, Key: r.Key}, viewOf(db.IdempotencyRecord{
 			State: r.State, Operation: r.Operation, Revision: r.Revision, Label: r.Label, Status: r.Status,
-			CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt,
+			CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt, RequestHash: r.RequestHash, Detail: r.Detail,
 		}))
 	}
 	return entries, explain(err)

@@ -16,7 +16,7 @@ SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_times
     count(*) AS count
 FROM idempotency_records r
 WHERE r.operation = 'billing.pay'
-    AND (r.state IN ('processing', 'unknown') OR r.expires_at > statement_timestamp())
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.expires_at > statement_timestamp())
 GROUP BY 1
 ORDER BY 1
 `
@@ -56,7 +56,7 @@ SELECT r.scope, r.key, r.label,
     r.status, r.body, r.created_at, r.updated_at, r.expires_at
 FROM idempotency_records r
 WHERE r.scope = $1 AND r.key = $2 AND r.operation = 'billing.pay'
-    AND (r.state IN ('processing', 'unknown') OR r.expires_at > statement_timestamp())
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.expires_at > statement_timestamp())
 `
 
 type FindServicePayRecordParams struct {
@@ -103,7 +103,7 @@ SELECT r.scope, r.key, r.label,
     r.created_at, r.updated_at
 FROM idempotency_records r
 WHERE r.operation = 'billing.pay'
-    AND (r.state IN ('processing', 'unknown') OR r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years')
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years')
 ORDER BY r.created_at, r.scope, r.key
 LIMIT $1
 `
@@ -117,7 +117,7 @@ type ListUnresolvedServicePayRow struct {
 	UpdatedAt pgtype.Timestamptz
 }
 
-// The calls that are running, are unknown or stopped after some steps, oldest first.
+// The calls that are running, queued or unknown, or stopped after some steps, oldest first.
 func (q *Queries) ListUnresolvedServicePay(ctx context.Context, maxRows int32) ([]ListUnresolvedServicePayRow, error) {
 	rows, err := q.db.Query(ctx, listUnresolvedServicePay, maxRows)
 	if err != nil {

@@ -3,13 +3,22 @@
 groups:
   - name: idemgen
     rules:
+      # This counts held records, and not those that the service will try again.
       - alert: IdempotentOutcomeUnknown
         expr: max by (job, operation) (idempotent_records_unknown) > 0
         for: 5m
         labels: {severity: page}
         annotations:
           summary: "{{ $value }} calls to {{ $labels.operation }} may or may not have had their effect"
-          description: Find them with idemctl list, and settle them by the runbook.
+          description: Group them with idemctl causes, and settle or resume them by the runbook.
+
+      - alert: IdempotentBacklogOld
+        expr: max by (job, operation) (idempotent_backlog_age_seconds) > 900
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "A stored request to {{ $labels.operation }} has waited for {{ $value | humanizeDuration }}"
+          description: Its attempts keep failing, or no instance takes the work. idemctl causes says which.
 
       # Most are finished by the client's own retry, so this waits for that.
       - alert: IdempotentCallPartial

@@ -14,7 +14,7 @@ SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch(
     count(*) AS count
 FROM idempotency_records r
 WHERE r.operation = 'quickstart/orders.Service.Create'
-    AND (r.state IN ('processing', 'unknown') OR r.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER))
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER))
 GROUP BY 1
 ORDER BY 1
 `
@@ -57,7 +57,7 @@ SELECT r.scope, r.key, r.label,
     r.status, r.body, r.created_at, r.updated_at, r.expires_at
 FROM idempotency_records r
 WHERE r.scope = ?1 AND r.key = ?2 AND r.operation = 'quickstart/orders.Service.Create'
-    AND (r.state IN ('processing', 'unknown') OR r.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER))
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER))
 `
 
 type FindServiceCreateRecordParams struct {
@@ -104,7 +104,7 @@ SELECT r.scope, r.key, r.label,
     r.created_at, r.updated_at
 FROM idempotency_records r
 WHERE r.operation = 'quickstart/orders.Service.Create'
-    AND (r.state IN ('processing', 'unknown') OR r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000)
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000)
 ORDER BY r.created_at, r.scope, r.key
 LIMIT ?1
 `
@@ -118,7 +118,7 @@ type ListUnresolvedServiceCreateRow struct {
 	UpdatedAt int64
 }
 
-// The calls that are running, are unknown or stopped after some steps, oldest first.
+// The calls that are running, queued or unknown, or stopped after some steps, oldest first.
 func (q *Queries) ListUnresolvedServiceCreate(ctx context.Context, maxRows int64) ([]ListUnresolvedServiceCreateRow, error) {
 	rows, err := q.db.QueryContext(ctx, listUnresolvedServiceCreate, maxRows)
 	if err != nil {

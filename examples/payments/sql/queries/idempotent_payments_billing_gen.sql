@@ -9,10 +9,10 @@ SELECT r.scope, r.key, r.label,
     r.status, r.body, r.created_at, r.updated_at, r.expires_at
 FROM idempotency_records r
 WHERE r.scope = sqlc.arg(scope) AND r.key = sqlc.arg(key) AND r.operation = 'billing.pay'
-    AND (r.state IN ('processing', 'unknown') OR r.expires_at > statement_timestamp());
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.expires_at > statement_timestamp());
 
 -- name: ListUnresolvedServicePay :many
--- The calls that are running, are unknown or stopped after some steps, oldest first.
+-- The calls that are running, queued or unknown, or stopped after some steps, oldest first.
 SELECT r.scope, r.key, r.label,
     CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_timestamp() THEN 'unknown'
         WHEN r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years' THEN 'partial'
@@ -20,7 +20,7 @@ SELECT r.scope, r.key, r.label,
     r.created_at, r.updated_at
 FROM idempotency_records r
 WHERE r.operation = 'billing.pay'
-    AND (r.state IN ('processing', 'unknown') OR r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years')
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.state = 'retryable' AND r.expires_at > statement_timestamp() + interval '200 years')
 ORDER BY r.created_at, r.scope, r.key
 LIMIT sqlc.arg(max_rows);
 
@@ -32,7 +32,7 @@ SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= statement_times
     count(*) AS count
 FROM idempotency_records r
 WHERE r.operation = 'billing.pay'
-    AND (r.state IN ('processing', 'unknown') OR r.expires_at > statement_timestamp())
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.expires_at > statement_timestamp())
 GROUP BY 1
 ORDER BY 1;
 

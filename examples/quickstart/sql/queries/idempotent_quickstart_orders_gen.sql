@@ -9,10 +9,10 @@ SELECT r.scope, r.key, r.label,
     r.status, r.body, r.created_at, r.updated_at, r.expires_at
 FROM idempotency_records r
 WHERE r.scope = sqlc.arg(scope) AND r.key = sqlc.arg(key) AND r.operation = 'quickstart/orders.Service.Create'
-    AND (r.state IN ('processing', 'unknown') OR r.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER));
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER));
 
 -- name: ListUnresolvedServiceCreate :many
--- The calls that are running, are unknown or stopped after some steps, oldest first.
+-- The calls that are running, queued or unknown, or stopped after some steps, oldest first.
 SELECT r.scope, r.key, r.label,
     CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch('subsec') * 1000 AS INTEGER) THEN 'unknown'
         WHEN r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000 THEN 'partial'
@@ -20,7 +20,7 @@ SELECT r.scope, r.key, r.label,
     r.created_at, r.updated_at
 FROM idempotency_records r
 WHERE r.operation = 'quickstart/orders.Service.Create'
-    AND (r.state IN ('processing', 'unknown') OR r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000)
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.state = 'retryable' AND r.expires_at > unixepoch('now', '+200 years') * 1000)
 ORDER BY r.created_at, r.scope, r.key
 LIMIT sqlc.arg(max_rows);
 
@@ -32,7 +32,7 @@ SELECT CAST(CASE WHEN r.state = 'processing' AND r.expires_at <= CAST(unixepoch(
     count(*) AS count
 FROM idempotency_records r
 WHERE r.operation = 'quickstart/orders.Service.Create'
-    AND (r.state IN ('processing', 'unknown') OR r.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER))
+    AND (r.state IN ('processing', 'queued', 'unknown') OR r.expires_at > CAST(unixepoch('subsec') * 1000 AS INTEGER))
 GROUP BY 1
 ORDER BY 1;
 

@@ -43,13 +43,19 @@ func (q *Queries) CountFinished(ctx context.Context) ([]CountFinishedRow, error)
 
 const countUnresolved = `-- name: CountUnresolved :many
 SELECT operation,
-    (CASE WHEN expires_at <= now() THEN 'unknown' WHEN state = 'retryable' THEN 'partial' ELSE state END)::text AS state,
+    (CASE
+        WHEN state = 'retryable' THEN 'partial'
+        WHEN state = 'queued' OR state = 'processing' AND expires_at > now() THEN state
+        WHEN expires_at <= updated_at + interval '200 years' AND encode(detail, 'escape') ~ '"request":true[^}]*}$' THEN 'resuming'
+        ELSE 'unknown'
+    END)::text AS state,
     count(*) AS records,
+    (extract(epoch FROM now() - min(created_at)) * 1000000)::bigint AS oldest,
     count(*) FILTER (
         WHERE state = 'processing' AND expires_at > now() AND updated_at <= now() - $1::bigint * interval '1 microsecond'
     ) AS stuck
 FROM idempotency_records
-WHERE state IN ('processing', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
+WHERE state IN ('processing', 'queued', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
 GROUP BY 1, 2
 `
 
@@ -57,9 +63,12 @@ type CountUnresolvedRow struct {
 	Operation string
 	State     string
 	Records   int64
+	Oldest    int64
 	Stuck     int64
 }
 
+// The states are those of admin.NewEntry. The pattern finds the member "request" of
+// the detail itself: no object follows it. A cast to json would refuse some details.
 func (q *Queries) CountUnresolved(ctx context.Context, stuckAfter int64) ([]CountUnresolvedRow, error) {
 	rows, err := q.db.Query(ctx, countUnresolved, stuckAfter)
 	if err != nil {
@@ -73,6 +82,7 @@ func (q *Queries) CountUnresolved(ctx context.Context, stuckAfter int64) ([]Coun
 			&i.Operation,
 			&i.State,
 			&i.Records,
+			&i.Oldest,
 			&i.Stuck,
 		); err != nil {
 			return nil, err
@@ -106,7 +116,8 @@ func (q *Queries) Erase(ctx context.Context, arg EraseParams) (int64, error) {
 
 const page = `-- name: Page :many
 
-SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, statement_timestamp()::timestamptz AS now
+SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, request_hash,
+    (CASE WHEN state NOT IN ('completed', 'failed') THEN detail END)::bytea AS detail, statement_timestamp()::timestamptz AS now
 FROM idempotency_records
 WHERE (scope, key) > ($1::text, $2::text)
 ORDER BY scope, key
@@ -120,17 +131,19 @@ type PageParams struct {
 }
 
 type PageRow struct {
-	Scope     string
-	Key       string
-	Operation string
-	State     string
-	Label     string
-	Status    int32
-	Revision  int64
-	CreatedAt time.Time
-	UpdatedAt time.Time
-	ExpiresAt time.Time
-	Now       time.Time
+	Scope       string
+	Key         string
+	Operation   string
+	State       string
+	Label       string
+	Status      int32
+	Revision    int64
+	CreatedAt   time.Time
+	UpdatedAt   time.Time
+	ExpiresAt   time.Time
+	RequestHash []byte
+	Detail      []byte
+	Now         time.Time
 }
 
 // The operator's queries. Durations are microseconds. A retryable record that
@@ -155,6 +168,8 @@ func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 			&i.CreatedAt,
 			&i.UpdatedAt,
 			&i.ExpiresAt,
+			&i.RequestHash,
+			&i.Detail,
 			&i.Now,
 		); err != nil {
 			return nil, err
@@ -169,11 +184,12 @@ func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 
 const pageUnresolved = `-- name: PageUnresolved :many
 WITH unresolved AS MATERIALIZED (
-    SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
+    SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, request_hash, detail
     FROM idempotency_records
-    WHERE state IN ('processing', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
+    WHERE state IN ('processing', 'queued', 'unknown') OR state = 'retryable' AND expires_at > now() + interval '200 years'
 )
-SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, statement_timestamp()::timestamptz AS now
+SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, request_hash,
+    detail, statement_timestamp()::timestamptz AS now
 FROM unresolved
 WHERE (scope, key) > ($1::text, $2::text)
 ORDER BY scope, key
@@ -187,17 +203,19 @@ type PageUnresolvedParams struct {
 }
 
 type PageUnresolvedRow struct {
-	Scope     string
-	Key       string
-	Operation string
-	State     string
-	Label     string
-	Status    int32
-	Revision  int64
-	CreatedAt time.Time
-	UpdatedAt time.Time
-	ExpiresAt time.Time
-	Now       time.Time
+	Scope       string
+	Key         string
+	Operation   string
+	State       string
+	Label       string
+	Status      int32
+	Revision    int64
+	CreatedAt   time.Time
+	UpdatedAt   time.Time
+	ExpiresAt   time.Time
+	RequestHash []byte
+	Detail      []byte
+	Now         time.Time
 }
 
 // MATERIALIZED keeps the planner on the index by state, where
@@ -222,6 +240,8 @@ func (q *Queries) PageUnresolved(ctx context.Context, arg PageUnresolvedParams) 
 			&i.CreatedAt,
 			&i.UpdatedAt,
 			&i.ExpiresAt,
+			&i.RequestHash,
+			&i.Detail,
 			&i.Now,
 		); err != nil {
 			return nil, err

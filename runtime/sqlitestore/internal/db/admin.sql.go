@@ -26,7 +26,7 @@ func (q *Queries) Erase(ctx context.Context, arg EraseParams) (int64, error) {
 }
 
 const page = `-- name: Page :many
-SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at
+SELECT scope, key, operation, state, label, status, revision, created_at, updated_at, expires_at, request_hash, detail
 FROM idempotency_records
 WHERE (scope, key) > (?1, ?2)
 ORDER BY scope, key
@@ -40,16 +40,18 @@ type PageParams struct {
 }
 
 type PageRow struct {
-	Scope     string
-	Key       string
-	Operation string
-	State     string
-	Label     string
-	Status    int64
-	Revision  int64
-	CreatedAt int64
-	UpdatedAt int64
-	ExpiresAt int64
+	Scope       string
+	Key         string
+	Operation   string
+	State       string
+	Label       string
+	Status      int64
+	Revision    int64
+	CreatedAt   int64
+	UpdatedAt   int64
+	ExpiresAt   int64
+	RequestHash []byte
+	Detail      []byte
 }
 
 // A CAST on these parameters would make SQLite seek by the scope alone.
@@ -73,6 +75,8 @@ func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 			&i.CreatedAt,
 			&i.UpdatedAt,
 			&i.ExpiresAt,
+			&i.RequestHash,
+			&i.Detail,
 		); err != nil {
 			return nil, err
 		}
@@ -88,11 +92,11 @@ func (q *Queries) Page(ctx context.Context, arg PageParams) ([]PageRow, error) {
 }
 
 const pageUnresolved = `-- name: PageUnresolved :many
-SELECT u.scope, u.key, u.operation, u.state, u.label, u.status, u.revision, u.created_at, u.updated_at, u.expires_at
+SELECT u.scope, u.key, u.operation, u.state, u.label, u.status, u.revision, u.created_at, u.updated_at, u.expires_at, u.request_hash, u.detail
 FROM idempotency_records u INDEXED BY idempotency_records_state
-WHERE u.state IN ('processing', 'unknown') AND (u.scope, u.key) > (?2, ?3)
+WHERE u.state IN ('processing', 'queued', 'unknown') AND (u.scope, u.key) > (?2, ?3)
 UNION ALL
-SELECT p.scope, p.key, p.operation, p.state, p.label, p.status, p.revision, p.created_at, p.updated_at, p.expires_at
+SELECT p.scope, p.key, p.operation, p.state, p.label, p.status, p.revision, p.created_at, p.updated_at, p.expires_at, p.request_hash, p.detail
 FROM idempotency_records p INDEXED BY idempotency_records_state
 WHERE p.state = 'retryable' AND p.expires_at > unixepoch('now', '+200 years') * 1000 AND (p.scope, p.key) > (?2, ?3)
 ORDER BY 1, 2
@@ -106,16 +110,18 @@ type PageUnresolvedParams struct {
 }
 
 type PageUnresolvedRow struct {
-	Scope     string
-	Key       string
-	Operation string
-	State     string
-	Label     string
-	Status    int64
-	Revision  int64
-	CreatedAt int64
-	UpdatedAt int64
-	ExpiresAt int64
+	Scope       string
+	Key         string
+	Operation   string
+	State       string
+	Label       string
+	Status      int64
+	Revision    int64
+	CreatedAt   int64
+	UpdatedAt   int64
+	ExpiresAt   int64
+	RequestHash []byte
+	Detail      []byte
 }
 
 // A retryable record that expires in over 200 years has finished steps.
@@ -139,6 +145,8 @@ func (q *Queries) PageUnresolved(ctx context.Context, arg PageUnresolvedParams) 
 			&i.CreatedAt,
 			&i.UpdatedAt,
 			&i.ExpiresAt,
+			&i.RequestHash,
+			&i.Detail,
 		); err != nil {
 			return nil, err
 		}
