@@ -18,7 +18,7 @@ func (b *builder) checkStored(m *Method) {
 		b.diags.Addf(m.At("status"), "status: with async=true, 202 says that the request is not done yet").Hintf("give the status of the finished request, such as 201")
 	}
 	w, whole := &storedWalk{builder: b, param: m.Request.Whole}, m.Request.Whole
-	if whole != nil && !isMessage(deref(whole.Type())) {
+	if whole != nil && !IsMessage(deref(whole.Type())) {
 		w.members(Field{Var: whole}, deref(whole.Type()))
 	}
 	for i, p := range m.Request.Params {
@@ -54,7 +54,7 @@ func (w *storedWalk) value(f Field, t types.Type) {
 			w.value(f, m.Key())
 		}
 		w.value(f, elem)
-	case !isTimeLike(t) && !isMessage(t) && !storesItself(t):
+	case !isTimeLike(t) && !IsMessage(t) && !storesItself(t):
 		w.members(f, t)
 	}
 }
@@ -62,7 +62,9 @@ func (w *storedWalk) value(f Field, t types.Type) {
 func (w *storedWalk) members(f Field, t types.Type) {
 	if hidden := hiddenField(structOf(t), &visited{}); hidden != nil {
 		hint := `export it, with the tag json:"-" if clients must not set it`
-		if f.Path != "" {
+		if isProto(t) {
+			hint = "give the embedded message a field name"
+		} else if f.Path != "" {
 			hint += "; or give its struct a marshaller and an unmarshaller"
 		}
 		w.diags.Addf(w.posOf(Field{Var: hidden}, w.param), "%s cannot be stored with the request: its field %s is unexported", w.show(t), hidden.Name()).Hint = hint
@@ -100,11 +102,6 @@ func isTimeLike(t types.Type) bool {
 	}
 	time := s.Field(0).Pkg().Scope().Lookup("Time")
 	return time != nil && types.Identical(time.Type().Underlying(), s)
-}
-
-// isMessage is false for a struct that only embeds a protobuf message.
-func isMessage(t types.Type) bool {
-	return isProto(t) && !slices.ContainsFunc(slices.Collect(structOf(t).Fields()), (*types.Var).Embedded)
 }
 
 // storesItself reports whether t has a marshaller and the unmarshaller that goes with it.

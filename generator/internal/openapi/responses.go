@@ -70,10 +70,6 @@ func refusalsOf(m *model.Method) []refusal {
 func (b *builder) responses(m *model.Method) map[string]*response {
 	all := map[string]*response{}
 	for _, r := range refusalsOf(m) {
-		if m.Async && r.status == contract.InProgress.Status {
-			all[strconv.Itoa(http.StatusAccepted)] = accepted()
-			continue
-		}
 		name, described := r.name, problem(r.meaning)
 		described.Codes = r.codes
 		if r.status == http.StatusConflict || r.status == http.StatusServiceUnavailable {
@@ -84,6 +80,9 @@ func (b *builder) responses(m *model.Method) map[string]*response {
 		}
 		b.doc.Components.Responses[name] = described
 		all[strconv.Itoa(r.status)] = &response{Ref: "#/components/responses/" + name}
+	}
+	if m.Async {
+		all[strconv.Itoa(http.StatusAccepted)] = accepted()
 	}
 	if m.Plain {
 		all["default"] = &response{Description: "What the handler wrote.", Headers: replayHeader(), Content: content{anyType: {}}}

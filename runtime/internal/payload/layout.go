@@ -40,7 +40,7 @@ func layoutOf(t reflect.Type) *layout {
 // newLayout prefers a type's fields to its marshallers, which may mask or round them.
 func newLayout(t reflect.Type, request bool) *layout {
 	switch {
-	case isMessage(t):
+	case fields.IsMessage(t):
 		return &layout{isMessage: true}
 	case isTime(t):
 		return &layout{isTime: true}
@@ -74,12 +74,6 @@ func (l *layout) add(m member) {
 
 func isTime(t reflect.Type) bool { return t.ConvertibleTo(reflect.TypeFor[time.Time]()) }
 
-// isMessage is false for a struct that only embeds a message.
-func isMessage(t reflect.Type) bool {
-	_, ok := reflect.PointerTo(t).MethodByName("ProtoReflect")
-	return ok && !slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return f.Anonymous })
-}
-
 // checked holds the types that a check has reached, so that recursive ones end. The
 // generator follows the same rules.
 type checked map[reflect.Type]bool
@@ -88,8 +82,8 @@ type checked map[reflect.Type]bool
 func (c checked) request(t reflect.Type) error {
 	if t.Kind() != reflect.Struct {
 		return fmt.Errorf("a %s is not a struct", t)
-	} else if isMessage(t) {
-		return nil
+	} else if fields.IsMessage(t) {
+		return c.value(t)
 	}
 	return c.members(t)
 }
@@ -116,7 +110,9 @@ func (c checked) value(t reflect.Type) error {
 	case reflect.Pointer, reflect.Slice, reflect.Array:
 		return c.value(t.Elem())
 	case reflect.Struct:
-		if isTime(t) || isMessage(t) || len(formsOf(t)) > 0 {
+		if fields.IsMessage(t) {
+			return fields.NeedProtobuf(t)
+		} else if isTime(t) || len(formsOf(t)) > 0 {
 			return nil
 		}
 		return c.members(t)
