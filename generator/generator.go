@@ -4,6 +4,7 @@
 package generator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/change"
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/load"
+	"github.com/idemgen/idemgen/generator/internal/source"
 	"github.com/idemgen/idemgen/generator/internal/sqlc"
 )
 
@@ -23,6 +25,8 @@ type Config struct {
 	Dir      string   // where relative paths start; "" for the working directory
 	Patterns []string // packages, as the go command takes them; none for "."
 	Tags     string   // build tags, separated by commas
+
+	Accept bool // take changes that harm stored records, and list them in the plan's warnings
 
 	Client  bool   // also write a typed client; one that exists is kept up to date regardless
 	OpenAPI string // a .json, .yaml or .yml file to describe the routed methods in
@@ -44,12 +48,15 @@ func Generate(ctx context.Context, cfg Config) (*Plan, error) {
 	}
 	fset := token.NewFileSet()
 	r := &run{Config: cfg, diags: &diag.List{Fset: fset, Dir: dir}, warnings: &diag.List{Fset: fset, Dir: dir}}
-	r.Dir = dir
+	r.Dir, r.hazards = dir, &diag.List{Fset: fset, Dir: dir}
 	if err := r.generate(ctx); err != nil {
 		if advice := load.VersionAdvice(ctx, dir); advice != "" {
 			err = fmt.Errorf("%w\n%s", err, advice)
 		}
 		return nil, err
+	}
+	if r.hazards.Len() > 0 {
+		return nil, fmt.Errorf("%w\n%w", r.hazards, ErrUnsafeChange)
 	}
 	return &Plan{Warnings: r.warnings.Lines(), files: r.files.Changed(), rel: r.diags.Rel}, nil
 }
@@ -71,6 +78,8 @@ func (cfg Config) validate() error {
 type run struct {
 	Config
 	diags, warnings *diag.List
+	hazards         *diag.List // changes that Accept would take
+	modules         map[string]*source.Module
 	files           change.Set
 }
 
@@ -80,7 +89,8 @@ func (r *run) generate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, dir := range load.Omitted(request, loaded) {
+	omitted, orphans := load.Omitted(request, loaded)
+	for _, dir := range omitted {
 		r.warnings.AddAtf(token.Position{Filename: dir}, "skipped, because this build has none of the package's files").Hintf(otherBuildHint)
 	}
 	units := make([]*unit, len(loaded))
@@ -89,12 +99,17 @@ func (r *run) generate(ctx context.Context) error {
 	}
 	r.checkOperations(units)
 	r.warnIfIdle(units)
-	if err := r.checkTransactions(ctx, request, units); err != nil {
-		return err
+	r.modules = openModules(ctx, request, r.diags.Fset, units)
+	if err := r.checkTransactions(units); err != nil || r.diags.Len() > 0 {
+		return cmp.Or[error](err, r.diags)
 	}
-	if r.diags.Len() > 0 {
-		return r.diags
+	if err := r.updateLocks(units, orphans); err != nil || r.diags.Len() > 0 {
+		return cmp.Or[error](err, r.diags)
 	}
+	return r.emitAll(units)
+}
+
+func (r *run) emitAll(units []*unit) error {
 	for _, u := range units {
 		if err := r.emit(u); err != nil {
 			return err

@@ -107,16 +107,25 @@ func (r *run) checkOperations(units []*unit) {
 	}
 }
 
-// checkTransactions refuses a method whose writes may not commit with its record.
-func (r *run) checkTransactions(ctx context.Context, request load.Config, units []*unit) error {
+// openModules returns the code of each module, which is read only as it is needed.
+func openModules(ctx context.Context, request load.Config, fset *token.FileSet, units []*unit) map[string]*source.Module {
 	listed := map[string][]*packages.Package{}
 	for _, u := range units {
 		listed[u.Module] = append(listed[u.Module], u.Listed())
 	}
+	modules := map[string]*source.Module{}
+	for path, pkgs := range listed {
+		modules[path] = source.New(ctx, request, fset, pkgs...)
+	}
+	return modules
+}
+
+// checkTransactions refuses a method whose writes may not commit with its record.
+func (r *run) checkTransactions(units []*unit) error {
 	checkers := map[string]*txcheck.Checker{}
 	for _, u := range units {
 		if checkers[u.Module] == nil {
-			checkers[u.Module] = txcheck.New(source.New(ctx, request, r.diags.Fset, listed[u.Module]...), r.diags)
+			checkers[u.Module] = txcheck.New(r.modules[u.Module], r.diags)
 		}
 		if err := checkers[u.Module].Check(u.Dir, u.services); err != nil {
 			return err

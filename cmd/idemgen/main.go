@@ -2,7 +2,7 @@
 //
 //	//go:generate go tool idemgen
 //
-//	//idempotent:scope=tenant hash=Amount,ProductID
+//	//idempotent:scope=tenant
 //	func (s *Service) Create(ctx context.Context, req CreateOrder) (Order, error)
 //
 // Run idemgen -h for the options and flags, or see docs/annotations.md and
@@ -41,12 +41,13 @@ func main() {
 	if calledByGoVet(os.Args[1:]) {
 		serveGoVet()
 	}
-	os.Exit(command{stdout: os.Stdout, stderr: os.Stderr}.run(context.Background(), os.Args[1:]))
+	os.Exit(command{directive: goGenerateLine(), stdout: os.Stdout, stderr: os.Stderr}.run(context.Background(), os.Args[1:]))
 }
 
 // A command is the surroundings of one run.
 type command struct {
 	dir            string // "" for the working directory
+	directive      string // the //go:generate line that started the run, if one did
 	stdout, stderr io.Writer
 }
 
@@ -62,6 +63,7 @@ func (c command) run(ctx context.Context, args []string) int {
 	flags.StringVar(&cfg.SQLC, "sqlc", "", "")
 	flags.StringVar(&cfg.SQLCEntry, "sqlc-entry", "", "")
 	flags.StringVar(&cfg.SQLCEngine, "sqlc-engine", "", "")
+	flags.BoolVar(&cfg.Accept, "accept", false, "")
 	flags.BoolVar(&cfg.Client, "client", false, "")
 	flags.StringVar(&cfg.OpenAPI, "openapi", "", "")
 	err := flags.Parse(args)
@@ -74,15 +76,20 @@ func (c command) run(ctx context.Context, args []string) int {
 		return c.fail(fmt.Errorf("%w\n\tidemgen -h lists the flags", err))
 	case slices.ContainsFunc(cfg.Patterns, func(p string) bool { return strings.HasPrefix(p, "-") }):
 		return c.fail(errors.New("flags must come before the packages"))
+	case cfg.Accept && (*check || c.directive != ""):
+		return c.fail(errors.New("-accept takes a change once, so it goes neither with -check nor in a //go:generate line"))
 	case *showVersion:
 		show(c.stdout, version()+"\n")
 		return exitOK
 	}
-	return c.generate(ctx, cfg, *check)
+	return c.generate(ctx, cfg, *check, args)
 }
 
-func (c command) generate(ctx context.Context, cfg generator.Config, check bool) int {
+func (c command) generate(ctx context.Context, cfg generator.Config, check bool, args []string) int {
 	plan, err := generator.Generate(ctx, cfg)
+	if errors.Is(err, generator.ErrUnsafeChange) {
+		err = fmt.Errorf("%w\nif there are none, or you give them up, run:\n\t%s", err, c.acceptCommand(args))
+	}
 	if err != nil {
 		return c.fail(err)
 	}

@@ -9,6 +9,7 @@ import (
 type Options struct {
 	Scopes    []Scope // none for scope=global
 	Hash      []Token
+	Unhashed  []Token // those of hash= with - before them
 	HashNone  bool
 	Route     Route
 	Status    int
@@ -60,7 +61,7 @@ func (p *parser) set(name, value Token) {
 	case "scope":
 		p.Scopes = p.scopes(value)
 	case "hash":
-		p.Hash, p.HashNone = p.hash(value)
+		p.hash(value)
 	case "route":
 		p.Route = p.route(value)
 	case "status":

@@ -60,18 +60,21 @@ func (p *parser) scopes(value Token) []Scope {
 	return scopes
 }
 
-func (p *parser) hash(value Token) (paths []Token, none bool) {
-	if value.Text == "none" {
-		return nil, true
+func (p *parser) hash(value Token) {
+	if p.HashNone = value.Text == "none"; p.HashNone {
+		return
 	}
 	for _, path := range p.list("hash", value) {
-		if path.Text == "none" {
+		list := &p.Hash
+		if len(path.Text) > 1 && path.Text[0] == '-' {
+			list, path = &p.Unhashed, path.from(1)
+		}
+		if path.Text == "none" && list == &p.Hash {
 			p.diags.Addf(path.Pos, "hash: none cannot be combined with fields").Hintf("keep either none or the fields")
 		} else if p.fieldPath("hash", path).Given() {
-			paths = append(paths, path)
+			*list = append(*list, path)
 		}
 	}
-	return paths, false
 }
 
 func (p *parser) fieldPath(option string, value Token) Token {
@@ -90,8 +93,11 @@ func (p *parser) methodName(option string, value Token) Token {
 	return value
 }
 
+// IsStoredName reports whether op= takes the name.
+func IsStoredName(name string) bool { return safeName.MatchString(name) }
+
 func (p *parser) storedName(option string, value Token) string {
-	if !safeName.MatchString(value.Text) {
+	if !IsStoredName(value.Text) {
 		p.diags.Addf(value.Pos, "%s: %q is not a valid name", option, value.Text).
 			Hintf("use up to 200 ASCII letters, digits and . _ / : -, starting with a letter or digit")
 		return ""

@@ -215,7 +215,11 @@ func (m method) guard() {
 			uses = append(uses, use.Id(name).Dot(path))
 		}
 	}
-	mention(l.req, m.requestType, m.Request.Type(), slices.Concat(m.HashPaths, m.ScopePaths, []string{m.KeyPath, m.LabelPath})...)
+	paths := slices.Concat(m.ScopePaths, []string{m.KeyPath, m.LabelPath})
+	for _, path := range m.HashPaths {
+		paths = append(paths, strings.TrimPrefix(path, "-"))
+	}
+	mention(l.req, m.requestType, m.Request.Type(), paths...)
 	mention(l.res, m.resultType, m.Result, m.RefPath)
 	if len(uses) > 0 {
 		m.s.doc("If this does not compile, a field that the annotation of " + m.Func.Name() + " names has changed. Update the annotation and run go generate.")

@@ -31,13 +31,16 @@ func (m method) descriptor() []jen.Code {
 		}
 	}
 	text := func(name, value string) { add(name, value != "", func() jen.Code { return jen.Lit(value) }) }
+	list := func(name string, texts []string) {
+		add(name, len(texts) > 0, func() jen.Code { return jen.Index().String().Add(literals(texts)) })
+	}
 	flag := func(name string, set bool) { add(name, set, func() jen.Code { return jen.True() }) }
 	duration := func(name string, d time.Duration) { add(name, d != 0, func() jen.Code { return s.duration(d) }) }
 
 	text("Name", m.Operation)
 	add("Scopes", len(m.Scopes) > 0, m.scopes)
 	text("Keyspace", m.Keyspace)
-	add("Hash", len(m.HashPaths) > 0, func() jen.Code { return stringList(m.HashPaths) })
+	list("Hash", m.HashPaths)
 	flag("HashNone", m.HashNone)
 	text("KeyField", m.KeyPath)
 	text("Label", m.LabelPath)
@@ -50,7 +53,9 @@ func (m method) descriptor() []jen.Code {
 	flag("Rerun", m.Rerun)
 	flag("Resume", m.Resume)
 	flag("Async", m.Async)
-	add("Secrets", len(m.Secrets) > 0, func() jen.Code { return stringList(m.Secrets) })
+	list("Secrets", m.Secrets)
+	add("Earlier", len(m.Earlier) > 0, m.earlier)
+	list("Dropped", m.Dropped)
 	flag("Routed", m.Route.Given())
 	flag("TxInContext", m.Tx != nil && m.Tx.Param == nil)
 	add("Decode", m.Plain, func() jen.Code { return s.middleware("Decode") })
@@ -74,10 +79,18 @@ func (m method) scopes() jen.Code {
 	})
 }
 
-func stringList(items []string) jen.Code {
-	return jen.Index().String().ValuesFunc(func(g *jen.Group) {
-		for _, item := range items {
-			g.Lit(item)
+func (m method) earlier() jen.Code {
+	lists := make([]jen.Code, len(m.Earlier))
+	for i, list := range m.Earlier {
+		lists[i] = literals(list)
+	}
+	return jen.Index().Index().String().Add(lines(lists...))
+}
+
+func literals(texts []string) jen.Code {
+	return jen.ValuesFunc(func(g *jen.Group) {
+		for _, text := range texts {
+			g.Lit(text)
 		}
 	})
 }

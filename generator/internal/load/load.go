@@ -26,7 +26,7 @@ type Config struct {
 	Tags     string
 }
 
-// A Package is one that may have annotations or earlier output.
+// A Package is one that may have annotations, earlier output or a lock.
 type Package struct {
 	Dir     string
 	Module  string
@@ -156,7 +156,7 @@ func read(loaded *packages.Package, diags *diag.List) (*Package, error) {
 	if len(sources) == 0 && len(loaded.Errors) > 0 {
 		return nil, errors.New(loaded.Errors[0].Msg)
 	}
-	if err != nil || !slices.ContainsFunc(sources, source.relevant) {
+	if err != nil || !slices.ContainsFunc(sources, source.relevant) && !hasLock(loaded.Dir) {
 		return nil, err
 	}
 	p := &Package{Dir: loaded.Dir, Types: loaded.Types, loaded: loaded}

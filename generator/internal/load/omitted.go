@@ -6,13 +6,14 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/idemgen/idemgen/generator/internal/lock"
 )
 
-// Omitted returns the annotated folders under a pattern such as ./... that are not
-// among loaded. The go command drops, without a word, a package whose files are
-// all excluded from the build.
-func Omitted(cfg Config, loaded []*Package) []string {
-	var omitted []string
+// Omitted returns the folders under a pattern such as ./... that are not among
+// loaded: those with annotations, and those with only a lock. The go command drops,
+// without a word, a package whose files are all excluded from the build, or gone.
+func Omitted(cfg Config, loaded []*Package) (omitted, orphans []string) {
 	for _, pattern := range cfg.Patterns {
 		relative, ok := strings.CutSuffix(filepath.ToSlash(pattern), "/...")
 		if !ok || !strings.HasPrefix(relative, ".") {
@@ -28,12 +29,19 @@ func Omitted(cfg Config, loaded []*Package) []string {
 			case !slices.ContainsFunc(loaded, func(p *Package) bool { return p.Dir == dir }):
 				if annotated, _ := HasAnnotations(dir); annotated {
 					omitted = append(omitted, dir)
+				} else if hasLock(dir) && !slices.Contains(orphans, dir) {
+					orphans = append(orphans, dir)
 				}
 			}
 			return nil
 		})
 	}
-	return omitted
+	return omitted, orphans
+}
+
+func hasLock(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, lock.Name))
+	return err == nil
 }
 
 // BeyondWildcard reports whether ... stops at a folder in every build.

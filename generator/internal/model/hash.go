@@ -17,19 +17,56 @@ func (b *builder) hash(m *Method) {
 			named, m.HashPaths = append(named, f), append(m.HashPaths, goPath)
 		}
 	}
+	for _, path := range m.Unhashed {
+		b.leftOutByName(m, path)
+	}
 	w := &hashWalk{builder: b, m: m}
-	byDefault := !m.Has("hash")
-	if whole := m.Request.Whole; whole != nil && byDefault && (!marshals(deref(whole.Type())) || isCode(deref(whole.Type()))) && isOpaque(deref(whole.Type())) {
+	if whole := m.Request.Whole; whole != nil && m.hashesByDefault() && (!marshals(deref(whole.Type())) || isCode(deref(whole.Type()))) && isOpaque(deref(whole.Type())) {
 		b.diags.Addf(whole.Pos(), "%s has no exported fields, so all requests would hash alike", b.show(deref(whole.Type()))).Hintf("export its fields")
 	}
 	for _, f := range m.Request.fields {
 		w.checkTag(f)
-		isNamed := slices.ContainsFunc(named, func(n Field) bool { return slices.Equal(n.index, f.index) || f.within(n) && !f.unhashed })
-		if f.exported() && (isNamed || f.source == fromPath || byDefault && f.source != fromHeader && !f.unhashed) {
+		if m.hashes(f) {
 			w.field(f)
 		} else {
 			w.leaveOut(f, named)
 		}
+	}
+}
+
+// hashesByDefault reports whether fields count without being named.
+func (m *Method) hashesByDefault() bool {
+	return !m.Has("hash") || len(m.Hash) == 0 && len(m.Unhashed) > 0
+}
+
+// hashes reports whether the whole of a top-level field counts.
+func (m *Method) hashes(f Field) bool {
+	chosen := m.covers(m.Hash, f) || m.hashesByDefault() && f.source != fromHeader && !f.unhashed
+	return f.exported() && (f.source == fromPath || chosen && !m.covers(m.Unhashed, f))
+}
+
+// covers reports whether one of the paths names f, or a struct that f is promoted from.
+func (m *Method) covers(paths []directives.Token, f Field) bool {
+	return slices.ContainsFunc(paths, func(path directives.Token) bool {
+		n := m.named[path]
+		return n.Var != nil && (slices.Equal(n.index, f.index) || f.within(n) && !f.unhashed)
+	})
+}
+
+// leftOutByName checks a field that hash= has with - before it.
+func (b *builder) leftOutByName(m *Method, path directives.Token) {
+	f, goPath, ok := b.requestField("hash", m, path)
+	isIt := func(other Field) bool { return slices.Equal(other.index, f.index) }
+	switch {
+	case !ok:
+	case slices.ContainsFunc(m.Request.fields, f.within):
+		b.diags.Addf(path.Pos, "hash: %s is nested, so it cannot be left out by name", path.Text).Hintf(`tag the field idempotent:"-"`)
+	case slices.ContainsFunc(m.Hash, func(named directives.Token) bool { return isIt(m.named[named]) }):
+		b.diags.Addf(path.Pos, "hash: %s is both listed and left out", path.Text).Hintf("keep one of the two")
+	case slices.ContainsFunc(m.Request.fields, func(top Field) bool { return isIt(top) && top.source == fromPath }):
+		b.diags.Addf(path.Pos, "hash: %s comes from the path, which always counts", path.Text).Hintf("remove -%s", path.Text)
+	default:
+		m.HashPaths = append(m.HashPaths, "-"+goPath)
 	}
 }
 

@@ -85,7 +85,7 @@ func (b *builder) rebuilder(m *Method, owner *types.TypeName) {
 	(&resultWalk{builder: b, result: own.Results().At(0)}).value(ref, ref.Var.Type())
 	want := signatureOf([]types.Type{own.Params().At(0).Type(), ref.Var.Type()}, typesOf(own.Results()))
 	if b.fits("rebuild", m.Rebuild, fn, want) {
-		m.Rebuilder, m.RefPath = fn, ref.Path
+		m.Rebuilder, m.RefPath, m.named[m.Ref] = fn, ref.Path, ref
 	}
 }
 

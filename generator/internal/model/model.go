@@ -61,6 +61,12 @@ type Method struct {
 	Secrets   []string // the fields of a stored request that are named like secrets
 
 	Reconciler, Rebuilder, Decoder *types.Func
+
+	// What the lock remembers, as the runtime takes it.
+	Earlier [][]string
+	Dropped []string
+
+	named map[directives.Token]Field // the fields that options name
 }
 
 type builder struct {
@@ -125,7 +131,7 @@ func (b *builder) lookupMethod(owner *types.TypeName, name string) *types.Func {
 }
 
 func (b *builder) method(a *directives.Annotation, owner *types.TypeName, fn *types.Func) *Method {
-	m := &Method{Annotation: a, Func: fn, Operation: Operation(b.Path, a)}
+	m := &Method{Annotation: a, Func: fn, Operation: Operation(b.Path, a), named: map[directives.Token]Field{}}
 	if !b.signature(m) {
 		return nil
 	}

@@ -119,12 +119,14 @@ func (b *builder) requestField(option string, m *Method, path directives.Token) 
 	names := path.Split(".")
 	if m.Request.Whole != nil {
 		f, ok = b.find(option, Field{Var: m.Request.Whole}, names)
+		m.named[path] = f
 		return f, f.Path, ok
 	}
 	var params []string
 	for i, p := range m.Request.Params {
 		if p.Var.Name() == names[0].Text {
 			f, ok = b.find(option, m.Request.fields[i], names[1:])
+			m.named[path] = f
 			return f, p.Field + path.Text[len(names[0].Text):], ok
 		}
 		params = append(params, p.Var.Name())

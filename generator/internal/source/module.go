@@ -1,5 +1,5 @@
-// Package source reads a module's own code for the transaction checks. It reads
-// a package only when asked for it, takes the code as if idemgen's output were
+// Package source reads a module's own code for the transaction checks and the lock.
+// It reads a package only when asked for it, takes the code as if idemgen's output were
 // not there, and makes what it can of code that does not compile.
 package source
 
@@ -29,6 +29,9 @@ type Module struct {
 	packages map[*types.Package]*Package
 	folders  []*folder
 	err      error
+
+	implementations map[types.Type][]types.Type
+	uses            map[string]bool
 }
 
 // New returns the module around cfg.Dir. Packages that the go command has already
@@ -38,6 +41,7 @@ func New(ctx context.Context, cfg load.Config, fset *token.FileSet, listed ...*p
 		Fset: fset, ctx: ctx, cfg: cfg,
 		listed: map[string]*packages.Package{}, byDir: map[string]*packages.Package{},
 		types: map[string]*types.Package{"unsafe": types.Unsafe}, packages: map[*types.Package]*Package{},
+		implementations: map[types.Type][]types.Type{}, uses: map[string]bool{},
 	}
 	m.add(listed)
 	return m

@@ -36,6 +36,17 @@ func (m *Module) Using(p *Package, name string) []*Package {
 	})
 }
 
+// MayUse reports whether a package of the module imports path and has one of the names in its text.
+func (m *Module) MayUse(path string, names ...string) bool {
+	key := path + " " + strings.Join(names, " ")
+	if _, known := m.uses[key]; !known {
+		m.uses[key] = slices.ContainsFunc(m.readFolders(), func(f *folder) bool {
+			return bytes.Contains(f.code, []byte(path)) && slices.ContainsFunc(names, func(name string) bool { return bytes.Contains(f.code, []byte(name)) })
+		})
+	}
+	return m.uses[key]
+}
+
 // Mentions reports whether the text is in any Go file of the module, tests included.
 func (m *Module) Mentions(text string) bool {
 	return slices.ContainsFunc(m.readFolders(), func(f *folder) bool {

@@ -88,7 +88,7 @@ func (w *walk) apply(c *call, callee *value) []values {
 
 // applyMethodExpr makes a call such as (*Queries).Insert(q, ctx).
 func (w *walk) applyMethodExpr(c *call, callee *value) []values {
-	fn, path := lookupMethod(callee.typ, callee.fn.Pkg(), callee.fn.Name())
+	fn, path := source.LookupMethod(callee.typ, callee.fn.Pkg(), callee.fn.Name())
 	if fn == nil || len(c.argTypes) == 0 {
 		return nil
 	}

@@ -32,16 +32,15 @@ const (
 
 // A Checker checks the methods of one module.
 type Checker struct {
-	module          *source.Module
-	findings        *diag.List
-	assignments     map[*source.Package]*assignments
-	implementations map[types.Type][]types.Type
-	ignored         map[*ast.File]map[int]bool
+	module      *source.Module
+	findings    *diag.List
+	assignments map[*source.Package]*assignments
+	ignored     map[*ast.File]map[int]bool
 }
 
 // New returns a Checker that adds to findings.
 func New(module *source.Module, findings *diag.List) *Checker {
-	return &Checker{module, findings, map[*source.Package]*assignments{}, map[types.Type][]types.Type{}, map[*ast.File]map[int]bool{}}
+	return &Checker{module, findings, map[*source.Package]*assignments{}, map[*ast.File]map[int]bool{}}
 }
 
 // Check checks the transactional methods of the package in dir. It reads nothing
@@ -67,10 +66,10 @@ func (c *Checker) checkMethod(pkg *source.Package, m *model.Method) {
 	}
 	receivers := []types.Type{owner.Type()}
 	if types.IsInterface(owner.Type()) {
-		receivers = c.implementationsOf(owner.Type())
+		receivers = c.module.Implementations(owner.Type())
 	}
 	for _, t := range receivers {
-		if fn, path := lookupMethod(t, pkg.Types, m.Method.Name); fn != nil {
+		if fn, path := source.LookupMethod(t, pkg.Types, m.Method.Name); fn != nil {
 			c.newWalk(m).run(pkg, t, fn, path)
 		}
 	}

@@ -2,11 +2,10 @@ package txcheck
 
 import (
 	"go/types"
-	"regexp"
 	"slices"
-)
 
-var mockName = regexp.MustCompile(`(^(mock|fake|stub)|Mock|Fake|Stub)([A-Z_]|$)`)
+	"github.com/idemgen/idemgen/generator/internal/source"
+)
 
 // A dispatch is a call of an interface's method.
 type dispatch struct {
@@ -48,7 +47,7 @@ func (w *walk) dispatchOn(c *call, method, receiver *value) []values {
 	}
 	var callees values
 	for _, t := range targets {
-		if fn, path := lookupMethod(t, method.fn.Pkg(), method.fn.Name()); fn != nil {
+		if fn, path := source.LookupMethod(t, method.fn.Pkg(), method.fn.Name()); fn != nil {
 			callees = append(callees, w.bind(values{receiver}, t, fn, path))
 		}
 	}
@@ -78,45 +77,5 @@ func (w *walk) candidates(method *value) []types.Type {
 	if w.module.Owner(method.fn) == nil {
 		return nil
 	}
-	return w.implementationsOf(method.typ)
-}
-
-func (c *Checker) implementationsOf(t types.Type) []types.Type {
-	iface, ok := t.Underlying().(*types.Interface)
-	if found, done := c.implementations[t]; done || !ok {
-		return found
-	}
-	var methods []string
-	for method := range iface.Methods() {
-		methods = append(methods, method.Name())
-	}
-	var found []types.Type
-	for _, pkg := range c.module.Declaring(methods) {
-		for _, name := range pkg.Types.Scope().Names() {
-			named, ok := pkg.Types.Scope().Lookup(name).Type().(*types.Named)
-			if ok && named.Obj().Name() == name && !types.IsInterface(named) && !mockName.MatchString(name) && implements(named, iface) {
-				found = append(found, types.NewPointer(named))
-			}
-		}
-	}
-	c.implementations[t] = found
-	return found
-}
-
-// implements goes by the methods' names alone where type parameters are involved.
-func implements(named *types.Named, iface *types.Interface) bool {
-	for method := range iface.Methods() {
-		fn, _ := lookupMethod(named, method.Pkg(), method.Name())
-		generic := named.TypeParams().Len() > 0 || method.Origin() != method
-		if fn == nil || !generic && !types.Identical(fn.Type(), method.Type()) {
-			return false
-		}
-	}
-	return true
-}
-
-func lookupMethod(t types.Type, from *types.Package, name string) (*types.Func, []int) {
-	obj, path, _ := types.LookupFieldOrMethod(t, true, from, name)
-	fn, _ := obj.(*types.Func)
-	return fn, path
+	return w.module.Implementations(method.typ)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
 const (
@@ -58,7 +59,7 @@ func driverOf(t types.Type) model.Driver {
 		return ""
 	}
 	for _, name := range driverMethods {
-		if fn, _ := lookupMethod(t, nil, name); fn != nil && driverOfMethod(fn) != "" {
+		if fn, _ := source.LookupMethod(t, nil, name); fn != nil && driverOfMethod(fn) != "" {
 			return driverOfMethod(fn)
 		}
 	}

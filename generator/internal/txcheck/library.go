@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
 // library is a call of another module's code.
@@ -129,6 +130,6 @@ func hasMethod(t types.Type, name string) bool {
 	if t == nil {
 		return false
 	}
-	fn, _ := lookupMethod(t, nil, name)
+	fn, _ := source.LookupMethod(t, nil, name)
 	return fn != nil
 }

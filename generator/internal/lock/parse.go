@@ -1,0 +1,166 @@
+package lock
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+)
+
+const restoreHint = "restore the file from version control; if a newer idemgen wrote it, upgrade"
+
+var (
+	mergeMarker = regexp.MustCompile(`(?m)^(<{7}|\|{7}|={7}|>{7})`)
+	valuePath   = regexp.MustCompile(`^(` + Request + `|` + Result + `|` + Ref + `|` + Step + `[^.]+)(\.[^.]+)*$`)
+)
+
+// A Fault is a line that cannot be read.
+type Fault struct {
+	Line          int
+	Message, Hint string
+}
+
+// An entry is the lines of one method, by their second word.
+type entry map[string][]line
+
+type line struct {
+	number int
+	values []string
+}
+
+// Parse reads a lock with plain line ends. It guesses at nothing, since what it
+// passed over would be lost from the next lock.
+func Parse(text []byte) ([]*Operation, *Fault) {
+	if at := mergeMarker.FindIndex(text); at != nil {
+		return nil, &Fault{
+			1 + strings.Count(string(text[:at[0]]), "\n"), "this file has merge markers",
+			"keep the lines of both sides, delete the markers, and generate again",
+		}
+	}
+	entries, fault := readLines(string(text))
+	if fault == nil && text != nil && len(entries) == 0 {
+		fault = &Fault{1, "this file has no operations", "restore it from version control, or delete it"}
+	}
+	var ops []*Operation
+	for _, method := range slices.Sorted(maps.Keys(entries)) {
+		if op := (&Operation{Method: method}); fault == nil {
+			fault, ops = op.read(entries[method]), append(ops, op)
+		}
+	}
+	return ops, fault
+}
+
+func readLines(text string) (map[string]entry, *Fault) {
+	entries := map[string]entry{}
+	for i, s := range strings.Split(text, "\n") {
+		words := strings.Fields(s)
+		if len(words) == 0 || words[0][0] == '#' {
+			continue
+		}
+		if _, err := url.PathUnescape(s); err != nil || len(words) < 2 || !utf8.ValidString(s) || strings.ContainsRune(s, 0) {
+			return nil, &Fault{i + 1, "this is not a line that idemgen writes", restoreHint}
+		}
+		if entries[words[0]] == nil {
+			entries[words[0]] = entry{}
+		}
+		e, name := entries[words[0]], words[1]
+		if !slices.ContainsFunc(e[name], func(l line) bool { return slices.Equal(l.values, words[2:]) }) {
+			e[name] = append(e[name], line{i + 1, words[2:]})
+		}
+	}
+	return entries, nil
+}
+
+func (op *Operation) read(e entry) *Fault {
+	var ttl string
+	required := []string{"first-hash", Request}
+	for _, s := range op.settings(&ttl) {
+		if !s.optional {
+			required = append(required, s.name)
+		}
+	}
+	// In this order an object comes before its members.
+	for _, name := range slices.Sorted(maps.Keys(e)) {
+		for i, l := range e[name] {
+			if op.Line == 0 || l.number < op.Line {
+				op.Line = l.number
+			}
+			if i > 0 && !slices.Contains([]string{"downstream", "earlier", "dropped"}, name) {
+				return &Fault{l.number, fmt.Sprintf("%s has another %s on line %d", op.Method, name, e[name][0].number), "keep the one that is deployed"}
+			}
+			if !op.take(name, l.values, &ttl) {
+				return &Fault{l.number, fmt.Sprintf("cannot read the %s of %s", name, op.Method), restoreHint}
+			}
+		}
+	}
+	for _, name := range required {
+		if e[name] == nil {
+			return &Fault{op.Line, fmt.Sprintf("%s has lost its %s line", op.Method, name), restoreHint}
+		}
+	}
+	return op.resolve(e, ttl)
+}
+
+// take reports whether the line is understood.
+func (op *Operation) take(name string, values []string, ttl *string) bool {
+	switch {
+	case name == "first-hash":
+		op.First = sorted(values)
+		return true
+	case name == "earlier":
+		op.Earlier = append(op.Earlier, values)
+		return !slices.ContainsFunc(values, func(v string) bool { return len(v) < 2 || v[0] != '+' && v[0] != '!' })
+	case valuePath.MatchString(name):
+		return op.takeShape(name, values)
+	case len(values) != 1:
+		return false
+	case name == "downstream":
+		op.Downstream = append(op.Downstream, values[0])
+		return true
+	case name == "dropped":
+		op.Dropped = append(op.Dropped, values[0])
+		return true
+	}
+	for _, s := range op.settings(ttl) {
+		if s.name == name {
+			*s.value = values[0]
+			return name != "guarantee" || slices.Contains([]string{Transactional, Hold, Rerun, Reconcile}, values[0])
+		}
+	}
+	return false
+}
+
+func (op *Operation) takeShape(path string, values []string) bool {
+	parent, s := &op.Values, &Shape{}
+	if i := strings.LastIndexByte(path, '.'); i >= 0 {
+		parent = parent.At(path[:i])
+	}
+	if parent == nil || len(values) == 0 {
+		return false
+	}
+	s.Type, s.Like, _ = strings.Cut(values[0], "=")
+	s.Mark = strings.Join(values[1:], " ")
+	parent.Set(lastName(path), s)
+	return slices.Contains([]string{"", Hashed, Unhashed, Tagged}, s.Mark)
+}
+
+// resolve reads what depends on other lines.
+func (op *Operation) resolve(e entry, ttl string) (fault *Fault) {
+	for i, changes := range op.Earlier {
+		op.Earlier[i] = op.First.with(changes)
+	}
+	op.Values.walk("", func(path string, s *Shape) {
+		if s.Like != "" && op.Values.At(s.Like) == nil {
+			fault = &Fault{e[path][0].number, fmt.Sprintf("%s has lost its %s line", op.Method, s.Like), restoreHint}
+		}
+	})
+	var err error
+	if op.TTL, err = time.ParseDuration(ttl); err != nil {
+		return &Fault{e["ttl"][0].number, "cannot read the ttl of " + op.Method, restoreHint}
+	}
+	return fault
+}

@@ -1,0 +1,106 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/idemgen/idemgen/generator/internal/directives"
+	"github.com/idemgen/idemgen/generator/internal/lock"
+	"github.com/idemgen/idemgen/internal/contract"
+)
+
+// Locked returns what the method's annotation and signature put in the lock. The
+// package must have no faults.
+func (m *Method) Locked() *lock.Operation {
+	op := &lock.Operation{
+		Name: m.Operation, Scope: m.lockedScope(), Keyspace: m.Keyspace, Key: "header",
+		Guarantee: m.lockedGuarantee(), TTL: cmp.Or(m.TTL, contract.DefaultTTL),
+	}
+	if m.KeyField.Given() {
+		op.Key = "field:" + m.pathOf(m.KeyField)
+	}
+	if m.Plain {
+		op.Values.Set(lock.Request, &lock.Shape{Type: "http"})
+		op.Values.Set(lock.Result, &lock.Shape{Type: "http"})
+		return op
+	}
+	op.Values.Set(lock.Request, m.requestShape())
+	op.Values.Set(lock.Result, m.StoredShape(lock.Result, m.Result, m.Method.Pos()))
+	if ref := m.named[m.Ref]; m.Ref.Given() {
+		op.Ref = cmp.Or(lockPath(structOf(m.Result), ref.index, false), ref.lockName())
+		op.Values.Set(lock.Ref, m.StoredShape(lock.Ref, ref.Var.Type(), m.Ref.Pos))
+	}
+	return op
+}
+
+// pathOf returns the lock's path of the request field that an option names.
+func (m *Method) pathOf(option directives.Token) string {
+	return lockPath(m.Request.Struct, m.named[option].index, true)
+}
+
+func (m *Method) lockedScope() string {
+	var names []string
+	for _, scope := range m.Scopes {
+		if scope.Field.Given() {
+			scope.Text += ":" + m.pathOf(scope.Field)
+		}
+		names = append(names, scope.Text)
+	}
+	return cmp.Or(strings.Join(names, ","), "global")
+}
+
+func (m *Method) lockedGuarantee() string {
+	switch {
+	case m.Tx != nil:
+		return lock.Transactional
+	case m.Rerun:
+		return lock.Rerun
+	case m.Reconciler != nil:
+		return lock.Reconcile
+	}
+	return lock.Hold
+}
+
+func (m *Method) requestShape() *lock.Shape {
+	w, root := &shaper{pkg: m.Func.Pkg().Path(), request: true}, &lock.Shape{Type: "object", Pos: m.Method.Pos()}
+	var parts []string // the nested fields that hash= names
+	for _, option := range m.Hash {
+		if slices.ContainsFunc(m.Request.fields, m.named[option].within) {
+			parts, w.named = append(parts, m.pathOf(option)), append(w.named, lock.Request+"."+m.pathOf(option))
+		}
+	}
+	fields, members := byName(m.Request.fields), byName(m.Request.fields)
+	if whole := m.Request.Whole; whole != nil && isProto(whole.Type()) && len(fields) == 0 {
+		members = protoMembers(whole.Type())
+	}
+	w.fillMembers(root, lock.Request, members)
+	for _, path := range parts {
+		if part := root.At(path); part != nil {
+			part.Mark = lock.Hashed
+		}
+	}
+	for name, f := range fields {
+		if root.Members[name].Mark = lock.Hashed; m.hashes(f) {
+			continue
+		}
+		root.Members[name].Mark = lock.Unhashed
+		if !m.HashNone && !f.unhashed && f.source != fromHeader && !m.covers(m.Unhashed, f) {
+			m.markUnmentioned(root.Members[name], name, parts)
+		}
+	}
+	return root
+}
+
+// markUnmentioned marks s or, if hash= names parts of it, its other parts.
+func (m *Method) markUnmentioned(s *lock.Shape, path string, parts []string) {
+	if s.Mark == lock.Hashed || s.Mark == lock.Tagged || m.identifiedBy(Field{Path: s.Field}) {
+		return
+	}
+	if s.Unmentioned = !slices.ContainsFunc(parts, func(part string) bool { return strings.HasPrefix(part, path+".") }); s.Unmentioned {
+		return
+	}
+	for name, member := range s.Members {
+		m.markUnmentioned(member, path+"."+name, parts)
+	}
+}

@@ -1,0 +1,187 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"go/token"
+	"go/types"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/tools/go/types/typeutil"
+
+	"github.com/idemgen/idemgen/generator/internal/lock"
+)
+
+// A shaper describes the types of one value for the lock.
+type shaper struct {
+	pkg     string   // the path of the package whose positions are worth showing
+	request bool     // members are those that the hash sees, and not those of JSON
+	named   []string // the paths that hash= names
+	objects typeutil.Map
+	seen    visited
+}
+
+// StoredShape describes a value that a record holds, for the lock to keep at path.
+func (m *Method) StoredShape(path string, t types.Type, pos token.Pos) *lock.Shape {
+	s := &lock.Shape{Pos: pos, Type: "none"}
+	if t != nil {
+		(&shaper{pkg: m.Func.Pkg().Path()}).fill(s, path, t)
+	}
+	return s
+}
+
+func (w *shaper) fill(s *lock.Shape, path string, t types.Type) {
+	s.Type, t = w.typeName(t, 0)
+	// An object that hash= names a part of is spelt out, whatever else is known of it.
+	isNamed := slices.ContainsFunc(w.named, func(named string) bool { return strings.HasPrefix(named, path+".") })
+	switch {
+	case structOf(t) == nil, !isNamed && !strings.HasSuffix(s.Type, "object"):
+		return
+	case isNamed:
+	case w.objects.At(t) != nil:
+		s.Like, _ = w.objects.At(t).(string)
+		return
+	case !w.seen.first(t):
+		s.Type = lock.Unknown
+		return
+	default:
+		w.objects.Set(t, path)
+	}
+	w.fillMembers(s, path, w.members(t))
+}
+
+// members returns the fields of a struct by their names in the lock.
+func (w *shaper) members(t types.Type) map[string]Field {
+	if isProto(t) {
+		return protoMembers(t)
+	}
+	if w.request {
+		return byName(flatten(structOf(t), false))
+	}
+	all := map[string]Field{}
+	for _, m := range Members(structOf(t)) {
+		all[lock.Escape(m.Name, "")] = m.Field
+	}
+	return all
+}
+
+// byName keeps the exported fields, and of two with one name the shallower.
+func byName(fields []Field) map[string]Field {
+	all := map[string]Field{}
+	for _, f := range fields {
+		if rival, ok := all[f.lockName()]; f.exported() && (!ok || len(f.index) < len(rival.index)) {
+			all[f.lockName()] = f
+		}
+	}
+	return all
+}
+
+// lockName is the runtime's name of the field on the wire, escaped.
+func (f Field) lockName() string {
+	if f.source != "" {
+		return f.source + ":" + lock.Escape(f.wire, "")
+	}
+	return lock.Escape(cmp.Or(f.jsonName(), f.Var.Name()), "")
+}
+
+// lockPath names the field that index leads to in s.
+func lockPath(s *types.Struct, index []int, request bool) string {
+	var names []string
+	for _, i := range index {
+		f := describe(s, i, request && names == nil)
+		if s = structOf(f.Var.Type()); !f.promotes() {
+			names = append(names, f.lockName())
+		}
+	}
+	return strings.Join(names, ".")
+}
+
+func (w *shaper) fillMembers(s *lock.Shape, path string, members map[string]Field) {
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		f := members[name]
+		member := &lock.Shape{Pos: s.Pos, Field: strings.TrimPrefix(s.Field+"."+f.Var.Name(), ".")}
+		if path == lock.Request && !strings.Contains(f.Path, ".") {
+			member.Field = cmp.Or(f.Path, member.Field) // a named parameter's
+		}
+		if pkg := f.Var.Pkg(); pkg != nil && pkg.Path() == w.pkg {
+			member.Pos = f.Var.Pos()
+		}
+		if w.request && f.unhashed {
+			member.Mark = lock.Tagged
+		}
+		w.fill(member, path+"."+name, f.Var.Type())
+		if slices.Contains(strings.Split(f.tag.Get("json"), ",")[1:], "string") && isData(deref(f.Var.Type())) {
+			member.Type += ",string"
+		}
+		s.Set(name, member)
+	}
+}
+
+// typeName also returns what t holds, inside all its pointers, lists and maps. Only
+// a type with a form of its own goes by its name: others may be renamed freely.
+func (w *shaper) typeName(t types.Type, depth int) (name string, held types.Type) {
+	var prefix string
+	if _, isParam := types.Unalias(t).(*types.TypeParam); isParam || isInvalid(t) || depth > maxNesting {
+		return lock.Unknown, types.Typ[types.Invalid]
+	}
+	if marshals(t) && !isProto(t) {
+		return qualifiedName(t), t
+	}
+	switch u := t.Underlying().(type) {
+	case *types.Struct:
+		return "object", t
+	case *types.Basic:
+		name = types.Typ[u.Kind()].Name()
+		return cmp.Or(map[string]string{"int": "int64", "uint": "uint64"}[name], name), t
+	case *types.Pointer:
+		prefix = "*"
+	case *types.Array:
+		prefix = fmt.Sprintf("[%d]", u.Len())
+	case *types.Slice:
+		if prefix = "[]"; types.Identical(u.Elem().Underlying(), types.Typ[types.Byte]) && !marshals(u.Elem()) {
+			return "bytes", t
+		}
+	case *types.Map:
+		key, _ := w.typeName(u.Key(), depth+1)
+		prefix = "map[" + key + "]"
+	default:
+		return "any", t
+	}
+	name, held = w.typeName(elementOf(t), depth+1)
+	return prefix + name, held
+}
+
+func qualifiedName(t types.Type) string {
+	name := types.TypeString(types.Unalias(t), (*types.Package).Name)
+	if name == "jsontext.Value" { // what it is an alias of in some builds of Go
+		name = "json.RawMessage"
+	}
+	return lock.Escape(strings.NewReplacer("[", "(", "]", ")").Replace(name), ".,*()")
+}
+
+// protoMembers reads a message's fields from the tags that protoc-gen-go writes in
+// every API, and those of a oneof from the types that can fill it.
+func protoMembers(t types.Type) map[string]Field {
+	all := map[string]Field{}
+	for s, i := structOf(t), 0; i < s.NumFields(); i++ {
+		f := describe(s, i, false)
+		for option := range strings.SplitSeq(f.tag.Get("protobuf"), ",") {
+			if name, ok := strings.CutPrefix(option, "name="); ok {
+				all[lock.Escape(name, "")] = f
+			}
+		}
+		oneof, ok := f.Var.Type().Underlying().(*types.Interface)
+		if !ok || oneof.Empty() || f.tag.Get("protobuf_oneof") == "" {
+			continue
+		}
+		for _, name := range f.Var.Pkg().Scope().Names() {
+			choice, ok := f.Var.Pkg().Scope().Lookup(name).(*types.TypeName)
+			if ok && structOf(choice.Type()) != nil && !isProto(choice.Type()) && types.Implements(types.NewPointer(choice.Type()), oneof) {
+				maps.Copy(all, protoMembers(choice.Type()))
+			}
+		}
+	}
+	return all
+}

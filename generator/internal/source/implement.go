@@ -1,0 +1,51 @@
+package source
+
+import (
+	"go/types"
+	"regexp"
+)
+
+var mockName = regexp.MustCompile(`(^(mock|fake|stub)|Mock|Fake|Stub)([A-Z_]|$)`)
+
+// Implementations returns pointers to the user's types, other than mocks, that
+// implement an interface.
+func (m *Module) Implementations(t types.Type) []types.Type {
+	iface, ok := t.Underlying().(*types.Interface)
+	if found, done := m.implementations[t]; done || !ok {
+		return found
+	}
+	var methods []string
+	for method := range iface.Methods() {
+		methods = append(methods, method.Name())
+	}
+	var found []types.Type
+	for _, pkg := range m.Declaring(methods) {
+		for _, name := range pkg.Types.Scope().Names() {
+			named, ok := pkg.Types.Scope().Lookup(name).Type().(*types.Named)
+			if ok && named.Obj().Name() == name && !types.IsInterface(named) && !mockName.MatchString(name) && implements(named, iface) {
+				found = append(found, types.NewPointer(named))
+			}
+		}
+	}
+	m.implementations[t] = found
+	return found
+}
+
+// implements goes by the methods' names alone where type parameters are involved.
+func implements(named *types.Named, iface *types.Interface) bool {
+	for method := range iface.Methods() {
+		fn, _ := LookupMethod(named, method.Pkg(), method.Name())
+		generic := named.TypeParams().Len() > 0 || method.Origin() != method
+		if fn == nil || !generic && !types.Identical(fn.Type(), method.Type()) {
+			return false
+		}
+	}
+	return true
+}
+
+// LookupMethod returns t's method, or nil, and the embedded fields that lead to it.
+func LookupMethod(t types.Type, from *types.Package, name string) (*types.Func, []int) {
+	obj, path, _ := types.LookupFieldOrMethod(t, true, from, name)
+	fn, _ := obj.(*types.Func)
+	return fn, path
+}

@@ -1,0 +1,212 @@
+package generator
+
+import (
+	"bytes"
+	"cmp"
+	"go/token"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/idemgen/idemgen/generator/internal/lock"
+	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/generator/internal/steps"
+)
+
+// hasHistory matches output that was made from a lock with more than the source shows.
+var hasHistory = regexp.MustCompile(`(?m)^\s*(Earlier|Dropped):`)
+
+// A locked is an operation in a lock that is on disk.
+type locked struct {
+	*lock.Operation
+	dir, module string
+	taken       bool // an annotation continues it
+}
+
+// An operation is an annotation and its part of the next lock.
+type operation struct {
+	annotation
+	unit   *unit
+	name   string
+	label  string        // what its lines in the lock start with
+	method *model.Method // nil if this build leaves it out
+	was    *locked
+}
+
+// updateLocks plans the locks of all the run's packages together, since a method may
+// move between them. orphans are the folders that have a lock and no annotation.
+func (r *run) updateLocks(units []*unit, orphans []string) error {
+	old, err := r.readLocks(units, orphans)
+	if err != nil || r.diags.Len() > 0 {
+		return err
+	}
+	var ops []*operation
+	for _, u := range units {
+		ops = append(ops, u.operations()...)
+	}
+	link(ops, old)
+	r.checkLost(ops, old)
+	next := map[string][]*lock.Operation{}
+	for _, op := range ops {
+		if entry := r.entry(op); entry != nil {
+			next[op.unit.Dir] = append(next[op.unit.Dir], entry)
+		}
+	}
+	for _, u := range units {
+		orphans = append(orphans, u.Dir)
+		if err := r.modules[u.Module].Err(); err != nil {
+			return err
+		}
+	}
+	for _, dir := range orphans {
+		if err := r.files.Write(filepath.Join(dir, lock.Name), lock.Format(next[dir])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) readLocks(units []*unit, orphans []string) ([]*locked, error) {
+	modules := map[string]string{} // by folder; "" for any
+	for _, u := range units {
+		modules[u.Dir], orphans = u.Module, append(orphans, u.Dir)
+		if err := r.checkLockExists(u); err != nil {
+			return nil, err
+		}
+	}
+	var all []*locked
+	for _, dir := range orphans {
+		path := filepath.Join(dir, lock.Name)
+		text, err := r.files.Read(path)
+		if err != nil {
+			return nil, err
+		}
+		ops, fault := lock.Parse(text)
+		if fault != nil {
+			r.diags.AddAtf(token.Position{Filename: path, Line: fault.Line}, "%s", fault.Message).Hint = fault.Hint
+		}
+		for _, op := range ops {
+			all = append(all, &locked{Operation: op, dir: dir, module: modules[dir]})
+		}
+	}
+	return all, nil
+}
+
+// checkLockExists keeps a deleted lock from taking its history with it unnoticed.
+func (r *run) checkLockExists(u *unit) error {
+	path := filepath.Join(u.Dir, lock.Name)
+	if text, err := r.files.Read(path); text != nil || err != nil {
+		return err
+	}
+	var outputs [][]byte
+	for _, output := range u.Outputs {
+		text, err := r.files.Read(output)
+		if err != nil {
+			return err
+		}
+		outputs = append(outputs, text)
+	}
+	if hasHistory.Match(bytes.Join(outputs, nil)) {
+		r.hazard(token.Position{Filename: path}, lock.Hazard{
+			Change:  "this file is missing, and the generated code shows that it had a history",
+			Effect:  "a retry of an earlier request could get 503, or send other downstream keys",
+			SafeWay: "restore it from version control",
+		})
+	}
+	return nil
+}
+
+func (u *unit) operations() []*operation {
+	methods := map[token.Pos]*model.Method{}
+	for _, s := range u.services {
+		for _, m := range s.Methods {
+			methods[m.Pos] = m
+		}
+	}
+	var ops []*operation
+	for _, a := range u.annotations {
+		op := &operation{annotation: a, unit: u, method: methods[a.Pos], label: a.Type.Name + "." + a.Method.Name}
+		if op.name = lock.Escape(model.Operation(u.Path, a.Annotation), ".:"); a.file.Constraint != "" {
+			op.label += "@" + strings.ReplaceAll(a.file.Constraint, " ", "")
+		}
+		ops = append(ops, op)
+	}
+	return ops
+}
+
+// link finds each operation's earlier self, by its name in records.
+func link(ops []*operation, old []*locked) {
+	byName := map[string][]*locked{}
+	for _, was := range old {
+		byName[was.Name] = append(byName[was.Name], was)
+	}
+	for _, op := range ops {
+		for _, was := range byName[op.name] {
+			if was.dir == op.unit.Dir && was.Method == op.label {
+				op.was, was.taken = was, true
+			}
+		}
+	}
+	// What is left has moved, perhaps into a file for each of several builds. If its
+	// new package was generated alone first, the older entry has the true history.
+	for _, op := range ops {
+		for _, was := range byName[op.name] {
+			if !was.taken && cmp.Or(was.module, op.unit.Module) == op.unit.Module && (op.was == nil || was.dir != op.unit.Dir) {
+				op.was = was
+			}
+		}
+	}
+	for _, op := range ops {
+		if op.was != nil {
+			op.was.taken = true
+		}
+	}
+	// An operation that another build still has is not lost.
+	for _, op := range ops {
+		for _, was := range byName[op.name] {
+			was.taken = was.taken || was.dir == op.unit.Dir
+		}
+	}
+}
+
+// entry returns the operation's part of the next lock, if it has one.
+func (r *run) entry(op *operation) *lock.Operation {
+	m := op.method
+	if m == nil && op.was == nil {
+		return nil
+	}
+	if m == nil {
+		kept := *op.was.Operation
+		kept.Method = op.label
+		return &kept
+	}
+	now := r.describe(op)
+	if op.was == nil {
+		now.Begin()
+	} else {
+		for _, h := range now.Follow(op.was.Operation) {
+			h.Change = m.Type.Name + "." + m.Method.Name + ": " + h.Change
+			r.hazard(r.diags.Fset.Position(cmp.Or(h.Pos, m.At(h.Option), m.Method.Pos())), h)
+		}
+	}
+	m.Earlier, m.Dropped = now.ForRuntime()
+	return now
+}
+
+// describe returns what the source says about the operation today.
+func (r *run) describe(op *operation) *lock.Operation {
+	now := op.method.Locked()
+	now.Method, now.Name = op.label, op.name
+	for _, use := range steps.Find(r.modules[op.unit.Module], op.unit.Dir, op.method) {
+		switch name := lock.Escape(use.Name, "*:"); {
+		case name == "":
+		case use.Result == nil:
+			now.Downstream = append(now.Downstream, name)
+		case now.Values.At(lock.Step+name) == nil:
+			now.Values.Set(lock.Step+name, op.method.StoredShape(lock.Step+name, use.Result, use.Pos))
+		}
+	}
+	now.Downstream = slices.Compact(slices.Sorted(slices.Values(now.Downstream)))
+	return now
+}
