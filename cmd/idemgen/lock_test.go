@@ -1,0 +1,215 @@
+package main
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+const lockName = "idempotent.lock"
+
+// small returns a package with a method for each "Name options" given.
+func small(fields string, methods ...string) string {
+	source := "package p\n\nimport \"context\"\n\ntype Request struct{ " + fields + " }\n\ntype Service struct{}\n"
+	for _, m := range methods {
+		name, options, _ := strings.Cut(m, " ")
+		source += "\n//idempotent:scope=tenant " + options + "\nfunc (Service) " + name + "(ctx context.Context, req Request) error { return nil }\n"
+	}
+	return source
+}
+
+// withHistory generates a package whose request has gained a member, and returns its folder.
+func withHistory(t *testing.T, module, name string) string {
+	t.Helper()
+	dir := filepath.Join(module, name)
+	for _, fields := range []string{"A int", "A, B int"} {
+		write(t, filepath.Join(dir, "p.go"), small(fields, "Pay"))
+		generate(t, dir)
+	}
+	return dir
+}
+
+func wantStop(t *testing.T, dir, message string, args ...string) {
+	t.Helper()
+	before := snapshot(t, dir)
+	if out, code := idemgen(t, dir, args...); code != exitFailed || !strings.Contains(out, message) || !maps.Equal(before, snapshot(t, dir)) {
+		t.Fatalf("want a stop with %q and no file written; got exit %d:\n%s", message, code, out)
+	}
+}
+
+func wantEarlier(t *testing.T, dir, want string) {
+	t.Helper()
+	found := regexp.MustCompile(`(?s)Earlier: \[\]\[\]string\{(.*?)\n\s*\},`).FindStringSubmatch(read(t, dir, "idempotent_gen.go"))
+	if found == nil || strings.Join(strings.Fields(found[1]), "") != want {
+		t.Errorf("the earlier lists are %q, want %s", found, want)
+	}
+}
+
+func succeed(t *testing.T, err error) {
+	t.Helper()
+	must(0, err)(t)
+}
+
+func TestMovedPackageKeepsItsHistory(t *testing.T) {
+	t.Parallel()
+	module := newModule(t, t.TempDir())
+	dir := filepath.Join(module, "billing")
+	succeed(t, os.Rename(withHistory(t, module, "orders"), dir))
+	wantStop(t, dir, "put op=orders.Service.Pay in its annotation")
+	write(t, filepath.Join(dir, "p.go"), small("A, B int", "Pay op=orders.Service.Pay"))
+	generate(t, dir)
+	wantEarlier(t, dir, `{"A"},`)
+}
+
+func TestMovedMethodKeepsItsHistory(t *testing.T) {
+	t.Parallel()
+	module := newModule(t, t.TempDir())
+	from, to := withHistory(t, module, "orders"), filepath.Join(module, "billing")
+	succeed(t, os.Remove(filepath.Join(from, "p.go")))
+	succeed(t, os.Remove(filepath.Join(from, "idempotent_gen.go")))
+	write(t, filepath.Join(to, "p.go"), small("A, B int", "Pay"))
+	wantStop(t, module, "changed from orders.Service.Pay to billing.Service.Pay", "./...")
+
+	write(t, filepath.Join(to, "p.go"), small("A, B int", "Pay op=orders.Service.Pay"))
+	generate(t, to) // as go generate would, blind to the other package
+	generate(t, module, "./...")
+	wantEarlier(t, to, `{"A"},`)
+	if left := snapshot(t, from); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
+	}
+}
+
+func TestLastAnnotationIsNotRemovedInSilence(t *testing.T) {
+	t.Parallel()
+	dir := withHistory(t, newModule(t, t.TempDir()), "orders")
+	write(t, filepath.Join(dir, "p.go"), "package p\n")
+	succeed(t, os.Remove(filepath.Join(dir, "idempotent_gen.go")))
+	wantStop(t, dir, "Service.Pay is gone")
+	if generate(t, dir, "-accept"); len(snapshot(t, dir)) != 1 {
+		t.Error("the lock is still there")
+	}
+}
+
+func TestFirstListOutlivesEverythingElse(t *testing.T) {
+	t.Parallel()
+	dir := withHistory(t, newModule(t, t.TempDir()), "orders")
+	path := filepath.Join(dir, lockName)
+	write(t, filepath.Join(dir, "p.go"), small("B, C int", "Pay keyspace=k hash=-B"))
+	generate(t, dir, "-accept")
+	wantEarlier(t, dir, `{"A"},{"A","B"},`)
+
+	rewrite(t, path, func(s string) string { return strings.Replace(s, "Service.Pay earlier +B\n", "", 1) })
+	generate(t, dir)
+	wantEarlier(t, dir, `{"A"},`)
+
+	rewrite(t, path, func(s string) string { return strings.Replace(s, "Service.Pay first-hash A\n", "", 1) })
+	wantStop(t, dir, "has lost its first-hash line", "-accept")
+	succeed(t, os.Remove(path))
+	wantStop(t, dir, "this file is missing")
+	generate(t, dir, "-accept")
+}
+
+func TestCheckCoversTheLock(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
+	write(t, filepath.Join(dir, "p.go"), small("A, B int", "Pay hash=A"))
+	generate(t, dir)
+	rewrite(t, filepath.Join(dir, lockName), func(s string) string { return "\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n") })
+	generate(t, dir, "-check")
+
+	write(t, filepath.Join(dir, "p.go"), small("A, B, C int", "Pay hash=A"))
+	wantStop(t, dir, "\tgo tool idemgen -accept\n", "-check")
+	wantStop(t, dir, "neither with -check", "-check", "-accept")
+	succeed(t, os.Remove(filepath.Join(dir, lockName)))
+	if out, code := idemgen(t, dir, "-check"); code != exitStale || !strings.Contains(out, "+Service.Pay request.C int64 unhashed") {
+		t.Errorf("exit %d:\n%s", code, out)
+	}
+}
+
+func TestOperationsOfOtherBuildsStayInTheLock(t *testing.T) {
+	t.Parallel()
+	dir := withHistory(t, newModule(t, t.TempDir()), "orders")
+	write(t, filepath.Join(dir, "p.go"), "//go:build !pro\n\n"+small("A, B int", "Pay"))
+	write(t, filepath.Join(dir, "pro.go"), "//go:build pro\n\n"+small("A, B, C int", "Pay"))
+	generate(t, dir)
+	generate(t, dir, "-tags", "pro")
+	generate(t, dir, "-check")
+	if lock := read(t, dir, lockName); !strings.Contains(lock, "Service.Pay@pro first-hash A\nService.Pay@pro earlier +B\n") {
+		t.Errorf("the history is lost:\n%s", lock)
+	}
+	write(t, filepath.Join(dir, "pro.go"), "//go:build pro\n\n"+small("A, B, C int", "Pay keyspace=k"))
+	generate(t, dir, "-check")
+	wantStop(t, dir, "keyspace changed", "-tags", "pro")
+}
+
+func TestBranchesMerge(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
+	branch := func(base string, methods ...string) string {
+		write(t, filepath.Join(dir, "p.go"), small("A int", methods...))
+		if base != "" {
+			write(t, filepath.Join(dir, lockName), base)
+		}
+		generate(t, dir)
+		return read(t, dir, lockName)
+	}
+	merge := func(ours, base, theirs string, flags ...string) string {
+		temp := t.TempDir()
+		for name, text := range map[string]string{"ours": ours, "base": base, "theirs": theirs} {
+			write(t, filepath.Join(temp, name), text)
+		}
+		cmd := exec.CommandContext(t.Context(), "git", append(append([]string{"merge-file", "-p"}, flags...), "ours", "base", "theirs")...)
+		cmd.Dir = temp
+		out, err := cmd.Output()
+		if len(out) == 0 {
+			t.Fatal(err)
+		}
+		return string(out)
+	}
+	base := branch("", "Pay")
+	cancel, refund, void := branch(base, "Pay", "Cancel"), branch(base, "Pay", "Refund"), branch(base, "Pay", "Void")
+	if got := merge(cancel, base, refund); got != branch(base, "Pay", "Cancel", "Refund") {
+		t.Errorf("operations in different places merged as:\n%s", got)
+	}
+	want := branch(base, "Pay", "Refund", "Void")
+	write(t, filepath.Join(dir, lockName), merge(refund, base, void))
+	wantStop(t, dir, "merge markers", "-accept")
+	if got := branch(merge(refund, base, void, "--union"), "Pay", "Refund", "Void"); got != want {
+		t.Errorf("operations in one place merged as:\n%s", got)
+	}
+}
+
+func TestOddNamesStayText(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
+	odd := "A int `json:\"a.b c%\"`; B int `json:\"!größe=#\"`; C int `json:\"x\\n=======\\x1b\\xff\"`"
+	for _, fields := range []string{odd, odd + "; D int"} {
+		write(t, filepath.Join(dir, "p.go"), small(fields, "Pay"))
+		generate(t, dir)
+	}
+	generate(t, dir, "-check")
+	wantEarlier(t, dir, `{"!größe=#","a.bc%","x\n=======\x1b\xff"},`)
+}
+
+func TestGoGenerateGivesTheCommandThatAccepts(t *testing.T) {
+	if t.Parallel(); runtime.GOOS == "windows" {
+		t.Skip("needs sh")
+	}
+	module := newModule(t, filepath.Join(t.TempDir(), "it's mine"))
+	dir := withHistory(t, module, "orders")
+	write(t, filepath.Join(dir, "p.go"), small("A, B int", "Charge")+"\n//go:generate go tool idemgen -tags a,b\n")
+	out, code := tryGo(t, module, "generate", "./...")
+	line := regexp.MustCompile(`(?m)^\t(go -C .* -accept -tags a,b)$`).FindStringSubmatch(out)
+	if code == 0 || line == nil {
+		t.Fatalf("exit %d:\n%s", code, out)
+	}
+	if out, err := exec.CommandContext(t.Context(), "sh", "-c", line[1]).CombinedOutput(); err != nil || !strings.Contains(string(out), "accepted: ") {
+		t.Fatalf("%s: %v\n%s", line[1], err, out)
+	}
+	generate(t, dir, "-check")
+}
