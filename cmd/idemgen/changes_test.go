@@ -51,11 +51,11 @@ type Event struct {
 	Data struct{ Kind, Text string }
 }
 
-type Bank interface{ Reserve(ctx context.Context, n int) }
+type Bank interface{ ReservePKG(ctx context.Context, n int) }
 
 type bank struct{}
 
-func (bank) Reserve(ctx context.Context, n int) { named(ctx, fmt.Sprintf("reserve-%d", n)) }
+func (bank) ReservePKG(ctx context.Context, n int) { named(ctx, fmt.Sprintf("reserve-%d", n)) }
 
 func named(ctx context.Context, name string) {
 	idempotent.Step(ctx, name, func(context.Context) (int, error) { return 0, nil })
@@ -65,7 +65,7 @@ type Service struct{ bank Bank }
 
 //idempotent:scope=tenant,user hash=Amount,Item,At
 func (s *Service) Create(ctx context.Context, req Request) (Order, error) {
-	s.bank.Reserve(ctx, 1)
+	s.bank.ReservePKG(ctx, 1)
 	idempotent.Step(ctx, "charge", func(ctx context.Context) (c Charge, err error) {
 		idempotent.DownstreamKey(ctx, "card")
 		return
@@ -80,6 +80,10 @@ type Events interface {
 	//idempotent:scope=global rebuild=Get ref=ID
 	Open(ctx context.Context, name string) (Event, error)
 	Get(ctx context.Context, id string) (Event, error)
+
+	//idempotent:scope=global async=true
+	Export(ctx context.Context, job struct{ Locale string 'header:"X-Locale"' }) error
+
 	Check(ctx context.Context, name string) (Event, idempotent.Verdict, error)
 }
 `
@@ -118,7 +122,9 @@ var changes = []struct {
 	{"new step", []string{"\ts.bank.", "\tnamed(ctx, \"mail\")\n\ts.bank."}, "", ""},
 	{"step name built otherwise", []string{`fmt.Sprintf("reserve-%d", n)`, `"reserve-" + fmt.Sprint(n)`}, "", ""},
 	{"reconcile", []string{"ref=ID", "ref=ID reconcile=Check"}, "", ""},
-	{"rebuilt result", []string{"string) (Event", "string) (Order"}, "", ""},
+	{"resume in place of rerun", []string{"unknown=rerun", "unknown=resume"}, "", ""},
+	{"async", []string{"ttl=2d", "ttl=2d async=true"}, "", ""},
+	{"rebuilt result", []string{"string) (Event", "string) (struct{ ID string }"}, "", ""},
 
 	{"renamed method", []string{"Create(", "Place("}, "put op=PKG.Service.Create in", ""},
 	{"renamed type", []string{"Events", "Inbox"}, "put op=PKG.Events.Handle in", ""},
@@ -132,6 +138,9 @@ var changes = []struct {
 	{"rerun", []string{"ref=ID", "ref=ID unknown=rerun"}, "would run again", ""},
 	{"hold", []string{" unknown=rerun", ""}, "wait for an operator", ""},
 	{"transactional", []string{" unknown=rerun", "", "e Event) error", "tx *sql.Tx, e Event) error"}, "from leased-rerun to transactional", ""},
+	{"resume", []string{"ref=ID", "ref=ID unknown=resume"}, "would run again", ""},
+	{"no background", []string{"global async=true", "global"}, "no longer runs in the background", ""},
+	{"header of a stored request", []string{"X-Locale", "X-Language"}, "request.header:X-Locale was renamed", ""},
 	{"no rebuild", []string{" rebuild=Get ref=ID", ""}, "rebuild= was removed", ""},
 	{"other ref", []string{"ref=ID", "ref=Other"}, "ref changed from ID to Other", ""},
 	{"unmentioned field", []string{"\tNote ", "\tCurrency string\n\tNote "}, "add Currency to hash=, or -Currency", ""},

@@ -40,7 +40,7 @@ type Service struct{}
 // Create places an order. q is bound to the transaction that also stores the
 // response.
 //
-//idempotent:scope=tenant hash=Amount,ProductID
+//idempotent:scope=tenant
 //idempotent:route="POST /orders" status=201
 func (s *Service) Create(ctx context.Context, q *db.Queries, req CreateOrder) (Order, error) {
 	tenant, err := auth.TenantID(ctx)

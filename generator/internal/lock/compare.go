@@ -77,9 +77,12 @@ func (c *comparison) address() {
 	}
 }
 
-// guarantee compares what becomes of a record whose outcome is unknown. Every other
-// state means the same under each guarantee.
+// guarantee compares what becomes of a record that is not finished.
 func (c *comparison) guarantee() {
+	if c.was.Background != "" && c.now.Background == "" {
+		c.at(token.NoPos, "it no longer runs in the background", "a stored request that is not finished would wait for a retry that may never come",
+			"keep async=true or unknown=resume until no record of it is unfinished")
+	}
 	was, now := c.was.Guarantee, c.now.Guarantee
 	switch change := changed("the guarantee", was, now); {
 	case was == now, now == Reconcile:

@@ -62,7 +62,7 @@ type setting struct {
 func (op *Operation) settings(ttl *string) []setting {
 	return []setting{
 		{"op", &op.Name, false}, {"scope", &op.Scope, false}, {"keyspace", &op.Keyspace, true}, {"key", &op.Key, false},
-		{"guarantee", &op.Guarantee, false}, {"ttl", ttl, false}, {"ref", &op.Ref, true},
+		{"guarantee", &op.Guarantee, false}, {"background", &op.Background, true}, {"ttl", ttl, false}, {"ref", &op.Ref, true},
 	}
 }
 

@@ -31,12 +31,13 @@ type Operation struct {
 	Name   string
 	Line   int // in the lock that it was read from
 
-	Scope     string // as scope= has it, with fields by their paths
-	Keyspace  string
-	Key       string // "header", or "field:" and a path
-	Guarantee string
-	TTL       time.Duration
-	Ref       string // the path that ref= names
+	Scope      string // as scope= has it, with fields by their paths
+	Keyspace   string
+	Key        string // "header", or "field:" and a path
+	Guarantee  string
+	Background string // "async" or "resume" if requests are stored
+	TTL        time.Duration
+	Ref        string // the path that ref= names
 
 	Values     Shape    // its members are Request, Result, Ref, and Step with each name
 	Downstream []string // the names given to DownstreamKey

@@ -108,7 +108,7 @@ func (c *comparison) request() {
 		case p.was == nil && source == "path" && bound:
 			c.at(p.now.Pos, p.path+" is new", stranded, "keep the route as it was"+newMethod)
 		case p.was == nil:
-		case p.now == nil && bound && !p.hashed: // an unknown header or query parameter is passed over
+		case p.now == nil && bound && !p.hashed && c.was.Background == "": // neither a record nor the decoder minds
 		case p.now == nil:
 			c.at(p.parent.Pos, p.path+" was renamed or removed", stranded,
 				"keep the member until no client sends it; to rename only the Go field, keep the old name in its tag")

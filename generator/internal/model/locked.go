@@ -17,6 +17,11 @@ func (m *Method) Locked() *lock.Operation {
 		Name: m.Operation, Scope: m.lockedScope(), Keyspace: m.Keyspace, Key: "header",
 		Guarantee: m.lockedGuarantee(), TTL: cmp.Or(m.TTL, contract.DefaultTTL),
 	}
+	if m.Async {
+		op.Background = "async"
+	} else if m.Resume {
+		op.Background = "resume"
+	}
 	if m.KeyField.Given() {
 		op.Key = "field:" + m.pathOf(m.KeyField)
 	}
@@ -54,10 +59,10 @@ func (m *Method) lockedGuarantee() string {
 	switch {
 	case m.Tx != nil:
 		return lock.Transactional
-	case m.Rerun:
-		return lock.Rerun
 	case m.Reconciler != nil:
 		return lock.Reconcile
+	case m.Rerun, m.Resume:
+		return lock.Rerun
 	}
 	return lock.Hold
 }
