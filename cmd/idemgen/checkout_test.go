@@ -123,9 +123,12 @@ func TestWindowsCheckoutIsCurrentAndKeepsItsLineEnds(t *testing.T) {
 	generate(t, app, "-sqlc", "sqlc.yaml")
 	rewrite(t, filepath.Join(app, "idempotent_gen.go"), toWindows)
 	rewrite(t, filepath.Join(app, "query.sql"), toWindows)
+	rewrite(t, filepath.Join(app, lockName), toWindows)
 	generate(t, app, "-check", "-sqlc", "sqlc.yaml")
 
-	rewrite(t, filepath.Join(app, "orders.go"), func(s string) string { return strings.ReplaceAll(s, "Create", "Place") })
+	rewrite(t, filepath.Join(app, "orders.go"), func(s string) string {
+		return strings.NewReplacer("Create", "Place", "hash=", "op=app.Service.Create hash=").Replace(s)
+	})
 	if out, code := idemgen(t, app, "-check", "-sqlc", "sqlc.yaml"); code != exitStale || !strings.Contains(out, "+-- name: FindServicePlaceRecord") {
 		t.Errorf("exit %d\n%s", code, out)
 	}
