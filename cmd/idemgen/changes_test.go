@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -181,6 +182,7 @@ func TestOnlyHarmfulChangesStopGeneration(t *testing.T) {
 		writeService(t, filepath.Join(module, pkg(i)))
 	}
 	generate(t, module, "./...")
+	removeOutput(t, module)
 	for i, c := range changes {
 		writeService(t, filepath.Join(module, pkg(i)), c.edit...)
 		if strings.NewReplacer(c.edit...).Replace(deployed) == deployed {
@@ -206,5 +208,16 @@ func TestOnlyHarmfulChangesStopGeneration(t *testing.T) {
 			t.Errorf("%s: the output lacks %s", c.name, c.emits)
 		}
 	}
-	generate(t, module, "-check", "./...")
+	removeOutput(t, module)
+	if out, code := idemgen(t, module, "./..."); code != exitOK || strings.Contains(out, lockName) {
+		t.Errorf("after -accept, exit %d:\n%s", code, out)
+	}
+}
+
+// removeOutput spares the next run the wait for the go command to compile it.
+func removeOutput(t *testing.T, module string) {
+	t.Helper()
+	for _, path := range must(filepath.Glob(filepath.Join(module, "*", "idempotent_gen.go")))(t) {
+		succeed(t, os.Remove(path))
+	}
 }

@@ -240,6 +240,7 @@ func TestEveryVersionServesTheRetriesOfEarlierOnes(t *testing.T) {
 			imports += fmt.Sprintf("\t%s \"example.com/shop/%[1]s\"\n", name)
 			lists[seed] += fmt.Sprintf("{%q, %[1]s.Body, %[1]s.Call},", name)
 		}
+		removeOutput(t, work)
 	}
 	write(t, filepath.Join(kept, "main.go"), fmt.Sprintf(versionsProgram, imports, "{"+strings.Join(lists, "}, {")+"}"))
 	if out := goCommand(t, kept, "run", "-gcflags=example.com/shop/...=-N -l", "."); out != fmt.Sprint(seeds*versions*(versions-1)/2) {
