@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"go/types"
 	"slices"
 	"strings"
 
@@ -75,11 +76,11 @@ func (m *Method) requestShape() *lock.Shape {
 			parts, w.named = append(parts, m.pathOf(option)), append(w.named, lock.Request+"."+m.pathOf(option))
 		}
 	}
-	fields, members := byName(m.Request.fields), byName(m.Request.fields)
-	if whole := m.Request.Whole; whole != nil && isProto(whole.Type()) && len(fields) == 0 {
-		members = protoMembers(whole.Type())
+	if m.hashesHiddenState() {
+		root.Type += ",marshalled"
 	}
-	w.fillMembers(root, lock.Request, members)
+	fields := byName(m.Request.fields)
+	w.fillMembers(root, lock.Request, fields)
 	for _, path := range parts {
 		if part := root.At(path); part != nil {
 			part.Mark = lock.Hashed
@@ -95,6 +96,13 @@ func (m *Method) requestShape() *lock.Shape {
 		}
 	}
 	return root
+}
+
+// hashesHiddenState reports whether the hash covers more than the request's fields,
+// which no list of them records.
+func (m *Method) hashesHiddenState() bool {
+	return m.Request.Whole != nil && m.hashesByDefault() && marshals(deref(m.Request.Whole.Type())) &&
+		slices.ContainsFunc(slices.Collect(m.Request.Struct.Fields()), func(v *types.Var) bool { return !v.Exported() && !isEmpty(v.Type()) })
 }
 
 // markUnmentioned marks s or, if hash= names parts of it, its other parts.

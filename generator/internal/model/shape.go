@@ -54,11 +54,11 @@ func (w *shaper) fill(s *lock.Shape, path string, t types.Type) {
 
 // members returns the fields of a struct by their names in the lock.
 func (w *shaper) members(t types.Type) map[string]Field {
-	if isProto(t) {
-		return protoMembers(t)
-	}
 	if w.request {
 		return byName(flatten(structOf(t), false))
+	}
+	if IsMessage(t) {
+		return protoMembers(t)
 	}
 	all := map[string]Field{}
 	for _, m := range Members(structOf(t)) {
@@ -83,7 +83,7 @@ func (f Field) lockName() string {
 	if f.source != "" {
 		return f.source + ":" + lock.Escape(f.wire, "")
 	}
-	return lock.Escape(cmp.Or(f.jsonName(), f.Var.Name()), "")
+	return lock.Escape(f.rules().MemberName(), "")
 }
 
 // lockPath names the field that index leads to in s.
@@ -112,6 +112,7 @@ func (w *shaper) fillMembers(s *lock.Shape, path string, members map[string]Fiel
 			member.Mark = lock.Tagged
 		}
 		w.fill(member, path+"."+name, f.Var.Type())
+		w.fillMembers(member, path+"."+name, choices(f))
 		if slices.Contains(strings.Split(f.tag.Get("json"), ",")[1:], "string") && isData(deref(f.Var.Type())) {
 			member.Type += ",string"
 		}
@@ -126,7 +127,7 @@ func (w *shaper) typeName(t types.Type, depth int) (name string, held types.Type
 	if _, isParam := types.Unalias(t).(*types.TypeParam); isParam || isInvalid(t) || depth > maxNesting {
 		return lock.Unknown, types.Typ[types.Invalid]
 	}
-	if marshals(t) && !isProto(t) {
+	if marshals(t) && !IsMessage(t) {
 		return qualifiedName(t), t
 	}
 	switch u := t.Underlying().(type) {
@@ -161,26 +162,29 @@ func qualifiedName(t types.Type) string {
 	return lock.Escape(strings.NewReplacer("[", "(", "]", ")").Replace(name), ".,*()")
 }
 
-// protoMembers reads a message's fields from the tags that protoc-gen-go writes in
-// every API, and those of a oneof from the types that can fill it.
+// protoMembers returns a message's fields, with the choices of a oneof in its place.
 func protoMembers(t types.Type) map[string]Field {
 	all := map[string]Field{}
-	for s, i := structOf(t), 0; i < s.NumFields(); i++ {
-		f := describe(s, i, false)
-		for option := range strings.SplitSeq(f.tag.Get("protobuf"), ",") {
-			if name, ok := strings.CutPrefix(option, "name="); ok {
-				all[lock.Escape(name, "")] = f
-			}
+	for _, f := range flatten(structOf(t), false) {
+		if name := f.rules().ProtoOption("name"); name != "" {
+			all[lock.Escape(name, "")] = f
 		}
-		oneof, ok := f.Var.Type().Underlying().(*types.Interface)
-		if !ok || oneof.Empty() || f.tag.Get("protobuf_oneof") == "" {
-			continue
-		}
-		for _, name := range f.Var.Pkg().Scope().Names() {
-			choice, ok := f.Var.Pkg().Scope().Lookup(name).(*types.TypeName)
-			if ok && structOf(choice.Type()) != nil && !isProto(choice.Type()) && types.Implements(types.NewPointer(choice.Type()), oneof) {
-				maps.Copy(all, protoMembers(choice.Type()))
-			}
+		maps.Copy(all, choices(f))
+	}
+	return all
+}
+
+// choices returns the fields of a oneof, from the types that can fill it.
+func choices(f Field) map[string]Field {
+	oneof, ok := f.Var.Type().Underlying().(*types.Interface)
+	if !ok || oneof.Empty() || f.tag.Get("protobuf_oneof") == "" {
+		return nil
+	}
+	all, scope := map[string]Field{}, f.Var.Pkg().Scope()
+	for _, name := range scope.Names() {
+		choice, ok := scope.Lookup(name).(*types.TypeName)
+		if ok && structOf(choice.Type()) != nil && !IsMessage(choice.Type()) && types.Implements(types.NewPointer(choice.Type()), oneof) {
+			maps.Copy(all, protoMembers(choice.Type()))
 		}
 	}
 	return all
