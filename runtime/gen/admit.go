@@ -61,19 +61,26 @@ func (c *call[R, T]) admit(ctx context.Context) (request engine.Request, p *prob
 	return request, nil
 }
 
+type validator interface{ Validate() error }
+
+func callValidate(request reflect.Value) error {
+	v, _ := reflect.TypeAssert[validator](request.Addr())
+	return v.Validate()
+}
+
 // validate hashes the request around its Validate method. It sets c.fault if
 // either fails, and returns the error of hashing.
 func (c *call[R, T]) validate(v reflect.Value) (err error) {
-	var validate func() error
-	if validator, ok := reflect.TypeAssert[interface{ Validate() error }](v.Addr()); ok {
-		validate = validator.Validate
+	var validate func(reflect.Value) error
+	if _, ok := reflect.TypeAssert[validator](v.Addr()); ok {
+		validate = callValidate
 	}
 	var refused error
 	if c.id.Key != "" {
 		c.identity.Plan, c.identity.Secrets = c.method.plan, c.method.wrapper.config.HashSecrets
 		refused, err = c.identity.Take(v, validate)
 	} else if validate != nil {
-		refused = validate()
+		refused = validate(v)
 	}
 	switch {
 	case c.fault != nil:

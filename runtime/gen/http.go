@@ -105,7 +105,10 @@ func (c *call[R, T]) read(w http.ResponseWriter, r *http.Request) *problem.Probl
 	if err := m.binder.Bind(m.allocate(&c.req), body, r); errors.Is(err, bind.ErrMalformed) {
 		return invalid(err)
 	} else if err != nil && c.fault == nil {
-		c.fault = invalid(err)
+		if c.fault = invalid(err); len(body) > 0 && m.idMembers != nil {
+			c.req = *new(R)
+			_ = m.binder.Bind(m.allocate(&c.req), bind.Only(body, m.idMembers), r) // enough for a look-up, if they are sound
+		}
 	}
 	if m.wrapper.config.AllowUnknown {
 		c.identity.Ignored = func() bool { return m.binder.Ignores(m.request, body) }

@@ -33,7 +33,8 @@ type Method[R, T any] struct {
 	request         reflect.Type  // the struct, even if R is a pointer
 	scopeFields     []fields.Text // nil for a scope from the context
 	keyField, label fields.Text
-	keyName         string // of the key field, on the wire
+	idMembers       []string // the wire names of the fields that hold the key and the scope
+	keyName         string   // of the key field, on the wire
 	plan            *reqhash.Plan
 	binder          *bind.Binder
 	needsBody       bool
@@ -100,9 +101,15 @@ func (m *Method[R, T]) inspect() (faults error) {
 		if s.Field == "" && s.Value == nil {
 			faults = errors.Join(faults, fmt.Errorf("the function for scope %q is nil", s.Name))
 		}
+		if f, err := fields.Find(m.request, s.Field); err == nil {
+			m.idMembers = append(m.idMembers, f.Wire())
+		}
 		m.scopeFields, spec.Names = append(m.scopeFields, text(s.Field)), append(spec.Names, s.Name)
 	}
-	key, _ := fields.Find(m.request, m.op.KeyField)
+	key, err := fields.Find(m.request, m.op.KeyField)
+	if err == nil {
+		m.idMembers = append(m.idMembers, key.Wire())
+	}
 	m.keyField, m.label, m.keyName = text(m.op.KeyField), text(m.op.Label), key.Wire()
 	m.needsBody = m.op.Decode != nil || slices.ContainsFunc(fields.OfRequest(m.request), func(f fields.Field) bool { return f.Source == fields.Body })
 	var planErr, bindErr error

@@ -17,6 +17,8 @@ import (
 
 const jsonSpace = " \t\r\n"
 
+var byteOrderMark = []byte("\uFEFF")
+
 // ErrMalformed marks a body that no version of a service could read.
 var ErrMalformed = errors.New("the body is not valid")
 
@@ -27,7 +29,7 @@ func (b *Binder) Ignores(t reflect.Type, body []byte) bool {
 }
 
 func (b *Binder) decodeBody(dst reflect.Value, body []byte) error {
-	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	body = bytes.TrimPrefix(body, byteOrderMark)
 	if len(bytes.TrimLeft(body, jsonSpace)) == 0 {
 		return nil
 	}

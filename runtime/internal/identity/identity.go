@@ -29,6 +29,7 @@ type Identity struct {
 	before, after *reqhash.Encoding // around Validate; one if it changed nothing
 	legacy        *reqhash.Encoding // after, as the first release encoded it
 	invalid       bool
+	varies        bool // Validate fills in something that is another in each attempt
 	own           stored
 	seed, plain   digest // plain is own.after without the secret
 	seedless      []byte
@@ -37,18 +38,22 @@ type Identity struct {
 
 // Take encodes the request. If validate is not nil, it is called between two
 // encodings, and its error is returned as invalid.
-func (id *Identity) Take(request reflect.Value, validate func() error) (invalid, err error) {
+func (id *Identity) Take(request reflect.Value, validate func(reflect.Value) error) (invalid, err error) {
 	id.before, err = id.Plan.Encode(request, reqhash.Exact)
 	if id.after = id.before; validate != nil {
+		sent := reflect.New(request.Type()).Elem()
+		sent.Set(request)
 		// It may mend what cannot be encoded, and has the better words if it does not.
-		invalid = validate()
+		invalid = validate(request)
 		after, afterErr := id.Plan.Encode(request, reqhash.Exact)
 		if id.invalid = invalid != nil; err == nil && afterErr == nil && after.Equal(id.before) {
 			after.Release()
 		} else if id.after = after; err != nil {
 			id.before = after
 		}
-		err = afterErr
+		if err = afterErr; err == nil {
+			id.varies = id.after.Times() > id.before.Times() || id.after.Len() > id.before.Len() && id.fillsDifferently(sent, validate)
+		}
 	}
 	if id.legacy = id.after; err == nil && id.after.DiffersFromLegacy() {
 		if legacy, err := id.Plan.Encode(request, reqhash.Legacy); err == nil { // or it refused this request
@@ -61,6 +66,20 @@ func (id *Identity) Take(request reflect.Value, validate func() error) (invalid,
 	return invalid, err
 }
 
+// fillsDifferently tells a random value from a default, by validating a shallow copy of
+// the request as it was sent. It does not if Validate has changed what the two share.
+func (id *Identity) fillsDifferently(sent reflect.Value, validate func(reflect.Value) error) bool {
+	encodesAs := func(want *reqhash.Encoding) bool {
+		e, err := id.Plan.Encode(sent, reqhash.Exact)
+		if err != nil {
+			return false
+		}
+		defer e.Release()
+		return e.Equal(want)
+	}
+	return encodesAs(id.before) && validate(sent) == nil && !encodesAs(id.after)
+}
+
 func (id *Identity) sum(request reflect.Value) error {
 	list, own := id.Plan.Current(), &id.own
 	if own.contract = list.Contract; len(id.Secrets) > 0 {
@@ -69,9 +88,8 @@ func (id *Identity) sum(request reflect.Value) error {
 	id.plain = id.after.Sum(list)
 	own.after = own.secret.apply(id.plain)
 	// Downstream keys are those of the first release, on the operation's first list.
-	// A time that Validate fills in would be another in each attempt.
 	switch first := id.Plan.First(); {
-	case id.after.Times() > id.before.Times():
+	case id.varies:
 		id.seed = id.before.Sum(first)
 	case id.legacy != id.after || first != list:
 		id.seed = id.legacy.Sum(first)
@@ -189,7 +207,7 @@ func (id *Identity) compareVersion1(s *stored) (matched digest, same bool, err e
 			return matched, true, nil
 		}
 	}
-	if !same && (id.after.Times() > id.before.Times() || id.legacy != id.after) {
+	if !same && (id.varies || id.legacy != id.after) {
 		err = errVersion1
 	}
 	return matched, same, err

@@ -55,6 +55,9 @@ func (e *Encoding) HasUnhashed() bool { return e.hasUnhashed }
 // DiffersFromLegacy reports whether the [Legacy] mode may give other bytes.
 func (e *Encoding) DiffersFromLegacy() bool { return e.diverged }
 
+// Len is greater for a request in which more is set.
+func (e *Encoding) Len() int { return len(e.buf) }
+
 // Times counts the values of time.Time that are not zero.
 func (e *Encoding) Times() int { return e.times }
 
