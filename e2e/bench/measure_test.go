@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,7 +22,12 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 )
 
-func TestMain(m *testing.M) { testserver.Main(m) }
+func TestMain(m *testing.M) {
+	if number, url, ok := strings.Cut(os.Getenv(victimStore), " "); ok {
+		runVictim(url, must(strconv.Atoi(number)))
+	}
+	testserver.Main(m)
+}
 
 const (
 	rounds    = 21
