@@ -27,3 +27,9 @@ package idempotent
 var SupportsGeneratedV1 struct {
 	_ struct{} `fix:"this file was written by an older idemgen: run go generate"`
 }
+
+// Wrapper does the same where there are many methods: the compiler checks types
+// first, and stops at ten errors.
+type Wrapper[_ struct {
+	_ struct{} `fix:"this file was written by an older idemgen: run go generate"`
+}] struct{}
