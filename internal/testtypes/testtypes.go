@@ -49,7 +49,7 @@ var Cases = []Case{
 	{Closure{}, Refused, false},
 }
 
-//nolint:revive,unused,staticcheck,govet // the types are awkward on purpose
+//nolint:revive,unused,staticcheck // the types are awkward on purpose
 type (
 	Tags struct {
 		Bare    int `json:",omitempty"`

@@ -69,10 +69,12 @@ func split(data []byte) (all []record, ok bool) {
 		}
 		_, _, tag := protowire.ConsumeTag(data)
 		r := record{number, kind, data[tag:n]}
-		if kind == protowire.BytesType {
+		switch kind {
+		case protowire.BytesType:
 			r.value, _ = protowire.ConsumeBytes(r.value)
-		} else if kind == protowire.StartGroupType {
+		case protowire.StartGroupType:
 			r.value, _ = protowire.ConsumeGroup(number, r.value)
+		default:
 		}
 		all, data = append(all, r), data[n:]
 	}

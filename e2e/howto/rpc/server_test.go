@@ -71,7 +71,7 @@ func TestRetryOverAnyProtocolIsReplayed(t *testing.T) {
 			t.Errorf("got %v, %v; want %v", retry, err, first)
 		}
 	}
-	const reused = "invalid_argument: key-reused: This key was used for a different request. Use a new key for a new request."
+	const reused = "invalid_argument: key-reused: This key was already used for a different request, which may have taken effect. Find out before you send it again under another key."
 	f.wantError("acme", byCard("k", "43"), reused)
 	f.wantError("acme", byVoucher("k", "42"), reused)
 	f.Want("SELECT count(*) FROM orders", "(1)")

@@ -82,7 +82,7 @@ func mapFault(t reflect.Type) string {
 	isInteger := reflect.Int <= key.Kind() && key.Kind() <= reflect.Uintptr
 	writes, reads := reflect.PointerTo(key).Implements(asText), reflect.PointerTo(key).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 	switch {
-	case key.Kind() != reflect.String && (!isInteger && !(writes && reads) || writes && !key.Implements(asText)):
+	case key.Kind() != reflect.String && (!isInteger && (!writes || !reads) || writes && !key.Implements(asText)):
 		return "has keys that cannot be the names of JSON members"
 	case needsAddress(t.Elem()):
 		return "holds a type by value whose marshaller needs a pointer"

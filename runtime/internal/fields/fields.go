@@ -17,7 +17,12 @@ import (
 type Source = contract.Source
 
 // The sources.
-const Body, Path, Query, Header = contract.Body, contract.Path, contract.Query, contract.Header
+const (
+	Body   = contract.Body
+	Path   = contract.Path
+	Query  = contract.Query
+	Header = contract.Header
+)
 
 // A Field is one value reachable from a struct.
 type Field struct {

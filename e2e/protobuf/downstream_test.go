@@ -1,0 +1,44 @@
+package protobuf
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/idemgen/idemgen/e2e/howto/rpc/shopv1"
+	"github.com/idemgen/idemgen/e2e/protobuf/opaquepb"
+	"github.com/idemgen/idemgen/e2e/protobuf/openpb"
+	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/memstore"
+)
+
+func downstream[R any](t *testing.T, want string, req R, hash ...string) {
+	t.Helper()
+	m := gen.Leased(gen.NewWrapper(memstore.New()), gen.Operation[R, string]{Name: "pay", Hash: hash},
+		func(ctx context.Context, _ R) (string, error) { return idempotent.DownstreamKey(ctx, "charge"), nil })
+	if res, err := m.Call(t.Context(), "k", req); res.Value != want {
+		t.Errorf("%s: got %s %v", want, res.Value, err)
+	}
+}
+
+// The keys are those that the first release gave.
+func TestMessagesKeepTheirDownstreamKeys(t *testing.T) {
+	type mixed struct {
+		Order   *opaquepb.Order
+		Receipt *openpb.Receipt
+		Extra   any
+	}
+	opaque := opaquepb.Order_builder{Note: new("n"), TotalAmount: new(int64(5))}.Build()
+	open := &openpb.Receipt{TotalAmount: 5, CreateTime: timestamppb.New(time.Unix(60, 0)), Tags: map[string]int32{"a": 1}}
+	object, _ := structpb.NewStruct(map[string]any{"a": 1})
+	downstream(t, "fc40ab67-35ac-8563-baf7-cde426a92bf7", opaque)
+	downstream(t, "287873ea-69a9-84fa-9fd9-44cd94fef6fb", open)
+	downstream(t, "0cbe97b9-b027-859b-91b4-dc463ed87257", open, "CreateTime.Seconds", "Tags")
+	downstream(t, "9ce0791e-23b3-834c-a6d6-1015ca590399", &shopv1.CreateOrderRequest{Payment: &shopv1.CreateOrderRequest_Card{Card: "42"}})
+	downstream(t, "d0d7f3cc-135d-87ee-94a9-237e8d342a98", mixed{opaque, open, []any{open, object}})
+	downstream(t, "a032b5a2-c0f4-890b-8bec-c94f0422328a", object)
+}
