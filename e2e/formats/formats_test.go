@@ -1,7 +1,7 @@
 // Package formats_test shows that what each release stored is still understood.
 //
 // A folder in testdata holds the records of one format version, for each store.
-// Never change one. For a new version, run: go test -write testdata/v2
+// Never change one that was released. To record today's: go test -write testdata/v2
 package formats_test
 
 import (
@@ -26,6 +26,8 @@ import (
 
 var writeTo = flag.String("write", "", "folder in which to record today's format")
 
+const versions = 2
+
 func TestMain(m *testing.M) { testserver.Main(m) }
 
 type payment struct {
@@ -35,11 +37,18 @@ type payment struct {
 
 type operation = gen.Operation[payment, payment]
 
-var secret = bytes.Repeat([]byte{7}, 32)
+const century = 100 * 365 * 24 * time.Hour
+
+var (
+	secret = bytes.Repeat([]byte{7}, 32)
+	keyed  = []idempotent.Option{idempotent.WithHashSecret(secret)}
+	quiet  = idempotent.WithLogger(slog.New(slog.DiscardHandler))
+)
 
 // A story is a call that left a record, and what its retry must get.
 type story struct {
 	key   string
+	since int // the first version that has it, if not 1
 	op    operation
 	opts  []idempotent.Option
 	ended error
@@ -58,15 +67,27 @@ var stories = []story{
 	{key: "reference", want: `201 true /payments/1 {"invoice":"rebuilt","amount":9007199254740993}`, op: operation{
 		Rebuild: gen.RebuildFrom("Amount", func(_ context.Context, amount int64) (payment, error) { return payment{"rebuilt", amount}, nil }),
 	}},
+	{key: "keyed", since: 2, opts: keyed, want: `201 true /payments/1 {"invoice":"charged then","amount":9007199254740993}`},
+	{key: "keyed step", since: 2, op: operation{Rerun: true}, opts: keyed, ended: errors.New("crash"), want: `201  /payments/1 {"invoice":"charged then"`},
+}
+
+// downstreamKeys are those that the first release gives the stories that run again.
+var downstreamKeys = map[string]string{
+	"resumed":     "76bb3315-d1a1-8f20-afe3-0fda1b1bd5ef",
+	"retryable":   "1ff51043-1c0e-8d49-b4d9-52f3c0a9f78c",
+	"sealed step": "49b1f043-9c0d-8cc4-96c4-54a5aef286a1",
+	"keyed step":  "43657264-4aaa-8a7d-a184-2ea612b61c99",
 }
 
 // send makes the story's call. If its step runs, that returns "charged " and when.
-func (s story) send(store idempotent.Store, when string, end error, amount string) string {
+// downstream is empty unless the method ran.
+func (s story) send(store idempotent.Store, when string, end error, amount string) (answer, downstream string) {
 	op := s.op
-	op.Name, op.Keyspace, op.Label, op.Status, op.TTL = "billing.pay", "billing", "Invoice", http.StatusCreated, 100*365*24*time.Hour
+	op.Name, op.Keyspace, op.Label, op.Status, op.TTL = "billing.pay", "billing", "Invoice", http.StatusCreated, century
 	op.Scopes = []gen.Scope{{Name: "tenant", Value: func(context.Context) (string, error) { return "acme é/1", nil }}}
-	wrapper := gen.NewWrapper(store, append(s.opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)))...)
+	wrapper := gen.NewWrapper(store, append(s.opts, quiet)...)
 	m := gen.Leased(wrapper, op, func(ctx context.Context, p payment) (_ payment, err error) {
+		downstream = idempotent.DownstreamKey(ctx, "ship")
 		idempotent.ResponseHeader(ctx).Set("Location", "/payments/1")
 		if p.Invoice, err = idempotent.Step(ctx, "charge", func(context.Context) (string, error) { return "charged " + when, nil }); err != nil {
 			return p, err
@@ -77,33 +98,53 @@ func (s story) send(store idempotent.Store, when string, end error, amount strin
 	r.Header.Set("Idempotency-Key", s.key)
 	w := httptest.NewRecorder()
 	m.Handler().ServeHTTP(w, r)
-	return fmt.Sprint(w.Code, " ", w.Header().Get("Idempotent-Replayed"), " ", w.Header().Get("Location"), " ", w.Body)
+	return fmt.Sprint(w.Code, " ", w.Header().Get("Idempotent-Replayed"), " ", w.Header().Get("Location"), " ", w.Body), downstream
+}
+
+const amount = "9007199254740993"
+
+func (s story) check(t *testing.T, store idempotent.Store) {
+	if got, downstream := s.send(store, "now", nil, "1"); !strings.Contains(got, "key-reused") || downstream != "" {
+		t.Errorf("%s, with another amount: %s", s.key, got)
+	}
+	got, downstream := s.send(store, "now", nil, amount)
+	if !strings.Contains(got, s.want) {
+		t.Errorf("%s: got %s, want %s", s.key, got, s.want)
+	}
+	if want := downstreamKeys[s.key]; downstream != want {
+		t.Errorf("%s: the downstream key is %q, want %q", s.key, downstream, want)
+	}
+}
+
+func write(t *testing.T, path string, open opener) {
+	store, dump := open(t, "")
+	for _, s := range stories {
+		s.send(store, "then", s.ended, amount)
+	}
+	for _, u := range unfinished {
+		u.leave(t, store)
+	}
+	check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	check(t, os.WriteFile(path, []byte(dump()), 0o644))
 }
 
 func TestStoredRecordsStillOpen(t *testing.T) {
-	const amount = "9007199254740993"
 	for file, open := range map[string]opener{"postgres.sql": openPostgres, "sqlite.sql": openSQLite, "redis.txt": openRedis} {
 		if *writeTo != "" {
-			store, dump := open(t, "")
-			for _, s := range stories {
-				s.send(store, "then", s.ended, amount)
-			}
-			check(t, os.MkdirAll(*writeTo, 0o755))
-			check(t, os.WriteFile(filepath.Join(*writeTo, file), []byte(dump()), 0o644))
+			write(t, filepath.Join(*writeTo, file), open)
 		}
-		versions := must(filepath.Glob("testdata/*/" + file))
-		if len(versions) == 0 {
-			t.Fatalf("there is no %s", file)
-		}
-		for _, path := range versions {
+		for version := 1; version <= versions; version++ {
+			path := fmt.Sprintf("testdata/v%d/%s", version, file)
 			t.Run(path, func(t *testing.T) {
 				store, _ := open(t, string(must(os.ReadFile(path))))
 				for _, s := range stories {
-					if got := s.send(store, "now", nil, "1"); !strings.Contains(got, "key-reused") {
-						t.Errorf("%s, with another amount: %s", s.key, got)
+					if s.since <= version {
+						s.check(t, store)
 					}
-					if got := s.send(store, "now", nil, amount); !strings.Contains(got, s.want) {
-						t.Errorf("%s: got %s, want %s", s.key, got, s.want)
+				}
+				for _, u := range unfinished {
+					if u.since <= version {
+						t.Run(u.key, func(t *testing.T) { u.check(t, store) })
 					}
 				}
 			})

@@ -55,15 +55,26 @@ func openSQLite(t *testing.T, dump string) (idempotent.Store, func() string) {
 func openRedis(t *testing.T, dump string) (idempotent.Store, func() string) {
 	client := redis.NewClient(&redis.Options{Addr: testserver.StartRedis(t).Addr})
 	t.Cleanup(func() { _ = client.Close() })
+	// A line is a key and its string, or a sorted set with one member and its score.
 	for line := range strings.Lines(dump) {
 		var key, value string
-		must(fmt.Sscanf(line, "%q %q", &key, &value))
-		check(t, client.Set(t.Context(), key, value, 0).Err())
+		var score float64
+		if n, _ := fmt.Sscanf(line, "%q %q %f", &key, &value, &score); n == 3 {
+			check(t, client.ZAdd(t.Context(), key, redis.Z{Score: score, Member: value}).Err())
+		} else {
+			check(t, client.Set(t.Context(), key, value, 0).Err())
+		}
 	}
 	return must(redisstore.New(t.Context(), client)), func() string {
 		var text []byte
 		for _, key := range slices.Sorted(slices.Values(must(client.Keys(t.Context(), "*").Result()))) {
-			text = fmt.Appendf(text, "%+q %+q\n", key, must(client.Get(t.Context(), key).Result()))
+			if must(client.Type(t.Context(), key).Result()) == "string" {
+				text = fmt.Appendf(text, "%+q %+q\n", key, must(client.Get(t.Context(), key).Result()))
+				continue
+			}
+			for _, z := range must(client.ZRangeWithScores(t.Context(), key, 0, -1).Result()) {
+				text = fmt.Appendf(text, "%+q %+q %.0f\n", key, z.Member, z.Score)
+			}
 		}
 		return string(text)
 	}
