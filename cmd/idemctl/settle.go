@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -100,12 +102,18 @@ func (a *app) carryOut(ctx context.Context, store admin.Store, entries []admin.E
 		}
 	}
 	settled, err := apply(false)
-	for i := range settled {
-		reread(ctx, store, &settled[i], p.sealing)
+	for batch := range slices.Chunk(settled, readsAtOnce) {
+		var wg sync.WaitGroup
+		for i := range batch {
+			wg.Go(func() { reread(ctx, store, &batch[i], p.sealing) })
+		}
+		wg.Wait()
 	}
 	defer fmt.Fprintf(a.log, "Settled %d of %s.\n", len(settled), records(len(entries)))
 	return errors.Join(err, entryLayout.print(a, listedOf(settled...)))
 }
+
+const readsAtOnce = 16
 
 // reread brings e up to date for printing. If it cannot, e is settled all the same.
 func reread(ctx context.Context, store admin.Store, e *admin.Entry, sealing []idempotent.Option) {

@@ -13,7 +13,7 @@ import (
 
 // Resume makes each of entries due now, with a new allowance of attempts, and returns
 // those for which it did. They must have stored requests. It goes on past a record that
-// has changed, and stops at any other fault.
+// has changed, and starts no more after any other fault.
 //
 // It overrides no policy. The service holds an unknown outcome again if its method
 // has unknown=hold, or if its ttl has passed and there is no reconcile=. To run

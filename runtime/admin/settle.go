@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
@@ -18,8 +19,8 @@ var errSharedResult = errors.New("a result belongs to one call, and would be rep
 
 // Settle applies [idempotent.Settle] to each of entries, and returns those that it
 // settled, or would settle in a dry run. It goes on past a record that has changed
-// or is running or answered, and stops at any other fault; the error
-// names them all.
+// or is running or answered, and starts no more after any other fault;
+// the error names them all.
 func Settle[T any](ctx context.Context, store idempotent.Store, entries []Entry, s idempotent.Settlement[T], opts ...idempotent.Option) ([]Entry, error) {
 	if s.State == idempotent.StateCompleted && len(entries) > 1 && slices.ContainsFunc(entries, Entry.HasResult) {
 		return nil, errSharedResult
@@ -29,24 +30,35 @@ func Settle[T any](ctx context.Context, store idempotent.Store, entries []Entry,
 	})
 }
 
-// each returns the entries that change accepted. It goes on past a record that is no
-// longer as it was listed.
-func each(ctx context.Context, entries []Entry, change func(Entry) error) (changed []Entry, faults error) {
-	for _, e := range entries {
-		err := ctx.Err() // which a write to the store ignores
-		if err == nil {
-			err = change(e)
+// atOnce is how many records are changed together, so that their commits share a flush.
+const atOnce = 16
+
+// each returns the entries that change accepted, in order. It goes on past a record
+// that is no longer as it was listed. After any other fault it starts no more.
+func each(ctx context.Context, entries []Entry, change func(Entry) error) (changed []Entry, _ error) {
+	var faults []error
+	for stop := false; len(entries) > 0 && !stop; {
+		// The first goes alone, so that a fault which they all share is told once.
+		batch := entries[:min(len(entries), len(changed)+1, atOnce)]
+		if entries = entries[len(batch):]; ctx.Err() != nil { // which a write to the store ignores
+			return changed, errors.Join(append(faults, ctx.Err())...)
 		}
-		if err == nil {
-			changed = append(changed, e)
-			continue
+		errs := make([]error, len(batch))
+		var wg sync.WaitGroup
+		for i, e := range batch {
+			wg.Go(func() { errs[i] = change(e) })
 		}
-		faults = errors.Join(faults, fmt.Errorf("key digest %s: %w", idempotent.KeyDigest(e.Key), err))
-		if !errors.Is(err, ErrChanged) && !errors.Is(err, idempotent.ErrNotUnknown) {
-			break
+		wg.Wait()
+		for i, err := range errs {
+			if err == nil {
+				changed = append(changed, batch[i])
+				continue
+			}
+			faults = append(faults, fmt.Errorf("key digest %s: %w", idempotent.KeyDigest(batch[i].Key), err))
+			stop = stop || !errors.Is(err, ErrChanged) && !errors.Is(err, idempotent.ErrNotUnknown)
 		}
 	}
-	return changed, faults
+	return changed, errors.Join(faults...)
 }
 
 // HasResult reports whether the operation answers a success with a body.
