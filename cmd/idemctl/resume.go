@@ -14,8 +14,6 @@ import (
 
 var resumable = []idempotent.State{idempotent.StateUnknown, admin.Resuming, idempotent.StateQueued}
 
-const releaseAdvice = "If it is safe to run again, use settle --as release, which queues it."
-
 func (a *app) resume() *cobra.Command {
 	var s selection
 	var all, dryRun bool
@@ -26,9 +24,9 @@ func (a *app) resume() *cobra.Command {
 SCOPE KEY, those that the filters match, or --all. Only methods with unknown=resume
 or async=true store their requests, and a running service makes the attempts.
 
-This overrides no policy. An unknown outcome is held again if its method has
+This overrides no policy. An unknown outcome is skipped if its method has
 unknown=hold, or if its ttl has passed and there is no reconcile=.
-` + releaseAdvice,
+If it is safe to run again, use settle --as release, which queues it.`,
 		Example: `  idemctl resume acme pay-1
   idemctl resume --operation billing.pay --cause 5f0c1be7a9d2`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -50,42 +48,15 @@ unknown=hold, or if its ttl has passed and there is no reconcile=.
 	return cmd
 }
 
-func (a *app) makeDue(ctx context.Context, store admin.Store, chosen []admin.Entry, dryRun bool) (err error) {
-	if state := chosen[0].State; state != admin.Partial && !slices.Contains(resumable, state) {
-		return fmt.Errorf("the record is %s, so there is nothing to resume", state)
+func (a *app) makeDue(ctx context.Context, store admin.Store, entries []admin.Entry, dryRun bool) error {
+	if state := entries[0].State; !slices.Contains(resumable, state) {
+		return fmt.Errorf("the record is %s; only one that is %s can be resumed", state, joinStates(resumable, " or "))
 	}
-	entries := slices.DeleteFunc(slices.Clone(chosen), func(e admin.Entry) bool { return !e.HasRequest })
-	var skipped error
-	if n := len(chosen) - len(entries); n > 0 {
-		skipped = fmt.Errorf("no request is stored for %s: that takes unknown=resume or async=true. Use settle, or have the client retry", records(n))
+	resumed, err := working(a, store, func(c *counted) ([]admin.Entry, error) { return admin.Resume(ctx, c, entries, dryRun) })
+	summary := "Made %d of %s due. A running service makes the attempts.\n"
+	if dryRun {
+		summary = "Dry run: %d of %s would be made due.\n"
 	}
-	summary := "Dry run: %s would be made due.\n"
-	if !dryRun {
-		entries, err = working(a, store, func(c *counted) ([]admin.Entry, error) { return admin.Resume(ctx, c, entries) })
-		summary = "Made %s due. A running service makes the attempts.\n"
-	}
-	err = errors.Join(err, entryLayout.print(a, listedOf(entries...)), skipped)
-	if len(entries) > 0 {
-		fmt.Fprintf(a.log, summary, records(len(entries)))
-		a.warnOfHolds(entries)
-	}
-	return err
-}
-
-// warnOfHolds cannot be certain, because a record does not say what its method's policy is.
-func (a *app) warnOfHolds(entries []admin.Entry) {
-	var held, old int
-	for _, e := range entries {
-		if e.State != idempotent.StateQueued && e.PastTTL {
-			old++
-		} else if e.State == idempotent.StateUnknown {
-			held++
-		}
-	}
-	if old > 0 {
-		fmt.Fprintf(a.log, "The ttl has passed for %s: without reconcile=, such a request is held again and does not run. %s\n", records(old), releaseAdvice)
-	}
-	if held > 0 {
-		fmt.Fprintf(a.log, "With neither unknown=resume, unknown=rerun nor reconcile=, a held request is held again and does not run. %s\n", releaseAdvice)
-	}
+	defer fmt.Fprintf(a.log, summary, len(resumed), records(len(entries)))
+	return errors.Join(err, entryLayout.print(a, listedOf(resumed...)))
 }

@@ -37,8 +37,8 @@ func TestOutageIsSettledByCause(t *testing.T) {
 	sh.ok(release...).says("Settled 29 of 29 records")
 	sh.ok("list").says("* k7").omits("k8")
 	sh.ok("show", "*", "k7").says("attempts 1", "timeout after 30.001s").omits("\x1b")
-	sh.fails("resume", "*", "k7").says("no request is stored for 1 record")
-	sh.fails("resume", "*", "k8").says("the record is retryable, so there is nothing to resume")
+	sh.fails("resume", "*", "k7").says("skipped 1: its request is not stored")
+	sh.fails("resume", "*", "k8").says("the record is retryable; only one that is")
 }
 
 // worker starts a method that fails as often as it is told, and returns its count of runs.
@@ -63,25 +63,23 @@ func TestResumeRunsAHeldRequest(t *testing.T) {
 	sh := sqliteShell(t)
 	runs := sh.worker(testmethod.Op{Name: "pay", Resume: true}, 2)
 	sh.await("unknown")
-	sh.ok("show", "*", "k", "--content").says("attempts 2", "last error the line went dead", "request ").omits("body")
+	sh.ok("show", "*", "k", "--content").says("attempts 2", "last error the line went dead", "request stored").omits("body")
 	sh.fails("resume").says("choose the records in one way")
-	sh.ok("resume", "--all", "--dry-run").says("1 record would be made due")
+	sh.ok("resume", "--all", "--dry-run").says("1 of 1 record would be made due")
 	sh.ok("list").says("pay unknown")
-	sh.ok("resume", "--operation", "pay").says("Made 1 record due")
+	sh.ok("resume", "--operation", "pay").says("Made 1 of 1 record due")
 	if sh.await("completed"); runs.Load() != 3 {
 		t.Errorf("%d runs, want 3", runs.Load())
 	}
 }
 
 func TestRequestThatItsPolicyHoldsRunsOnlyWhenReleased(t *testing.T) {
-	for warning, op := range map[string]testmethod.Op{
-		"a held request is held again": {Async: true},
-		"The ttl has passed":           {Resume: true, TTL: time.Millisecond},
-	} {
+	for _, op := range []testmethod.Op{{Async: true}, {Resume: true, TTL: time.Millisecond}} {
 		sh := sqliteShell(t)
 		runs := sh.worker(op, 1)
 		sh.await("unknown")
-		sh.ok("resume", "*", "k").says(warning, "settle --as release")
+		sh.fails("resume", "--all", "--dry-run").says("0 of 1 record would")
+		sh.fails("resume", "*", "k").says("Made 0 of 1", "skipped 1:", "release it")
 		if sh.await("unknown"); runs.Load() != 1 {
 			t.Fatalf("%d runs before the release", runs.Load())
 		}

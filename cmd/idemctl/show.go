@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -40,7 +39,7 @@ func (a *app) show() *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&content, "content", false, "also print the stored answer or request, and the steps' results, unless they are sealed")
+	cmd.Flags().BoolVar(&content, "content", false, "also print the stored answer and the steps' results, unless they are sealed")
 	return cmd
 }
 
@@ -54,7 +53,6 @@ type shown struct {
 	Results    map[string]json.RawMessage `json:"step_results,omitempty"`
 	Body       string                     `json:"body,omitempty"`
 	BinaryBody []byte                     `json:"body_base64,omitempty"`
-	Request    string                     `json:"request,omitempty"`
 }
 
 // shownOf leaves content out unless it is asked for: it is customers' data, and
@@ -64,7 +62,7 @@ func shownOf(r admin.Record, content bool) shown {
 	switch {
 	case !content:
 	case utf8.Valid(r.Body):
-		s.Results, s.Body, s.Request = r.Steps, string(r.Body), string(r.Request)
+		s.Results, s.Body = r.Steps, string(r.Body)
 	default:
 		s.Results, s.BinaryBody = r.Steps, r.Body
 	}
@@ -109,7 +107,7 @@ func (s shown) attemptRows() (rows [][]string) {
 	}
 	rows = append(rows, []string{"last error", s.Error}, []string{"cause", s.Cause})
 	if s.HasRequest {
-		rows = append(rows, []string{"request", cmp.Or(s.Request, "stored")})
+		rows = append(rows, []string{"request", "stored"})
 	}
 	return rows
 }

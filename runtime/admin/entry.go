@@ -1,11 +1,9 @@
 package admin
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
-	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/record"
@@ -33,7 +31,6 @@ type Entry struct {
 	Attempts    int    `json:"attempts,omitempty"`     // that have started
 	Error       string `json:"error,omitempty"`        // how the last one ended
 	ErrorSealed bool   `json:"error_sealed,omitempty"` // Error is missing, because no key opened it
-	PastTTL     bool   `json:"past_ttl,omitempty"`     // its first attempt is longer ago than its method's ttl
 
 	sealed *sealedError
 }
@@ -77,15 +74,14 @@ func NewEntry(id idempotent.ID, v idempotent.View) Entry {
 		e.State = Partial
 	}
 	if unresolved(e.State) {
-		e.describeAttempts(r, v.Now)
+		e.describeAttempts(r)
 	}
 	return e
 }
 
-func (e *Entry) describeAttempts(r *idempotent.Record, now time.Time) {
+func (e *Entry) describeAttempts(r *idempotent.Record) {
 	content, err := record.Peek(r)
 	e.HasRequest, e.Attempts = content.Request, content.Attempts
-	e.PastTTL = now.Sub(r.CreatedAt) >= cmp.Or(content.TTL, contract.DefaultTTL)
 	switch {
 	case err != nil:
 		e.Error = err.Error()

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"sync"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/config"
@@ -12,30 +15,47 @@ import (
 )
 
 // Resume makes each of entries due now, with a new allowance of attempts, and returns
-// those for which it did. They must have stored requests. It goes on past a record that
-// has changed, and starts no more after any other fault.
+// those for which it did, or would in a dry run. It treats faults as [Settle] does.
 //
-// It overrides no policy. The service holds an unknown outcome again if its method
-// has unknown=hold, or if its ttl has passed and there is no reconcile=. To run
-// such a request, release it with [Settle].
-func Resume(ctx context.Context, store idempotent.Store, entries []Entry) ([]Entry, error) {
+// It overrides no policy. It skips a record with no stored request, and an unknown
+// outcome that its method's unknown= or ttl does not let run again; the error counts
+// them. To run the second kind, release it with [Settle].
+func Resume(ctx context.Context, store idempotent.Store, entries []Entry, dryRun bool) ([]Entry, error) {
 	c, err := config.New(store, []idempotent.Option(nil))
 	if err != nil {
 		return nil, err
 	}
-	resumer := engine.New(c.Engine)
-	return each(ctx, entries, func(e Entry) error {
+	writer := engine.New(c.Engine)
+	c.Engine.Store = readOnly{store}
+	checker, refusals, mu := engine.New(c.Engine), map[string]int{}, new(sync.Mutex)
+	resumed, err := each(ctx, entries, func(e Entry) error {
 		view, err := store.Get(ctx, e.ID())
 		if err != nil || view.Revision() != e.Revision {
 			return cmp.Or(err, ErrChanged)
 		}
-		err = resumer.ResumeNow(ctx, e.ID(), view)
-		switch {
-		case errors.Is(err, engine.ErrChanged):
+		if refusal := checker.ResumeNow(ctx, e.ID(), view); refusal != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			refusals[refusal.Error()]++
+			return errSkipped
+		}
+		if dryRun {
+			return nil
+		}
+		if err = writer.ResumeNow(ctx, e.ID(), view); errors.Is(err, engine.ErrChanged) {
 			return ErrChanged
-		case errors.Is(err, engine.ErrNotUnknown):
-			return fmt.Errorf("%w: it is %s now", ErrChanged, view.State())
 		}
 		return err
 	})
+	for _, reason := range slices.Sorted(maps.Keys(refusals)) {
+		err = errors.Join(err, fmt.Errorf("skipped %d: %s", refusals[reason], reason))
+	}
+	return resumed, err
+}
+
+// readOnly accepts each write without making it.
+type readOnly struct{ idempotent.Store }
+
+func (readOnly) Swap(context.Context, idempotent.Write) (idempotent.View, bool, error) {
+	return idempotent.View{}, true, nil
 }

@@ -104,9 +104,9 @@ func TestHeldRequestRunsWhenResumed(t *testing.T) {
 		if r := must(admin.Show(f.Context(), f.store, held[0].ID())); r.Body != nil || !r.HasRequest {
 			f.Errorf("shown as %+v", r)
 		}
-		must(admin.Resume(f.Context(), f.store, held))
+		must(admin.Resume(f.Context(), f.store, held, false))
 		testserver.Eventually(f.T, "an answer", func() bool { return len(f.entries(in(idempotent.StateCompleted))) == 1 })
-		if _, err := admin.Resume(f.Context(), f.store, held); !errors.Is(err, admin.ErrChanged) || runs.Load() != 3 {
+		if _, err := admin.Resume(f.Context(), f.store, held, false); !errors.Is(err, admin.ErrChanged) || runs.Load() != 3 {
 			f.Errorf("%d runs, and resuming again gave %v", runs.Load(), err)
 		}
 	})

@@ -30,6 +30,9 @@ func Settle[T any](ctx context.Context, store idempotent.Store, entries []Entry,
 	})
 }
 
+// errSkipped leaves an entry out of both results of each.
+var errSkipped = errors.New("the record was skipped")
+
 // atOnce is how many records are changed together, so that their commits share a flush.
 const atOnce = 16
 
@@ -52,10 +55,10 @@ func each(ctx context.Context, entries []Entry, change func(Entry) error) (chang
 		for i, err := range errs {
 			if err == nil {
 				changed = append(changed, batch[i])
-				continue
+			} else if !errors.Is(err, errSkipped) {
+				faults = append(faults, fmt.Errorf("key digest %s: %w", idempotent.KeyDigest(batch[i].Key), err))
+				stop = stop || !errors.Is(err, ErrChanged) && !errors.Is(err, idempotent.ErrNotUnknown)
 			}
-			faults = append(faults, fmt.Errorf("key digest %s: %w", idempotent.KeyDigest(batch[i].Key), err))
-			stop = stop || !errors.Is(err, ErrChanged) && !errors.Is(err, idempotent.ErrNotUnknown)
 		}
 	}
 	return changed, errors.Join(faults...)

@@ -19,11 +19,10 @@ var (
 // A Record is an [Entry] and its content.
 type Record struct {
 	Entry
-	Reason  string                     // why it was settled, if it was
-	Sealed  bool                       // Body, Request and Steps are encrypted, and left out
-	Body    []byte                     // the stored answer
-	Request []byte                     // the stored request, in the runtime's own form
-	Steps   map[string]json.RawMessage // the results of an unfinished call's finished steps
+	Reason string                     // why it was settled, if it was
+	Sealed bool                       // Body and Steps are encrypted, and left out
+	Body   []byte                     // the stored answer, and never a stored request
+	Steps  map[string]json.RawMessage // the results of an unfinished call's finished steps
 }
 
 // Show reads one record, even if it has expired. With the wrapper's
@@ -47,11 +46,7 @@ func Show(ctx context.Context, store idempotent.Store, id idempotent.ID, opts ..
 		return Record{}, err
 	}
 	r := Record{Entry: NewEntry(id, view), Reason: d.Reason, Sealed: d.Sealed != nil, Steps: map[string]json.RawMessage{}}
-	switch r.open(c.Engine.Keys); {
-	case r.Sealed:
-	case d.Request:
-		r.Request = d.Body
-	default:
+	if r.open(c.Engine.Keys); !r.Sealed && !d.Request {
 		r.Body = d.Body
 	}
 	for name, step := range d.Steps {
