@@ -11,20 +11,22 @@ import (
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
 
-// A direct is a DBTX that runs each statement at once, under names, and keeps the
-// first error.
+// A firstError lets a script ignore the errors of its statements.
+type firstError struct{ err error }
+
+func (f *firstError) note(err error) error {
+	if f.err == nil && !errors.Is(err, sql.ErrNoRows) { // which pgx.ErrNoRows wraps
+		f.err = err
+	}
+	return err
+}
+
+// A direct is a DBTX that runs each statement at once, under names.
 type direct struct {
+	firstError
 	target db.DBTX
 	names  *names
 	row    pgx.Row
-	err    error
-}
-
-func (d *direct) note(err error) error {
-	if d.err == nil && !errors.Is(err, sql.ErrNoRows) { // which pgx.ErrNoRows wraps
-		d.err = err
-	}
-	return err
 }
 
 func (d *direct) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {

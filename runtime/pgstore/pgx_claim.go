@@ -54,7 +54,7 @@ func (t *tx) claimNew(ctx context.Context, id storage.ID) (view storage.View, er
 	}
 	err = t.send(ctx, func(b *batch, q *db.Queries) {
 		view = read(ctx, q, id)
-		b.command(ctx, rollback)
+		b.command(ctx, "ROLLBACK")
 	})
 	view.Locked = locked
 	return view, err
@@ -71,7 +71,7 @@ func (t *tx) claim(ctx context.Context, id storage.ID) (view storage.View, err e
 		if readFirst {
 			b.command(ctx, beginReadCommitted)
 			view = read(ctx, q, id)
-			b.command(ctx, commit)
+			b.command(ctx, "COMMIT")
 		}
 		locked := t.enter(ctx, b, entry)
 		if !readFirst {

@@ -57,7 +57,6 @@ func (d *pgxDriver) expectLease(*pgxSession, time.Duration) {}
 
 // A kit is what stores keep with a connection, for as long as it lives.
 type kit struct {
-	batch      batch
 	tx         pgx.Tx // see [pgxSession.lend]
 	savepoints int    // made through tx
 }
@@ -71,8 +70,8 @@ func kitOf(conn *pgx.Conn) *kit {
 	data := conn.PgConn().CustomData()
 	k, ok := data[name].(*kit)
 	if !ok {
-		k = &kit{batch: batch{carrier: newCarrier(conn)}}
-		k.batch.queries, data[name] = db.New(&k.batch), k
+		k = new(kit)
+		data[name] = k
 	}
 	return k
 }
@@ -101,7 +100,7 @@ func (s *pgxSession) exchange(ctx context.Context, script func(*db.Queries)) err
 	return s.send(ctx, func(b *batch, q *db.Queries) {
 		b.command(ctx, beginReadCommitted)
 		script(q)
-		b.command(ctx, commit)
+		b.command(ctx, "COMMIT")
 	})
 }
 

@@ -60,7 +60,7 @@ func (s *Store) newTx(ctx context.Context, scope string, o storage.TxOptions) (_
 // the lock's last holder committed.
 func (t *tx) enter(ctx context.Context, b *batch, e entry) (locked bool) {
 	b.command(ctx, t.begin)
-	t.entered = t.database.enter(ctx, b.queries, e)
+	t.entered = t.database.enter(ctx, db.New(b), e)
 	return t.entered.Refused
 }
 
@@ -127,13 +127,13 @@ func (s *Store) Begin(ctx context.Context, scope string, o storage.TxOptions) (s
 func beginSQL(level sql.IsolationLevel) (string, error) {
 	switch level {
 	case sql.LevelDefault:
-		return "BEGIN" + ours, nil
+		return "BEGIN", nil
 	case sql.LevelReadCommitted:
 		return beginReadCommitted, nil
 	case sql.LevelRepeatableRead:
-		return "BEGIN ISOLATION LEVEL REPEATABLE READ" + ours, nil
+		return "BEGIN ISOLATION LEVEL REPEATABLE READ", nil
 	case sql.LevelSerializable:
-		return "BEGIN ISOLATION LEVEL SERIALIZABLE" + ours, nil
+		return "BEGIN ISOLATION LEVEL SERIALIZABLE", nil
 	}
 	return "", fmt.Errorf("PostgreSQL has no isolation level %q", level)
 }
@@ -180,7 +180,7 @@ func (t *tx) restoreRole(ctx context.Context, w *storage.Write) error {
 func (t *tx) finish(ctx context.Context, w *storage.Write) error {
 	var recordErr error
 	hasStandby := t.database.settings.Load().HasStandby
-	err := t.play(ctx, func(b *batch, q *db.Queries) {
+	err := t.send(ctx, func(b *batch, q *db.Queries) {
 		if t.claimed && w.Expect != 0 {
 			_ = q.DeleteRevision(ctx, db.DeleteRevisionParams{Scope: w.ID.Scope, Key: w.ID.Key, Revision: w.Expect})
 		}
@@ -190,14 +190,7 @@ func (t *tx) finish(ctx context.Context, w *storage.Write) error {
 		if hasStandby {
 			_ = q.RequireStandby(ctx)
 		}
-		b.command(ctx, commit)
-	}, func(b *batch, _ *db.Queries) { // reads as far as the record's result
-		if t.claimed && w.Expect != 0 {
-			_, _ = b.Exec(ctx, "")
-		}
-		if t.claimed {
-			_, recordErr = b.Exec(ctx, "")
-		}
+		b.command(ctx, "COMMIT")
 	})
 	switch {
 	case recordErr == nil:

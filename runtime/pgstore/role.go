@@ -9,7 +9,7 @@ import (
 )
 
 // checkDeferred runs the method's deferred triggers, while its role is still set.
-const checkDeferred = "SET CONSTRAINTS ALL IMMEDIATE" + ours
+const checkDeferred = "SET CONSTRAINTS ALL IMMEDIATE"
 
 // roleChanges knows which operations set a role, which may have no right on our
 // table. Undoing that takes a round trip, so an operation is spared it once it
