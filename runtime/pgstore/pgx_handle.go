@@ -4,10 +4,15 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	refusing "github.com/idemgen/idemgen/runtime/internal/handle"
 )
 
 var (
@@ -19,6 +24,7 @@ var (
 // kept too long would act on the next request's transaction.
 type guard struct {
 	conn   *pgx.Conn
+	pool   *pgxpool.Pool // makes the rows and results that report a refusal
 	turn   chan struct{} // full during each use of the connection
 	closed chan struct{} // closed once the method has returned, or is overdue
 
@@ -26,18 +32,9 @@ type guard struct {
 	copying    atomic.Bool
 	ended      atomic.Bool // the method got a COMMIT or ROLLBACK past the guard
 	refused    atomic.Bool // it tried to send one as SQL
-	lentInner  atomic.Bool // it holds something that bypasses the guard
+	bypassed   atomic.Bool // it has had the bare connection
 	uses       atomic.Int64
 	savepoints atomic.Int64
-}
-
-func (g *guard) isClosed() bool {
-	select {
-	case <-g.closed:
-		return true
-	default:
-		return false
-	}
 }
 
 // take waits for the turn, until ctx ends or stop is closed.
@@ -57,6 +54,8 @@ func (g *guard) take(ctx context.Context, stop <-chan struct{}) error {
 	}
 }
 
+func (g *guard) leave() { <-g.turn }
+
 // over reports whether the method has ended the transaction. The caller has the turn.
 func (g *guard) over() bool {
 	if g.conn.PgConn().TxStatus() == txIdle {
@@ -67,87 +66,82 @@ func (g *guard) over() bool {
 
 // A handle is the pgx.Tx that a method gets, or a savepoint within it.
 type handle struct {
-	guard *guard
-	inner pgx.Tx
-	root  bool
+	*guard
+	savepoint string      // empty for the transaction itself
+	finished  atomic.Bool // the savepoint is released or rolled back
 }
 
-// use calls fn when the connection is free, unless one of the statements that fn
-// sends would end the transaction.
-func use[T any](ctx context.Context, h *handle, fn func() (T, error), statements ...string) (none T, _ error) {
-	g := h.guard
-	g.uses.Add(1)
+// enter takes the turn for sending statements, unless one would end the transaction.
+func (h *handle) enter(ctx context.Context, statements ...string) error {
+	h.uses.Add(1)
 	if slices.ContainsFunc(statements, endsTransaction) {
-		g.refused.Store(true)
-		return none, errNotYours
+		h.refused.Store(true)
+		return errNotYours
 	}
-	if g.copying.Load() {
-		return none, errCopying
+	if h.copying.Load() {
+		return errCopying
 	}
-	if err := g.take(ctx, g.closed); err != nil {
-		return none, err
+	if err := h.take(ctx, h.closed); err != nil {
+		return err
 	}
-	defer func() { <-g.turn }()
-	if g.isClosed() || g.over() {
-		return none, pgx.ErrTxClosed
+	select {
+	case <-h.closed:
+	default:
+		if !h.finished.Load() && !h.over() {
+			return nil
+		}
 	}
-	return fn()
-}
-
-// failed returns results whose every part reports err.
-func failed(err error) pgx.BatchResults {
-	var b pgx.Batch
-	b.BeginTx(pgx.TxOptions{})
-	return pgx.FailedBatchResults(&b, err)
+	h.leave()
+	return pgx.ErrTxClosed
 }
 
 func (h *handle) Begin(ctx context.Context) (pgx.Tx, error) {
-	inner, err := use(ctx, h, func() (pgx.Tx, error) {
-		h.guard.savepoints.Add(1)
-		return h.inner.Begin(ctx)
-	})
-	if err != nil {
+	name := "sp_" + strconv.FormatInt(h.savepoints.Add(1), 10)
+	if _, err := h.Exec(ctx, "SAVEPOINT "+name); err != nil {
 		return nil, err
 	}
-	return &handle{guard: h.guard, inner: inner}, nil
+	return &handle{guard: h.guard, savepoint: name}, nil
 }
 
-func (h *handle) Commit(ctx context.Context) error { return h.end(ctx, pgx.Tx.Commit) }
+func (h *handle) Commit(ctx context.Context) error { return h.end(ctx, "RELEASE SAVEPOINT ") }
 
-func (h *handle) Rollback(ctx context.Context) error { return h.end(ctx, pgx.Tx.Rollback) }
+func (h *handle) Rollback(ctx context.Context) error { return h.end(ctx, "ROLLBACK TO SAVEPOINT ") }
 
-func (h *handle) end(ctx context.Context, how func(pgx.Tx, context.Context) error) error {
-	if h.root {
+func (h *handle) end(ctx context.Context, command string) error {
+	if h.savepoint == "" {
 		return errNotYours
 	}
-	_, err := use(ctx, h, func() (struct{}, error) { return struct{}{}, how(h.inner, ctx) })
+	defer h.finished.Store(true)
+	_, err := h.Exec(ctx, command+h.savepoint)
 	return err
 }
 
 func (h *handle) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	return use(ctx, h, func() (pgconn.CommandTag, error) {
-		tag, err := h.inner.Exec(ctx, sql, args...)
-		if tag.String() == "COMMIT" { // prepared under a name, and perhaps with AND CHAIN
-			h.guard.ended.Store(true)
-		}
-		return tag, err
-	}, sql)
+	if err := h.enter(ctx, sql); err != nil {
+		return pgconn.CommandTag{}, err
+	}
+	defer h.leave()
+	tag, err := h.conn.Exec(ctx, sql, args...)
+	if tag.String() == "COMMIT" { // prepared under a name, and perhaps with AND CHAIN
+		h.ended.Store(true)
+	}
+	return tag, err
 }
 
 func (h *handle) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	rows, err := use(ctx, h, func() (pgx.Rows, error) { return h.inner.Query(ctx, sql, args...) }, sql)
-	if rows == nil {
-		return failed(err).Query()
+	if err := h.enter(ctx, sql); err != nil {
+		return h.pool.Query(refusing.Refuse(ctx, err), sql)
 	}
-	return rows, err
+	defer h.leave()
+	return h.conn.Query(ctx, sql, args...)
 }
 
 func (h *handle) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	row, err := use(ctx, h, func() (pgx.Row, error) { return h.inner.QueryRow(ctx, sql, args...), nil }, sql)
-	if err != nil {
-		return failed(err).QueryRow()
+	if err := h.enter(ctx, sql); err != nil {
+		return h.pool.QueryRow(refusing.Refuse(ctx, err), sql)
 	}
-	return row
+	defer h.leave()
+	return h.conn.QueryRow(ctx, sql, args...)
 }
 
 func (h *handle) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
@@ -155,39 +149,51 @@ func (h *handle) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	for i, q := range b.QueuedQueries {
 		statements[i] = q.SQL
 	}
-	results, err := use(ctx, h, func() (pgx.BatchResults, error) { return h.inner.SendBatch(ctx, b), nil }, statements...)
-	if err != nil {
-		return pgx.FailedBatchResults(b, err)
+	if b.Len() > 0 && strings.HasPrefix(statements[0], "begin") { // Batch.BeginTx, whose results can commit
+		return h.pool.SendBatch(refusing.Refuse(ctx, errNotYours), b)
 	}
-	return results
+	if err := h.enter(ctx, statements...); err != nil {
+		return h.pool.SendBatch(refusing.Refuse(ctx, err), b)
+	}
+	defer h.leave()
+	return h.conn.SendBatch(ctx, b)
 }
 
 func (h *handle) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	return use(ctx, h, func() (int64, error) {
-		h.guard.copying.Store(true)
-		defer h.guard.copying.Store(false)
-		return h.inner.CopyFrom(ctx, table, columns, rows)
-	})
+	if err := h.enter(ctx); err != nil {
+		return 0, err
+	}
+	defer h.leave()
+	h.copying.Store(true)
+	defer h.copying.Store(false)
+	return h.conn.CopyFrom(ctx, table, columns, rows)
 }
 
 func (h *handle) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	return use(ctx, h, func() (*pgconn.StatementDescription, error) { return h.inner.Prepare(ctx, name, sql) }, sql)
+	if err := h.enter(ctx, sql); err != nil {
+		return nil, err
+	}
+	defer h.leave()
+	return h.conn.Prepare(ctx, name, sql)
 }
 
-func (h *handle) LargeObjects() pgx.LargeObjects {
-	h.guard.uses.Add(1)
-	h.guard.lentInner.Store(true) // before the check, so that a closing transaction sees it
-	if h.guard.isClosed() || h.guard.ended.Load() {
-		return failed(pgx.ErrTxClosed).Tx().LargeObjects()
+// LargeObjects returns objects whose statements go through h. pgx has no
+// constructor for them, and those of a pgx.Tx of its own would bypass the guard.
+func (h *handle) LargeObjects() (objects pgx.LargeObjects) {
+	tx := privateField[pgx.Tx](&objects, "tx")
+	if tx == nil {
+		panic("pgstore: large objects do not work with this release of pgx; upgrade idemgen")
 	}
-	return h.inner.LargeObjects()
+	*tx = h
+	return objects
 }
 
 // Conn returns nil once the method has returned. An overdue method gets the
 // connection, which is closed by then.
 func (h *handle) Conn() *pgx.Conn {
-	if h.guard.uses.Add(1); h.guard.returned.Load() {
+	h.bypassed.Store(true)
+	if h.uses.Add(1); h.returned.Load() {
 		return nil
 	}
-	return h.guard.conn
+	return h.conn
 }

@@ -28,7 +28,7 @@ func (d *pgxDriver) capacity() storage.Capacity {
 
 func (d *pgxDriver) session(pooled *pgxpool.Conn, from *reserve) *pgxSession {
 	conn := pooled.Conn()
-	return &pgxSession{pooled: pooled, conn: conn, kit: kitOf(conn), monitor: monitorPgx(conn.PgConn()), names: d.names, from: from}
+	return &pgxSession{pooled: pooled, conn: conn, monitor: monitorPgx(conn.PgConn()), names: d.names, from: from}
 }
 
 func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) {
@@ -55,45 +55,13 @@ func (d *pgxDriver) spare(ctx context.Context) (*pgxSession, error) {
 // expectLease has nothing to prepare: the reserve connects when it is needed.
 func (d *pgxDriver) expectLease(*pgxSession, time.Duration) {}
 
-// A kit is what stores keep with a connection, for as long as it lives.
-type kit struct {
-	tx         pgx.Tx // see [pgxSession.lend]
-	savepoints int    // made through tx
-}
-
-// maxSavepoints is when a kit's tx is replaced. It numbers its savepoints, and each
-// new name is a new entry in pg_stat_statements.
-const maxSavepoints = 32
-
-func kitOf(conn *pgx.Conn) *kit {
-	const name = "idemgen"
-	data := conn.PgConn().CustomData()
-	k, ok := data[name].(*kit)
-	if !ok {
-		k = new(kit)
-		data[name] = k
-	}
-	return k
-}
-
 // A pgxSession sends each script in one round trip.
 type pgxSession struct {
 	pooled  *pgxpool.Conn
 	conn    *pgx.Conn
 	monitor *monitor
-	kit     *kit
 	names   *names
 	from    *reserve
-}
-
-// lend returns the pgx.Tx for the connection's next transaction. Only pgx can
-// make one, which takes a round trip, and it does not notice a BEGIN or COMMIT
-// that others send. So one, begun with an empty statement, serves them all.
-func (s *pgxSession) lend(ctx context.Context) (_ pgx.Tx, err error) {
-	if s.kit.tx == nil {
-		s.kit.tx, err = s.conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
-	}
-	return s.kit.tx, err
 }
 
 func (s *pgxSession) exchange(ctx context.Context, script func(*db.Queries)) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
@@ -47,11 +48,8 @@ func (s *Store) newTx(ctx context.Context, scope string, o storage.TxOptions) (_
 	if t.database, t.pgxSession, err = s.acquire(ctx, scope); err != nil {
 		return nil, err
 	}
-	t.root = handle{guard: &t.guard, root: true}
-	if t.root.inner, err = t.lend(ctx); err != nil {
-		t.release()
-		return nil, err
-	}
+	t.root.guard = &t.guard
+	t.guard.pool, _ = t.Pool().(*pgxpool.Pool)
 	return t, nil
 }
 
@@ -147,7 +145,7 @@ func (t *tx) Commit(ctx context.Context, w *storage.Write) error {
 	if err := t.takeBack(ctx); err != nil {
 		return err
 	}
-	defer t.close(ctx)
+	defer t.release()
 	conn := t.conn.PgConn()
 	aborted := t.guard.ended.Load() || t.guard.refused.Load() || conn.IsBusy() || conn.TxStatus() == txFailed
 	if aborted || isFailure(w) && t.monitor.fault.Load() != nil {
@@ -217,7 +215,7 @@ func (t *tx) Rollback(ctx context.Context) error {
 	if err := t.takeBack(ctx); err != nil {
 		return err
 	}
-	defer t.close(ctx)
+	defer t.release()
 	return t.undo(ctx)
 }
 
@@ -236,16 +234,4 @@ func (t *tx) undo(ctx context.Context) error {
 		return errors.Join(storage.ErrTxAborted, errNotYours)
 	}
 	return explain(errors.Join(fault, err))
-}
-
-func (t *tx) close(ctx context.Context) {
-	lent := t.guard.lentInner.Load()
-	if lent {
-		// Only this makes the method's large objects useless.
-		_ = t.root.inner.Rollback(ctx)
-	}
-	if t.kit.savepoints += int(t.guard.savepoints.Load()); lent || t.kit.savepoints >= maxSavepoints {
-		t.kit.tx, t.kit.savepoints = nil, 0
-	}
-	t.release()
 }
