@@ -40,6 +40,10 @@ SELECT
 WHERE set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_limit)::text, true) IS NOT NULL
   AND set_config('statement_timeout', sqlc.arg(statement_limit)::text, true) IS NOT NULL;
 
+-- name: LockRefused :one
+-- Tries the lock of a further key, as Enter does.
+SELECT (NOT pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint))::boolean;
+
 -- name: RequireStandby :exec
 -- Makes the commit wait for the standby, as Insert does.
 SELECT true

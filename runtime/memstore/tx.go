@@ -2,8 +2,9 @@ package memstore
 
 import (
 	"context"
-	"errors"
+	"fmt"
 
+	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -21,15 +22,25 @@ func WithTx[TX any](fake TX) *TxStore[TX] {
 }
 
 // Claim implements [storage.TxStore].
-func (s *TxStore[TX]) Claim(_ context.Context, claim storage.Write, _ storage.TxOptions) (storage.Tx[TX], storage.View, error) {
+func (s *TxStore[TX]) Claim(ctx context.Context, claim storage.Write, o storage.TxOptions) (storage.Tx[TX], storage.View, error) {
+	tx, views, err := s.ClaimAll(ctx, []storage.Write{claim}, o)
+	return tx, views[0], err
+}
+
+// ClaimAll implements [storage.BatchStore].
+func (s *TxStore[TX]) ClaimAll(_ context.Context, claims []storage.Write, _ storage.TxOptions) (storage.BatchTx[TX], []storage.View, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	view := s.view(claim.ID)
-	if view.Locked || !view.Vacant() {
-		return nil, view, nil
+	t, views := &tx[TX]{store: s}, make([]storage.View, len(claims))
+	for i, claim := range claims {
+		if views[i] = s.view(claim.ID); views[i].Free() {
+			s.locked[claim.ID], t.held = true, append(t.held, claim)
+		}
 	}
-	s.locked[claim.ID] = true
-	return &tx[TX]{s, claim.ID}, view, nil
+	if t.held == nil {
+		return nil, views, nil
+	}
+	return t, views, nil
 }
 
 // Begin implements [storage.TxStore].
@@ -38,26 +49,39 @@ func (s *TxStore[TX]) Begin(context.Context, string, storage.TxOptions) (storage
 }
 
 type tx[TX any] struct {
-	store   *TxStore[TX]
-	claimed storage.ID // zero if none
+	store *TxStore[TX]
+	held  []storage.Write
 }
 
 func (t *tx[TX]) Handle() TX { return t.store.fake }
 
-func (t *tx[TX]) Commit(_ context.Context, w *storage.Write) error {
+func (t *tx[TX]) Commit(ctx context.Context, w *storage.Write) error {
+	return t.CommitAll(ctx, sqltx.Writes(w))
+}
+
+func (t *tx[TX]) CommitAll(_ context.Context, ws []storage.Write) error {
 	s := t.store
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.locked, t.claimed)
-	if w == nil {
-		return nil
+	for _, claim := range t.held {
+		delete(s.locked, claim.ID)
 	}
-	old, exists := s.records[w.ID]
-	if old.Revision != w.Expect && (exists || t.claimed != w.ID) {
-		return errors.New("memstore: the record changed during the transaction")
+	err := sqltx.CheckWrites(t.held, ws)
+	for _, w := range ws {
+		if old, exists := s.records[w.ID]; old.Revision != w.Expect && (exists || t.held == nil) {
+			err = sqltx.ErrChanged
+		}
 	}
-	s.put(*w)
+	if err != nil {
+		return fmt.Errorf("memstore: %w", err)
+	}
+	for _, w := range ws {
+		s.put(w)
+	}
 	return nil
 }
 
-func (t *tx[TX]) Rollback(ctx context.Context) error { return t.Commit(ctx, nil) }
+func (t *tx[TX]) Rollback(ctx context.Context) error {
+	_ = t.CommitAll(ctx, nil) // frees the keys, and stores nothing
+	return nil
+}

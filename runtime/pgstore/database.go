@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,14 +16,14 @@ import (
 // A session is one connection, taken from a pool.
 //
 // A script is a function that calls queries and ignores their errors; the session
-// returns the first. It may be played twice, so it must not choose its statements
+// returns the first. It may be run twice, so it must not choose its statements
 // by their results.
 type session interface {
-	// exchange plays script in a transaction of its own. That is read committed
+	// exchange runs script in a transaction of its own. That is read committed
 	// whatever the database's default, so each statement sees the latest commits
 	// and none fails to serialize.
 	exchange(ctx context.Context, script func(*db.Queries)) error
-	// alone plays a script of one statement, with no transaction around it.
+	// alone runs a script of one statement, with no transaction around it.
 	alone(ctx context.Context, script func(*db.Queries)) error
 	// transact calls fn once, in a read committed transaction.
 	transact(ctx context.Context, fn func(db.DBTX) error) error
@@ -73,16 +74,6 @@ func onOne[S session](n *names, drv driver[S]) records[S] {
 	return r
 }
 
-func (r *records[S]) acquire(ctx context.Context, scope string) (d *database[S], s S, err error) {
-	if d, err = r.pick(ctx, scope); err != nil {
-		return nil, s, err
-	}
-	if s, err = d.acquire(ctx); err == nil {
-		err = d.meet(ctx, s)
-	}
-	return d, s, err
-}
-
 // How long a running lease's write waits for the service's pool before it takes a
 // spare connection. Completions wait longer, so that under plain load they do not
 // crowd renewals out.
@@ -91,37 +82,51 @@ const (
 	finishPatience = 500 * time.Millisecond
 )
 
-func (r *records[S]) acquireForLease(ctx context.Context, scope string, patience time.Duration) (d *database[S], s S, err error) {
-	if d, err = r.pick(ctx, scope); err != nil {
-		return nil, s, err
-	}
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/4)
-	}
-	brief, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if s, err = d.acquire(brief); err != nil && brief.Err() != nil && ctx.Err() == nil {
-		s, err = d.spare(ctx)
-	}
-	if err == nil {
-		err = d.meet(ctx, s)
+// acquire opens a session on the database of scope.
+func (r *records[S]) acquire(ctx context.Context, scope string, patience time.Duration) (d *database[S], s S, err error) {
+	if d, err = r.pick(ctx, scope); err == nil {
+		s, err = d.open(ctx, patience)
 	}
 	return d, s, err
 }
 
-// meet checks the schema and reads the settings, the first time that d is used.
-// It releases s if that fails.
-func (d *database[S]) meet(ctx context.Context, s S) error {
-	if d.settings.Load() != nil {
-		return nil
+func (r *records[S]) acquireForClaims(ctx context.Context, claims []storage.Write) (d *database[S], s S, err error) {
+	if len(claims) == 0 || slices.ContainsFunc(claims, func(w storage.Write) bool { return w.ID.Scope != claims[0].ID.Scope }) {
+		return d, s, errors.New("ClaimAll takes one or more keys of one scope")
+	}
+	return r.acquire(ctx, claims[0].ID.Scope, 0)
+}
+
+// open returns a session on a database that has been inspected. After patience,
+// unless that is zero, it takes a spare one.
+func (d *database[S]) open(ctx context.Context, patience time.Duration) (s S, err error) {
+	brief := ctx
+	if patience > 0 {
+		if deadline, ok := ctx.Deadline(); ok {
+			patience = min(patience, time.Until(deadline)/4)
+		}
+		var cancel context.CancelFunc
+		brief, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	if s, err = d.acquire(brief); err != nil && brief.Err() != nil && ctx.Err() == nil {
+		s, err = d.spare(ctx)
+	}
+	if err == nil && d.settings.Load() == nil {
+		if err = d.inspect(ctx, s); err != nil {
+			s.release()
+		}
+	}
+	return s, err
+}
+
+// inspect checks the schema and reads the settings.
+func (d *database[S]) inspect(ctx context.Context, s S) error {
+	if err := checkVersion(ctx, s); err != nil {
+		return err
 	}
 	var row db.SettingsRow
-	err := checkVersion(ctx, s)
-	if err == nil {
-		err = s.alone(ctx, func(q *db.Queries) { row, _ = q.Settings(ctx) })
-	}
-	if err != nil {
-		s.release()
+	if err := s.alone(ctx, func(q *db.Queries) { row, _ = q.Settings(ctx) }); err != nil {
 		return err
 	}
 	d.splits.Store(s.splitsStatements(row.Pid))
@@ -129,7 +134,7 @@ func (d *database[S]) meet(ctx context.Context, s S) error {
 	return nil
 }
 
-// single plays a script of one statement as if in [session.exchange], but
+// single runs a script of one statement as if in [session.exchange], but
 // spares the BEGIN and COMMIT where they would change nothing.
 func (d *database[S]) single(ctx context.Context, s S, script func(*db.Queries)) error {
 	if d.settings.Load().Isolation == "read committed" && !d.splits.Load() {

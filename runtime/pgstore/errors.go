@@ -16,23 +16,12 @@ const (
 	notNullViolation      = "23502"
 	readOnlyTransaction   = "25006"
 	inFailedTransaction   = "25P02"
-	serializationFailure  = "40001"
-	deadlockDetected      = "40P01"
 	invalidSchemaName     = "3F000"
 	insufficientPrivilege = "42501"
 	undefinedTable        = "42P01"
 )
 
-var (
-	errChanged  = errors.New("the record changed during the transaction")
-	errOverdue  = errors.New("the transaction outlived its timeout, and was rolled back")
-	errReadOnly = errors.New("the database is read-only, as a standby is; connect to the primary")
-)
-
-func isConflict(err error) bool {
-	state := sqlstate.Of(err)
-	return state == serializationFailure || state == deadlockDetected
-}
+var errReadOnly = errors.New("the database is read-only, as a standby is; connect to the primary")
 
 // isDenied reports whether the role may not use our table, or cannot find it.
 func isDenied(err error) bool {
@@ -46,14 +35,6 @@ func refusal(err error) error {
 		return err
 	}
 	return fmt.Errorf("%w: %w", storage.ErrTxRefused, err)
-}
-
-// notSent marks an error, if there is one, that left nothing to undo.
-func notSent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", storage.ErrNotSent, err)
 }
 
 // isStale reports whether a prepared statement is gone, is forgotten by pgx, or no

@@ -19,10 +19,10 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/recent"
 )
 
-// A Store is an storage.TxStore whose transactions are pgx.Tx.
+// A Store is a storage.TxStore whose transactions are pgx.Tx.
 type Store struct{ records[*pgxSession] }
 
-// A SQLStore is an storage.TxStore whose transactions are [*sql.Tx].
+// A SQLStore is a storage.TxStore whose transactions are [*sql.Tx].
 type SQLStore struct{ records[*sqlSession] }
 
 // An Option configures a store.
@@ -51,7 +51,7 @@ func NewSQL(db *sql.DB, opts ...Option) *SQLStore {
 		return nil
 	}
 	n := newNames(opts)
-	return &SQLStore{onOne[*sqlSession](n, &sqlDriver{db: db, names: n, turn: make(chan struct{}, 1)})}
+	return &SQLStore{onOne[*sqlSession](n, newSQLDriver(db, n))}
 }
 
 // ByScope returns a store for a service whose tenants live in separate databases.

@@ -27,7 +27,7 @@ const beginReadCommitted = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 // send runs script in one round trip, and rolls back if that fails.
 func (s *pgxSession) send(ctx context.Context, script func(*batch, *db.Queries)) error {
-	b := &batch{names: s.names}
+	b := &batch{names: s.driver.names}
 	q := db.New(b)
 	script(b, q)
 	b.results = s.conn.SendBatch(ctx, &b.queued)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/pgstore"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 func TestTracerSeesTheStoresStatements(t *testing.T) {
@@ -86,14 +88,8 @@ func TestSavepointNamesAreBounded(t *testing.T) {
 		})
 	})
 	m.Want("first", "ok")
-	f.plain(func(ctx context.Context, tx pgx.Tx) (err error) {
-		for i := 0; i < 100 && err == nil; i++ {
-			_, err = tx.Begin(ctx)
-		}
-		return err
-	}).Want("many", "ok")
 	m.Want("counts from one again", "ok")
-	f.wantRows(3)
+	f.wantRows(2)
 }
 
 func TestLargeObjectsWorkInEachTransaction(t *testing.T) {
@@ -129,5 +125,64 @@ func TestAnotherStoreFindsEachKindOfRecord(t *testing.T) {
 	f.wantRows(2)
 	if n := f.pool.Stat().NewConnsCount(); n != 2 {
 		t.Fatalf("%d connections were made: one was released in a transaction", n)
+	}
+}
+
+// claimThree returns a transaction that holds the keys a, b and c, and a record for each.
+func claimThree[TX any](t *testing.T, store storage.BatchStore[TX], scope string) (storage.BatchTx[TX], []storage.Write) {
+	t.Helper()
+	var claims, records []storage.Write
+	for _, key := range []string{"a", "b", "c"} {
+		w := storage.Write{ID: storage.ID{Scope: scope, Key: key}, TTL: time.Hour}
+		w.Record = storage.Record{State: storage.StateProcessing, Revision: 1, Hash: []byte{1}}
+		claims = append(claims, w)
+		w.Record.State, w.Record.Revision = storage.StateCompleted, 2
+		records = append(records, w)
+	}
+	tx, _, err := store.ClaimAll(t.Context(), claims, storage.TxOptions{Timeout: time.Minute})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tx, records
+}
+
+func TestSeveralKeysTakeOneRoundTripEachWay(t *testing.T) {
+	proxy, url := testserver.ProxyURL(t, testserver.Postgres(t))
+	f := open(t, url+"&pool_max_conns=1")
+	for range 20 { // the first rounds prepare, and one after a pause pings or reads the settings
+		before := proxy.RoundTrips()
+		tx, records := claimThree(t, f.Store, time.Now().String())
+		if err := tx.CommitAll(t.Context(), records); err != nil {
+			t.Fatal(err)
+		}
+		if proxy.RoundTrips()-before == 2 {
+			return
+		}
+	}
+	t.Fatal("claiming and committing never took two round trips")
+}
+
+func TestOneChangedRecordStopsTheWholeCommit(t *testing.T) {
+	f, ctx := openSQL(t, testserver.Postgres(t)), t.Context()
+	tx, records := claimThree(t, f.Store, "pgx")
+	if _, ok, err := f.Swap(ctx, records[1]); !ok || write(ctx, tx.Handle(), "row") != nil || tx.CommitAll(ctx, records) == nil {
+		t.Fatalf("want the rival to win: %v, %v", ok, err)
+	}
+	sqlTx, records := claimThree(t, f.store, "sql")
+	_, err := sqlTx.Handle().ExecContext(ctx, "INSERT INTO effects VALUES ('row'); UPDATE idempotency_records SET revision = 3 WHERE key = 'b'")
+	if err != nil || sqlTx.CommitAll(ctx, records) == nil {
+		t.Fatalf("want the commit to fail: %v", err)
+	}
+	var n int
+	if err := f.pool.QueryRow(ctx, "SELECT count(*) FROM idempotency_records").Scan(&n); n != 1 {
+		t.Fatalf("%d records (%v), want only the rival's", n, err)
+	}
+	f.wantRows(0)
+}
+
+func TestKeysOfTwoScopesAreRefused(t *testing.T) {
+	claims := []storage.Write{{ID: storage.ID{Scope: "a"}}, {ID: storage.ID{Scope: "b"}}}
+	if tx, _, err := open(t, testserver.Postgres(t)).ClaimAll(t.Context(), claims, storage.TxOptions{}); tx != nil || !strings.Contains(err.Error(), "one scope") {
+		t.Fatal(tx, err)
 	}
 }

@@ -29,6 +29,7 @@ func TestEndingTheTransactionAsSQLIsRefused(t *testing.T) {
 	for _, sql := range []string{
 		"COMMIT", " end ", "commit and chain", "ROLLBACK", "abort", "ROLLBACK; SELECT to_json(1)", "PREPARE TRANSACTION 'a'",
 		"-- why\n/* a /* b */ */Commit", "SELECT ';'; COMMIT; BEGIN", `SELECT E'\'', $a$'$a$;;END`, `SELECT '\'; COMMIT`,
+		"CREATE PROCEDURE p() BEGIN ATOMIC END; COMMIT",
 	} {
 		for _, send := range []body{
 			run(sql), inBatch(sql),

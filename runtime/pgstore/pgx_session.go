@@ -2,6 +2,8 @@ package pgstore
 
 import (
 	"context"
+	"runtime"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,45 +13,58 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
+const (
+	reserveConns = 2
+	reserveIdle  = 10 * time.Second
+)
+
 type pgxDriver struct {
 	pool    *pgxpool.Pool
 	names   *names
 	claims  int
-	reserve reserve
+	reserve func() (*pgxpool.Pool, error)
 }
 
 func newPgxDriver(pool *pgxpool.Pool, n *names) *pgxDriver {
-	return &pgxDriver{pool: pool, names: n, claims: max(1, int(pool.Stat().MaxConns())-1)}
+	d := &pgxDriver{pool: pool, names: n, claims: max(1, int(pool.Stat().MaxConns())-1)}
+	d.reserve = sync.OnceValues(d.openReserve)
+	return d
+}
+
+// openReserve makes a small pool for the writes of running leases, which must get
+// through while slow queries fill the service's. It has connections only while they
+// are needed, and ends with d, so a Store has nothing to close.
+func (d *pgxDriver) openReserve() (*pgxpool.Pool, error) {
+	config := d.pool.Config()
+	config.MaxConns, config.MinConns, config.MinIdleConns = reserveConns, 0, 0
+	config.MaxConnIdleTime, config.HealthCheckPeriod = reserveIdle, reserveIdle/5
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	if err == nil {
+		runtime.AddCleanup(d, func(pool *pgxpool.Pool) { go pool.Close() }, pool) // Close can wait
+	}
+	return pool, err
 }
 
 func (d *pgxDriver) capacity() storage.Capacity {
 	return storage.Capacity{Pool: d.pool, Claims: d.claims}
 }
 
-func (d *pgxDriver) session(pooled *pgxpool.Conn, from *reserve) *pgxSession {
-	conn := pooled.Conn()
-	return &pgxSession{pooled: pooled, conn: conn, monitor: monitorPgx(conn.PgConn()), names: d.names, from: from}
-}
-
-func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) {
-	conn, err := d.pool.Acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return d.session(conn, nil), nil
-}
+func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) { return d.session(ctx, d.pool) }
 
 func (d *pgxDriver) spare(ctx context.Context) (*pgxSession, error) {
-	pool, err := d.reserve.join(ctx, d.pool)
+	pool, err := d.reserve()
 	if err != nil {
 		return nil, err
 	}
-	conn, err := pool.Acquire(ctx)
+	return d.session(ctx, pool)
+}
+
+func (d *pgxDriver) session(ctx context.Context, pool *pgxpool.Pool) (*pgxSession, error) {
+	pooled, err := pool.Acquire(ctx)
 	if err != nil {
-		d.reserve.leave()
 		return nil, err
 	}
-	return d.session(conn, &d.reserve), nil
+	return &pgxSession{driver: d, pooled: pooled, conn: pooled.Conn(), monitor: monitorPgx(pooled.Conn().PgConn())}, nil
 }
 
 // expectLease has nothing to prepare: the reserve connects when it is needed.
@@ -57,11 +72,10 @@ func (d *pgxDriver) expectLease(*pgxSession, time.Duration) {}
 
 // A pgxSession sends each script in one round trip.
 type pgxSession struct {
+	driver  *pgxDriver
 	pooled  *pgxpool.Conn
 	conn    *pgx.Conn
 	monitor *monitor
-	names   *names
-	from    *reserve
 }
 
 func (s *pgxSession) exchange(ctx context.Context, script func(*db.Queries)) error {
@@ -78,7 +92,7 @@ func (s *pgxSession) alone(ctx context.Context, script func(*db.Queries)) error 
 
 func (s *pgxSession) transact(ctx context.Context, fn func(db.DBTX) error) error {
 	return pgx.BeginTxFunc(ctx, s.conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		return fn(&direct{target: tx, names: s.names})
+		return fn(&direct{target: tx, names: s.driver.names})
 	})
 }
 
@@ -89,9 +103,4 @@ func (s *pgxSession) durably(ctx context.Context, commit func(context.Context) e
 // splitsStatements leaves that to the pool's query mode.
 func (s *pgxSession) splitsStatements(int32) bool { return false }
 
-func (s *pgxSession) release() {
-	s.pooled.Release()
-	if s.from != nil {
-		s.from.leave()
-	}
-}
+func (s *pgxSession) release() { s.pooled.Release() }

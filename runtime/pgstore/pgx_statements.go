@@ -34,7 +34,7 @@ func afterStatement(sql string) string {
 		switch token, sql = nextToken(sql); {
 		case strings.EqualFold(previous, "begin") && strings.EqualFold(token, "atomic"):
 			inBody = true
-		case previous == ";" && strings.EqualFold(token, "end"):
+		case (previous == ";" || strings.EqualFold(previous, "atomic")) && strings.EqualFold(token, "end"):
 			inBody = false
 		case token == ";" && !inBody:
 			return sql

@@ -1,18 +1,15 @@
 package pgstore
 
 import (
+	"cmp"
 	"context"
-	"database/sql"
 	"errors"
-	"fmt"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
+	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -23,166 +20,125 @@ const (
 	txFailed = 'E'
 )
 
+// A tx is a transaction on pgx. It holds its keys by their locks, and writes no claim.
 type tx struct {
 	*pgxSession
 	database *database[*pgxSession]
 	options  storage.TxOptions
-	begin    string
+	entry    entry
 	entered  db.EnterRow
-	claimed  bool
-	guard    guard
-	root     handle
+	held     []storage.Write
 
+	guard   guard
+	root    handle
 	started time.Time
-	limit   *time.Timer
-	closing sync.Once // of the guard
-	overdue bool      // the connection has left the pool
+	limit   sqltx.Limit
 }
 
-// newTx takes a connection, but does not begin.
-func (s *Store) newTx(ctx context.Context, scope string, o storage.TxOptions) (_ *tx, err error) {
-	t := &tx{options: o}
-	if t.begin, err = beginSQL(o.Isolation); err != nil {
-		return nil, err
+// start hands over a transaction that has begun, unless beginning gave err.
+func (t *tx) start(ctx context.Context, err error) (storage.BatchTx[pgx.Tx], error) {
+	if err == nil && t.entered.ReadOnly {
+		_, err = t.conn.Close(ctx), errReadOnly // a new connection may reach the primary
 	}
-	if t.database, t.pgxSession, err = s.acquire(ctx, scope); err != nil {
-		return nil, err
-	}
-	t.root.guard = &t.guard
-	t.guard.pool, _ = t.Pool().(*pgxpool.Pool)
-	return t, nil
-}
-
-// enter is the part of a script that begins. It reports whether another holds
-// the key's lock. The record must be read by a later statement, so as to see what
-// the lock's last holder committed.
-func (t *tx) enter(ctx context.Context, b *batch, e entry) (locked bool) {
-	b.command(ctx, t.begin)
-	t.entered = t.database.enter(ctx, db.New(b), e)
-	return t.entered.Refused
-}
-
-// start hands over a transaction that has begun.
-func (t *tx) start(ctx context.Context) (storage.Tx[pgx.Tx], error) {
-	if t.entered.ReadOnly {
-		_ = t.conn.Close(ctx) // a new connection may reach the primary
+	if err != nil {
 		t.release()
-		return nil, explain(errReadOnly)
+		return nil, explain(err)
 	}
 	t.monitor.fault.Store(nil)
-	t.guard.conn, t.guard.turn, t.guard.closed = t.conn, make(chan struct{}, 1), make(chan struct{})
-	t.started = time.Now()
-	t.limit = time.AfterFunc(t.options.Timeout+limitGrace, func() {
-		t.closing.Do(func() {
-			close(t.guard.closed)
-			t.abandon()
-		})
+	t.guard = guard{conn: t.conn, pool: t.driver.pool, turn: make(chan struct{}, 1), closed: make(chan struct{})}
+	t.root.guard, t.started = &t.guard, time.Now()
+	t.limit.Start(t.options.Timeout, func() error {
+		close(t.guard.closed)
+		t.abandon()
+		return nil
 	})
 	return t, nil
 }
 
 // abandon frees the connection's place in the pool. The method may be using the
 // connection, so this touches only the socket.
-func (t *tx) abandon() {
-	t.overdue = true
-	_ = t.pooled.Hijack().PgConn().Conn().Close()
-}
+func (t *tx) abandon() { _ = t.pooled.Hijack().PgConn().Conn().Close() }
 
 // takeBack ends the method's use of the connection. After an error the transaction
 // is over, and the connection must be left alone.
 func (t *tx) takeBack(ctx context.Context) error {
-	t.limit.Stop()
 	t.guard.returned.Store(true)
-	t.closing.Do(func() { close(t.guard.closed) })
+	overdue := t.limit.Stop()
+	if overdue == nil {
+		close(t.guard.closed)
+	}
 	if t.guard.take(ctx, nil) == nil {
 		t.guard.over()
-	} else if !t.overdue { // a goroutine of the method is still in a statement
+	} else if overdue == nil { // a goroutine of the method is still in a statement
 		t.abandon()
+		overdue = sqltx.ErrOverdue
 	}
-	switch {
-	case !t.overdue:
-		return nil
-	case t.guard.ended.Load():
+	if overdue != nil && t.guard.ended.Load() {
 		return storage.ErrTxEnded
 	}
-	return explain(errOverdue)
+	// On the bare connection, a COMMIT and a BEGIN leave no other trace.
+	if overdue == nil && t.guard.bypassed.Load() && t.usable() {
+		overdue = checkSame(ctx, t.entered.Began, t.alone)
+		if overdue != nil {
+			_ = t.rollback(ctx) // or else the pool destroys the connection
+			t.release()
+		}
+	}
+	return explain(overdue)
 }
 
-// Begin implements [storage.TxStore].
-func (s *Store) Begin(ctx context.Context, scope string, o storage.TxOptions) (storage.Tx[pgx.Tx], error) {
-	t, err := s.newTx(ctx, scope, o)
-	if err != nil {
-		return nil, explain(err)
-	}
-	entry := t.database.entry(o, pgtype.Int8{})
-	if err := t.send(ctx, func(b *batch, _ *db.Queries) { t.enter(ctx, b, entry) }); err != nil {
-		t.release()
-		return nil, explain(err)
-	}
-	return t.start(ctx)
-}
-
-func beginSQL(level sql.IsolationLevel) (string, error) {
-	switch level {
-	case sql.LevelDefault:
-		return "BEGIN", nil
-	case sql.LevelReadCommitted:
-		return beginReadCommitted, nil
-	case sql.LevelRepeatableRead:
-		return "BEGIN ISOLATION LEVEL REPEATABLE READ", nil
-	case sql.LevelSerializable:
-		return "BEGIN ISOLATION LEVEL SERIALIZABLE", nil
-	}
-	return "", fmt.Errorf("PostgreSQL has no isolation level %q", level)
+// usable reports whether the method has left its transaction fit to commit.
+func (t *tx) usable() bool {
+	conn := t.conn.PgConn()
+	return !t.guard.ended.Load() && !conn.IsBusy() && conn.TxStatus() != txFailed
 }
 
 func (t *tx) Handle() pgx.Tx { return &t.root }
+
+// Pool implements [storage.PooledTx].
+func (t *tx) Pool() any { return t.driver.pool }
 
 // Statements implements [storage.CountingTx].
 func (t *tx) Statements() int { return int(t.guard.uses.Load()) }
 
 func (t *tx) Commit(ctx context.Context, w *storage.Write) error {
+	return t.CommitAll(ctx, sqltx.Writes(w))
+}
+
+func (t *tx) CommitAll(ctx context.Context, ws []storage.Write) error {
 	if err := t.takeBack(ctx); err != nil {
 		return err
 	}
 	defer t.release()
-	conn := t.conn.PgConn()
-	aborted := t.guard.ended.Load() || t.guard.refused.Load() || conn.IsBusy() || conn.TxStatus() == txFailed
-	if aborted || isFailure(w) && t.monitor.fault.Load() != nil {
-		if err := t.undo(ctx); err != nil {
-			return err
-		}
-		return storage.ErrTxAborted
+	err := sqltx.CheckWrites(t.held, ws)
+	if err != nil || !t.usable() || t.guard.refused.Load() || sqltx.HasFailure(ws) && t.monitor.fault.Load() != nil {
+		return explain(cmp.Or(t.undo(ctx), err, storage.ErrTxAborted))
 	}
-	err := t.restoreRole(ctx, w)
-	if err == nil && w != nil && !t.claimed {
-		err = t.checkpoint(ctx, w)
-	}
-	if err == nil {
-		err = t.database.commit(ctx, t.pgxSession, func(ctx context.Context) error { return t.finish(ctx, w) })
-	}
-	t.database.roles.note(w, err)
-	return explain(err)
-}
-
-func (t *tx) restoreRole(ctx context.Context, w *storage.Write) error {
-	return t.database.roles.restore(ctx, w, t.entered.Role, func(script func(*db.Queries)) error {
+	err = t.database.roles.restore(ctx, ws, t.entered.Role, func(script func(*db.Queries)) error {
 		return refusal(t.send(ctx, func(b *batch, q *db.Queries) {
 			b.command(ctx, checkDeferred)
 			script(q)
 		}))
 	})
+	for i := 0; t.held == nil && i < len(ws) && err == nil; i++ {
+		err = t.checkpoint(ctx, ws[i])
+	}
+	if err == nil {
+		err = t.database.commit(ctx, t.pgxSession, func(ctx context.Context) error { return t.finish(ctx, ws[:len(t.held)]) })
+	}
+	t.database.roles.note(ws, err)
+	return explain(err)
 }
 
-// finish stores the record of a claimed key and commits, in one round trip.
-func (t *tx) finish(ctx context.Context, w *storage.Write) error {
-	var recordErr error
+// finish stores the records of the held keys and commits, in one round trip.
+func (t *tx) finish(ctx context.Context, ws []storage.Write) error {
+	var recordErr error // after one statement fails, all that follow do
 	hasStandby := t.database.settings.Load().HasStandby
 	err := t.send(ctx, func(b *batch, q *db.Queries) {
-		if t.claimed && w.Expect != 0 {
-			_ = q.DeleteRevision(ctx, db.DeleteRevisionParams{Scope: w.ID.Scope, Key: w.ID.Key, Revision: w.Expect})
-		}
-		if t.claimed {
+		for _, w := range ws {
+			if w.Expect != 0 {
+				_ = q.DeleteRevision(ctx, db.DeleteRevisionParams{Scope: w.ID.Scope, Key: w.ID.Key, Revision: w.Expect})
+			}
 			recordErr = q.Finish(ctx, finishParams(w, t.entered.Began))
 		}
 		if hasStandby {
@@ -201,12 +157,12 @@ func (t *tx) finish(ctx context.Context, w *storage.Write) error {
 
 // checkpoint does not commit, because an UPDATE that matches no row would not
 // stop a COMMIT queued behind it.
-func (t *tx) checkpoint(ctx context.Context, w *storage.Write) error {
+func (t *tx) checkpoint(ctx context.Context, w storage.Write) error {
 	var written storage.View
-	err := t.send(ctx, func(_ *batch, q *db.Queries) { written = put(ctx, q, *w) })
+	err := t.alone(ctx, func(q *db.Queries) { written = put(ctx, q, w) })
 	if err == nil && written.Record == nil {
-		_ = t.rollback(ctx) // errChanged says more
-		return errChanged
+		_ = t.rollback(ctx) // ErrChanged says more
+		return sqltx.ErrChanged
 	}
 	return err
 }
@@ -216,12 +172,11 @@ func (t *tx) Rollback(ctx context.Context) error {
 		return err
 	}
 	defer t.release()
-	return t.undo(ctx)
+	return explain(t.undo(ctx))
 }
 
 // undo rolls back, and reports what makes the method's answer unfit to store.
-func (t *tx) undo(ctx context.Context) error {
-	var err error
+func (t *tx) undo(ctx context.Context) (err error) {
 	fault := t.monitor.passingFault(t.conn.PgConn().TxStatus() == txFailed, t.started)
 	// A connection with unread rows takes no command. The pool destroys it.
 	if !t.conn.PgConn().IsBusy() {
@@ -233,5 +188,5 @@ func (t *tx) undo(ctx context.Context) error {
 	case t.guard.refused.Load():
 		return errors.Join(storage.ErrTxAborted, errNotYours)
 	}
-	return explain(errors.Join(fault, err))
+	return errors.Join(fault, err)
 }

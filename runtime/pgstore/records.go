@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
+	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // Get implements [storage.Store].
 func (r *records[S]) Get(ctx context.Context, id storage.ID) (storage.View, error) {
-	d, s, err := r.acquire(ctx, id.Scope)
+	d, s, err := r.acquire(ctx, id.Scope, 0)
 	if err != nil {
 		return storage.View{}, explain(err)
 	}
@@ -42,15 +43,13 @@ func (d *database[S]) read(ctx context.Context, s S, id storage.ID) (view storag
 
 // Swap implements [storage.Store].
 func (r *records[S]) Swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
-	var d *database[S]
-	var s S
-	if w.Expect == 0 {
-		d, s, err = r.acquire(ctx, w.ID.Scope)
-	} else {
-		d, s, err = r.acquireForLease(ctx, w.ID.Scope, finishPatience)
+	var patience time.Duration
+	if w.Expect != 0 {
+		patience = finishPatience
 	}
+	d, s, err := r.acquire(ctx, w.ID.Scope, patience)
 	if err != nil {
-		return view, false, explain(notSent(err))
+		return view, false, explain(sqltx.NotSent(err))
 	}
 	defer s.release()
 	if view, ok, err = r.swap(ctx, d, s, w); err != nil {
@@ -65,12 +64,12 @@ func (r *records[S]) Swap(ctx context.Context, w storage.Write) (view storage.Vi
 func (r *records[S]) swap(ctx context.Context, d *database[S], s S, w storage.Write) (view storage.View, ok bool, err error) {
 	if w.Expect == 0 && r.recent.Add(w.ID) {
 		if view, err = d.read(ctx, s, w.ID); err != nil || view.Record != nil {
-			return view, false, notSent(err)
+			return view, false, sqltx.NotSent(err)
 		}
 	}
 	view, err = commitOne(ctx, d, s, func(ctx context.Context, q *db.Queries) storage.View { return put(ctx, q, w) })
 	if isDenied(err) || sqlstate.Of(err) == readOnlyTransaction {
-		err = notSent(err)
+		err = sqltx.NotSent(err)
 	}
 	if err != nil || view.Record != nil {
 		return view, err == nil, err
@@ -81,7 +80,7 @@ func (r *records[S]) swap(ctx context.Context, d *database[S], s S, w storage.Wr
 
 // Renew implements [storage.Store].
 func (r *records[S]) Renew(ctx context.Context, id storage.ID, owner int64, lease time.Duration) (bool, error) {
-	d, s, err := r.acquireForLease(ctx, id.Scope, renewPatience)
+	d, s, err := r.acquire(ctx, id.Scope, renewPatience)
 	if err != nil {
 		return false, explain(err)
 	}

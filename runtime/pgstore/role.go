@@ -18,30 +18,30 @@ type roleChanges struct {
 	byOperation sync.Map // of bool
 }
 
-// restore returns the transaction to role if w's operation may have left it. play
+// restore returns the transaction to role if the operation of ws may have left it. run
 // runs a script in the transaction, after [checkDeferred].
-func (r *roleChanges) restore(ctx context.Context, w *storage.Write, role string, play func(func(*db.Queries)) error) error {
-	if w == nil {
+func (r *roleChanges) restore(ctx context.Context, ws []storage.Write, role string, run func(func(*db.Queries)) error) error {
+	if len(ws) == 0 {
 		return nil
 	}
-	if changes, known := r.byOperation.Load(w.Record.Operation); known && changes == false {
+	if changes, known := r.byOperation.Load(ws[0].Record.Operation); known && changes == false {
 		return nil
 	}
 	var row db.SetRoleRow
-	if err := play(func(q *db.Queries) { row, _ = q.SetRole(ctx, role) }); err != nil {
+	if err := run(func(q *db.Queries) { row, _ = q.SetRole(ctx, role) }); err != nil {
 		return err
 	}
 	if row.Previous != role {
-		r.byOperation.Store(w.Record.Operation, true)
+		r.byOperation.Store(ws[0].Record.Operation, true)
 	} else {
-		r.byOperation.LoadOrStore(w.Record.Operation, false)
+		r.byOperation.LoadOrStore(ws[0].Record.Operation, false)
 	}
 	return nil
 }
 
-// note learns from the error of writing w.
-func (r *roleChanges) note(w *storage.Write, err error) {
-	if w != nil && isDenied(err) {
-		r.byOperation.Store(w.Record.Operation, true)
+// note learns from the error of writing ws.
+func (r *roleChanges) note(ws []storage.Write, err error) {
+	if len(ws) > 0 && isDenied(err) {
+		r.byOperation.Store(ws[0].Record.Operation, true)
 	}
 }

@@ -52,11 +52,6 @@ func read(ctx context.Context, q *db.Queries, id storage.ID) storage.View {
 	}}
 }
 
-// isFailure reports whether w stores a final error, which a passing fault may have caused.
-func isFailure(w *storage.Write) bool {
-	return w != nil && w.Record.State == storage.StateFailed
-}
-
 func optional(t time.Time) pgtype.Timestamptz {
 	return pgtype.Timestamptz{Time: t, Valid: !t.IsZero()}
 }
@@ -73,11 +68,21 @@ func lockID(id storage.ID) int64 {
 	return lockTag<<48 | int64(h.Sum64()>>16)
 }
 
-func finishParams(w *storage.Write, began time.Time) db.FinishParams {
+func finishParams(w storage.Write, began time.Time) db.FinishParams {
 	r := &w.Record
 	return db.FinishParams{
 		Scope: w.ID.Scope, Key: w.ID.Key, Began: began, Ttl: w.TTL.Microseconds(),
 		Revision: r.Revision, Owner: r.Owner, Status: int32(r.Status), Operation: r.Operation, State: string(r.State),
 		Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
 	}
+}
+
+// finishClaim puts w in place of the transaction's own claim, if that is still there.
+func finishClaim(ctx context.Context, q *db.Queries, w storage.Write, began time.Time) bool {
+	p := finishParams(w, began)
+	n, _ := q.FinishClaim(ctx, db.FinishClaimParams{
+		Claim: w.Expect, Scope: p.Scope, Key: p.Key, Began: p.Began, Ttl: p.Ttl, Revision: p.Revision, Owner: p.Owner,
+		Status: p.Status, Operation: p.Operation, State: p.State, Label: p.Label, RequestHash: p.RequestHash, Body: p.Body, Detail: p.Detail,
+	})
+	return n == 1
 }

@@ -18,12 +18,17 @@ const minConnsForSpare = 3
 type sqlDriver struct {
 	db    *sql.DB
 	names *names
-	keeps atomic.Bool // it has served a lease, and so kept a connection
+	keeps atomic.Bool    // it has served a lease, and so kept a connection
+	kept  chan *sql.Conn // holds that connection, or nil; empty while a session has it
 
 	mu    sync.Mutex
-	kept  *sql.Conn
-	turn  chan struct{} // full while kept is in use
-	until time.Time     // when the last lease ends, unless it is renewed
+	until time.Time // when the last lease ends, unless it is renewed
+}
+
+func newSQLDriver(db *sql.DB, n *names) *sqlDriver {
+	d := &sqlDriver{db: db, names: n, kept: make(chan *sql.Conn, 1)}
+	d.kept <- nil
+	return d
 }
 
 func (d *sqlDriver) acquire(ctx context.Context) (*sqlSession, error) {
@@ -31,19 +36,15 @@ func (d *sqlDriver) acquire(ctx context.Context) (*sqlSession, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.session(conn, nil)
+	return d.session(conn)
 }
 
-func (d *sqlDriver) session(conn *sql.Conn, from *sqlDriver) (*sqlSession, error) {
-	s := &sqlSession{conn: conn, names: d.names, from: from}
-	err := conn.Raw(func(raw any) error {
+func (d *sqlDriver) session(conn *sql.Conn) (*sqlSession, error) {
+	s := &sqlSession{driver: d, conn: conn}
+	return s, conn.Raw(func(raw any) error { // fails only if conn is closed
 		s.monitor = monitorOf(raw)
 		return nil
 	})
-	if err != nil {
-		s.release()
-	}
-	return s, err
 }
 
 func (d *sqlDriver) capacity() storage.Capacity {
@@ -59,18 +60,18 @@ func (d *sqlDriver) capacity() storage.Capacity {
 
 func (d *sqlDriver) spare(ctx context.Context) (*sqlSession, error) {
 	select {
-	case d.turn <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	case conn := <-d.kept:
+		if conn != nil {
+			if s, err := d.session(conn); err == nil && conn.PingContext(ctx) == nil {
+				s.kept = true
+				return s, nil
+			}
+			_ = conn.Close()
+		}
 	}
-	d.mu.Lock()
-	conn := d.kept
-	d.mu.Unlock()
-	if conn != nil && conn.PingContext(ctx) == nil {
-		return d.session(conn, d)
-	}
-	d.drop(func() bool { return d.kept == conn })
-	<-d.turn
+	d.kept <- nil
 	return d.acquire(ctx)
 }
 
@@ -85,34 +86,27 @@ func (d *sqlDriver) expectLease(s *sqlSession, lease time.Duration) {
 	if until := time.Now().Add(lease); until.After(d.until) {
 		d.until = until
 	}
-	if d.kept == nil && s.from == nil {
-		d.kept, s.kept = s.conn, true
+	select {
+	case conn := <-d.kept:
+		if s.kept = conn == nil; !s.kept {
+			d.kept <- conn
+			return
+		}
 		d.keeps.Store(true)
-		d.expire(s.conn, lease)
+		time.AfterFunc(lease, d.expire)
+	default:
 	}
 }
 
-// expire gives conn back to the pool once no lease needs it.
-func (d *sqlDriver) expire(conn *sql.Conn, after time.Duration) {
-	time.AfterFunc(after, func() {
-		d.turn <- struct{}{}
-		defer func() { <-d.turn }()
-		d.drop(func() bool {
-			left := time.Until(d.until)
-			if d.kept == conn && left > 0 {
-				d.expire(conn, left)
-			}
-			return d.kept == conn && left <= 0
-		})
-	})
-}
-
-// drop releases the kept connection if due says so. The caller has the turn.
-func (d *sqlDriver) drop(due func() bool) {
+// expire gives the kept connection back to the pool once no lease needs it.
+func (d *sqlDriver) expire() {
+	conn := <-d.kept
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.kept != nil && due() {
-		_ = d.kept.Close()
-		d.kept = nil
+	if left := time.Until(d.until); conn != nil && left > 0 {
+		time.AfterFunc(left, d.expire)
+	} else if conn != nil {
+		_, conn = conn.Close(), nil
 	}
+	d.kept <- conn
 }

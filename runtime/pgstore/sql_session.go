@@ -11,13 +11,11 @@ import (
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
 
-// A sqlSession plays each script once, a statement at a time.
+// A sqlSession runs each script once, a statement at a time.
 type sqlSession struct {
-	conn  *sql.Conn
-	names *names
-	from  *sqlDriver // if conn is its spare
-	kept  bool       // conn has just become the spare
-
+	driver  *sqlDriver
+	conn    *sql.Conn
+	kept    bool // conn is the driver's spare
 	monitor *monitor
 	waiting chan error // gets the result of a commit that has outlasted its context
 }
@@ -28,16 +26,16 @@ func (s *sqlSession) exchange(ctx context.Context, script func(*db.Queries)) err
 		if _, err := tx.ExecContext(ctx, "SET LOCAL idle_in_transaction_session_timeout = '5s'"); err != nil {
 			return err
 		}
-		return s.play(tx, script)
+		return s.run(tx, script)
 	})
 }
 
 func (s *sqlSession) alone(_ context.Context, script func(*db.Queries)) error {
-	return s.play(s.conn, script)
+	return s.run(s.conn, script)
 }
 
 func (s *sqlSession) transact(ctx context.Context, fn func(db.DBTX) error) error {
-	return s.within(ctx, func(tx *sql.Tx) error { return fn(&direct{target: adapter{tx}, names: s.names}) })
+	return s.within(ctx, func(tx *sql.Tx) error { return fn(&direct{target: adapter{tx}, names: s.driver.names}) })
 }
 
 func (s *sqlSession) within(ctx context.Context, fn func(*sql.Tx) error) error {
@@ -52,8 +50,8 @@ func (s *sqlSession) within(ctx context.Context, fn func(*sql.Tx) error) error {
 	return tx.Commit()
 }
 
-func (s *sqlSession) play(target querier, script func(*db.Queries)) error {
-	d := &direct{target: adapter{target}, names: s.names}
+func (s *sqlSession) run(target querier, script func(*db.Queries)) error {
+	d := &direct{target: adapter{target}, names: s.driver.names}
 	script(db.New(d))
 	return d.err
 }
@@ -84,24 +82,20 @@ func (s *sqlSession) splitsStatements(pid int32) bool {
 	return s.monitor.pgx == nil && s.monitor.pid != int64(pid)
 }
 
-// whenIdle calls fn now, or once a commit that was left waiting has ended.
-func (s *sqlSession) whenIdle(fn func()) {
-	if s.waiting == nil {
-		fn()
-		return
-	}
-	go func() {
-		<-s.waiting //nolint:errcheck // its caller was told that it is in doubt
-		fn()
-	}()
-}
+func (s *sqlSession) release() { s.Release(func() {}) }
 
-func (s *sqlSession) release() { s.whenIdle(s.giveBack) }
-
-func (s *sqlSession) giveBack() {
-	if s.from != nil {
-		<-s.from.turn
-	} else if !s.kept {
+// Release calls end and gives the connection back: now, or once a commit that was
+// left waiting has ended.
+func (s *sqlSession) Release(end func()) {
+	if waiting := s.waiting; waiting != nil {
+		s.waiting = nil
+		go func() {
+			<-waiting //nolint:errcheck // its caller was told that it is in doubt
+			s.Release(end)
+		}()
+	} else if end(); s.kept {
+		s.driver.kept <- s.conn
+	} else {
 		_ = s.conn.Close() // fails only if the connection is already gone
 	}
 }

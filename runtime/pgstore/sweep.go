@@ -37,10 +37,7 @@ func (r *records[S]) Sweep(ctx context.Context, limit int) (swept int, faults er
 // sweep goes on where the last full batch stopped. At the end it looks once from
 // the beginning, for records that were locked when it passed them.
 func (d *database[S]) sweep(ctx context.Context, limit int) (swept int, err error) {
-	s, err := d.acquire(ctx)
-	if err == nil {
-		err = d.meet(ctx, s)
-	}
+	s, err := d.open(ctx, 0)
 	if err != nil {
 		return 0, err
 	}

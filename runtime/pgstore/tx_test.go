@@ -105,6 +105,10 @@ func TestCommitOnTheBareConnectionBecomesUnknown(t *testing.T) {
 			_, err := tx.Conn().Exec(ctx, "COMMIT")
 			return errors.Join(err, write(ctx, tx, "row"))
 		},
+		func(ctx context.Context, tx pgx.Tx) error {
+			_, err := tx.Conn().Exec(ctx, "COMMIT; BEGIN")
+			return errors.Join(err, idempotent.Retryable(errTaken))
+		},
 	}
 	for i, commit := range commits {
 		m := f.plain(commit)

@@ -63,6 +63,7 @@ func open(path string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{path: path, reader: sql.OpenDB(connector), service: sql.OpenDB(connector)}
+	s.current.Store(new(tx))
 	s.writer = sql.OpenDB(watched{connector, s})
 	s.writer.SetMaxOpenConns(1)
 	readers := max(4, runtime.GOMAXPROCS(0))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -14,19 +15,24 @@ import (
 // Get implements [storage.Store]. It sees the transactions of this Store, but
 // not those of another process.
 func (s *Store) Get(ctx context.Context, id storage.ID) (storage.View, error) {
+	view, err := s.get(ctx, id)
+	return view, explain(err)
+}
+
+func (s *Store) get(ctx context.Context, id storage.ID) (storage.View, error) {
 	// Before the read, or a commit in between would be missed by both.
 	locked := s.current.Load().holds(id)
 	view, err := read(ctx, s.reads, id)
 	view.Locked = locked
-	return view, explain(err)
+	return view, err
 }
 
 // Swap implements [storage.Store].
 func (s *Store) Swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
 	// A write that is bound to be refused need not queue for the writer.
 	view, err = s.Get(ctx, w.ID)
-	if err != nil || !matches(view, w.Expect) || view.Locked && w.Record.State == storage.StateProcessing {
-		return view, false, notSent(err)
+	if err != nil || view.Revision() != w.Expect || view.Locked && w.Record.State == storage.StateProcessing {
+		return view, false, sqltx.NotSent(err)
 	}
 	err = s.write(ctx, func(t *tx) error {
 		if view, ok, err = put(ctx, t.queries(), w); err == nil && !ok {
@@ -35,23 +41,9 @@ func (s *Store) Swap(ctx context.Context, w storage.Write) (view storage.View, o
 		return err
 	})
 	if !ok { // so no write was committed
-		return view, false, notSent(explain(err))
+		return view, false, sqltx.NotSent(explain(err))
 	}
 	return view, err == nil, explain(err)
-}
-
-func notSent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", storage.ErrNotSent, err)
-}
-
-func matches(v storage.View, revision int64) bool {
-	if v.Record == nil {
-		return revision == 0
-	}
-	return v.Record.Revision == revision
 }
 
 // Renew implements [storage.Store].

@@ -6,6 +6,8 @@ import (
 	"errors"
 
 	"modernc.org/sqlite"
+
+	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 )
 
 // watched opens connections that report each commit, rollback and failed
@@ -43,9 +45,29 @@ func (w watched) Connect(ctx context.Context) (driver.Conn, error) {
 	if !ok {
 		return nil, errors.Join(errDriver, opened.Close())
 	}
-	conn.RegisterCommitHook(func() int32 { return w.store.current.Load().onCommit() })
-	conn.RegisterRollbackHook(func() { w.store.current.Load().onRollback() })
+	conn.RegisterCommitHook(w.store.onCommit)
+	conn.RegisterRollbackHook(func() { w.store.current.Load().rolledBack.Store(true) })
 	return watchedConn{conn, w.store}, nil
+}
+
+// onCommit returns non-zero to refuse. After a rollback, the method's further
+// statements would each commit alone, with no record.
+func (s *Store) onCommit() int32 {
+	t := s.current.Load()
+	if t.rolledBack.Load() {
+		return 1
+	}
+	t.committed.Store(true)
+	return 0
+}
+
+// note remembers an error that makes the method's answer unfit to store, even if
+// the method turns it into one of its own.
+func (s *Store) note(err error) error {
+	if sqlstate.Passing(err) || errors.Is(err, context.DeadlineExceeded) {
+		s.current.Load().fault.Store(new(err))
+	}
+	return err
 }
 
 type watchedConn struct {
@@ -55,14 +77,12 @@ type watchedConn struct {
 
 func (c watchedConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
 	result, err := c.sqliteConn.ExecContext(ctx, query, args)
-	c.store.current.Load().onResult(err)
-	return result, err
+	return result, c.store.note(err)
 }
 
 func (c watchedConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	rows, err := c.sqliteConn.QueryContext(ctx, query, args)
-	c.store.current.Load().onResult(err)
-	return rows, err
+	return rows, c.store.note(err)
 }
 
 func (c watchedConn) PrepareContext(ctx context.Context, query string) (driver.Stmt, error) {
@@ -84,12 +104,10 @@ type watchedStmt struct {
 
 func (s watchedStmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
 	result, err := s.sqliteStmt.ExecContext(ctx, args)
-	s.store.current.Load().onResult(err)
-	return result, err
+	return result, s.store.note(err)
 }
 
 func (s watchedStmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
 	rows, err := s.sqliteStmt.QueryContext(ctx, args)
-	s.store.current.Load().onResult(err)
-	return rows, err
+	return rows, s.store.note(err)
 }

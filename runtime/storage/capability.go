@@ -35,3 +35,24 @@ type SingleWriter interface {
 type PooledTx interface {
 	Pool() any // a *pgxpool.Pool or a *sql.DB
 }
+
+// A BatchStore is a [TxStore] that can hold several keys in one transaction.
+type BatchStore[TX any] interface {
+	// ClaimAll is Claim for one or more different keys of one scope. It returns a
+	// view for each, even with an error, and a transaction that holds those whose
+	// views are [View.Free]. If none is, the transaction is nil.
+	ClaimAll(ctx context.Context, claims []Write, o TxOptions) (BatchTx[TX], []View, error)
+}
+
+// A BatchTx is the [Tx] of a [BatchStore].
+type BatchTx[TX any] interface {
+	Tx[TX]
+
+	// CommitAll is Commit with one write for each key that is held, in the order of
+	// the claims. All are stored, or none. To leave a key unused, write a
+	// retryable record whose TTL is zero.
+	CommitAll(ctx context.Context, ws []Write) error
+}
+
+// Free reports whether a transaction can claim the key.
+func (v View) Free() bool { return v.Vacant() && !v.Locked }

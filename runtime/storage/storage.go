@@ -4,7 +4,7 @@
 //
 // A store may also be a [LimitedStore] or a [SingleWriter], and its transaction a
 // [CountingTx] or a [PooledTx]. These change what the runtime does, so a decorator must have the
-// methods of those that the store inside it has.
+// methods of those that the store inside it has. A [BatchStore] only saves work.
 package storage
 
 import (

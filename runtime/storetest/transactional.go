@@ -9,6 +9,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 func txTests[TX any]() []test[*txEnv[TX]] {
@@ -24,6 +25,8 @@ func txTests[TX any]() []test[*txEnv[TX]] {
 		{"TxHandleDiesWithTheMethod", txHandleDiesWithTheMethod[TX]},
 		{"TxWithoutAKeyCommitsEachTime", txWithoutAKeyCommitsEachTime[TX]},
 		{"TxWaitersGetTheResult", txWaitersGetTheResult[TX]},
+		{"TxBatchHoldsTheFreeKeys", txBatchHoldsTheFreeKeys[TX]},
+		{"TxBatchCommitsAllOrNone", txBatchCommitsAllOrNone[TX]},
 	}
 }
 
@@ -222,5 +225,90 @@ func txWaitersGetTheResult[TX any](e *txEnv[TX]) {
 	g := e.gate()
 	op := operation{Wait: time.Minute}
 	waitersGetTheResult(e.env, g, e.transactional(op, g.pass), e.transactional(op, g.pass))
+	e.wantRows(1)
+}
+
+// writeOf returns a write for key, whose revision no other write of the test has.
+func (e *txEnv[TX]) writeOf(key string, state storage.State, expect int64, ttl time.Duration) storage.Write {
+	w := e.write(state, expect, e.runs.Add(1), 0)
+	w.ID.Key, w.TTL, w.Record.Owner = key, ttl, w.Record.Revision
+	return w
+}
+
+func (e *txEnv[TX]) claimAll(level sql.IsolationLevel, keys ...string) (storage.BatchTx[TX], []storage.View) {
+	e.Helper()
+	store, ok := e.db.Store.(storage.BatchStore[TX])
+	if !ok {
+		e.Skip("the store is not a BatchStore")
+	}
+	claims := make([]storage.Write, len(keys))
+	for i, key := range keys {
+		claims[i] = e.writeOf(key, storage.StateProcessing, 0, time.Minute)
+	}
+	tx, views, err := store.ClaimAll(e.Context(), claims, storage.TxOptions{Isolation: level, Timeout: time.Minute})
+	e.must(err)
+	return tx, views
+}
+
+func (e *txEnv[TX]) wantStates(want storage.State, keys ...string) {
+	e.Helper()
+	for _, e.id.Key = range keys {
+		e.wantState(want)
+	}
+}
+
+func txBatchHoldsTheFreeKeys[TX any](e *txEnv[TX]) {
+	for i, level := range []sql.IsolationLevel{sql.LevelDefault, sql.LevelSerializable} {
+		key := func(name string) string { return level.String() + name }
+		fresh, done, locked, expired := key("fresh"), key("done"), key("locked"), key("expired")
+		finished, _ := e.swap(e.writeOf(done, storage.StateCompleted, 0, time.Hour))
+		e.swap(e.writeOf(expired, storage.StateCompleted, 0, 0))
+		rival, _ := e.claimAll(level, locked)
+		if tx, views := e.claimAll(level, done, locked); tx != nil || views[0].Revision() != finished.Revision() || !views[1].Locked {
+			e.Fatalf("with no key free: %v, %+v", tx, views)
+		}
+		keys := []string{fresh, done, expired, locked}
+		if _, single := e.db.Store.(storage.SingleWriter); single { // the batch would wait for its rival
+			e.must(rival.Rollback(e.Context()))
+			keys, rival = keys[:3], nil
+		}
+		tx, views := e.claimAll(level, keys...)
+		for j, view := range views {
+			if view.Free() != (keys[j] == fresh || keys[j] == expired) {
+				e.Fatalf("%s: %+v", keys[j], view)
+			}
+		}
+		if rival != nil {
+			e.must(rival.Rollback(e.Context()))
+		}
+		e.wantStates(storage.StateProcessing, fresh, expired)
+		e.must(e.db.Write(e.Context(), tx.Handle(), e.id.Scope))
+		e.must(tx.CommitAll(e.Context(), []storage.Write{
+			e.writeOf(fresh, storage.StateCompleted, 0, time.Hour), e.writeOf(expired, storage.StateCompleted, views[2].Revision(), time.Hour),
+		}))
+		e.wantStates(storage.StateCompleted, fresh, done, expired)
+		e.wantStates(storage.StateAbsent, locked)
+		e.wantRows(i + 1)
+	}
+}
+
+func txBatchCommitsAllOrNone[TX any](e *txEnv[TX]) {
+	end := func(how func(storage.BatchTx[TX]) error) error {
+		tx, _ := e.claimAll(sql.LevelDefault, "a", "b")
+		e.must(e.db.Write(e.Context(), tx.Handle(), e.id.Scope))
+		return how(tx)
+	}
+	a := e.writeOf("a", storage.StateCompleted, 0, time.Hour)
+	e.must(end(func(tx storage.BatchTx[TX]) error { return tx.Rollback(e.Context()) }))
+	if end(func(tx storage.BatchTx[TX]) error { return tx.CommitAll(e.Context(), []storage.Write{a}) }) == nil {
+		e.Fatal("a held key was committed without its record")
+	}
+	e.wantStates(storage.StateAbsent, "a", "b")
+	e.wantRows(0)
+
+	unused := e.writeOf("b", storage.StateRetryable, 0, 0)
+	e.must(end(func(tx storage.BatchTx[TX]) error { return tx.CommitAll(e.Context(), []storage.Write{a, unused}) }))
+	e.wantStates(storage.StateCompleted, "a")
+	e.wantStates(storage.StateAbsent, "b")
 	e.wantRows(1)
 }

@@ -315,6 +315,18 @@ func (q *Queries) Insert(ctx context.Context, arg InsertParams) (InsertRow, erro
 	return i, err
 }
 
+const lockRefused = `-- name: LockRefused :one
+SELECT (NOT pg_try_advisory_xact_lock($1::bigint # 'idempotency_records'::regclass::bigint))::boolean
+`
+
+// Tries the lock of a further key, as Enter does.
+func (q *Queries) LockRefused(ctx context.Context, lock int64) (bool, error) {
+	row := q.db.QueryRow(ctx, lockRefused, lock)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const locked = `-- name: Locked :one
 SELECT EXISTS (
     SELECT FROM pg_catalog.pg_locks
