@@ -7,10 +7,6 @@ SELECT sqlc.embed(r), clock_timestamp()::timestamptz AS now
 FROM idempotency_records r
 WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key);
 
--- name: Probe :one
--- Costs much less than Get when there is no record.
-SELECT true::boolean FROM idempotency_records WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key);
-
 -- name: Locked :one
 -- Looks at the lock without trying it, which would turn a first request away.
 SELECT EXISTS (
@@ -49,6 +45,10 @@ SELECT (NOT pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_reco
 SELECT true
 WHERE CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
   AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END;
+
+-- name: CheckDeferred :exec
+-- Runs the method's deferred triggers, while its role is still set.
+SET CONSTRAINTS ALL IMMEDIATE;
 
 -- name: SetRole :one
 SELECT current_setting('role')::text AS previous, set_config('role', sqlc.arg(role)::text, true)::text AS role;

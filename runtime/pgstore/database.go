@@ -54,8 +54,17 @@ type database[S session] struct {
 	settings atomic.Pointer[settings] // nil until the schema has been checked
 	splits   atomic.Bool              // see [session.splitsStatements]
 	swept    atomic.Pointer[sweepPosition]
-	roles    roleChanges
+	setsRole sync.Map // of bool, by operation
 }
+
+// settings are the service's own. Asking for them in every transaction would cost
+// a tenth of the throughput, so one transaction each second does it for the rest.
+type settings struct {
+	db.SettingsRow
+	read time.Time
+}
+
+const settingsAge = time.Second
 
 // records is the part of a store that does not depend on its driver.
 type records[S session] struct {
@@ -153,15 +162,11 @@ func (d *database[S]) commit(ctx context.Context, s S, commit func(context.Conte
 }
 
 // commitOne is [database.single] for a statement whose commit must reach the standby.
-func commitOne[S session, T any](ctx context.Context, d *database[S], s S, statement func(context.Context, *db.Queries) T) (none T, _ error) {
-	var result T
-	err := d.commit(ctx, s, func(ctx context.Context) error {
-		return d.single(ctx, s, func(q *db.Queries) { result = statement(ctx, q) })
+// After an error, read nothing that script sets.
+func (d *database[S]) commitOne(ctx context.Context, s S, script func(context.Context, *db.Queries)) error {
+	return d.commit(ctx, s, func(ctx context.Context) error {
+		return d.single(ctx, s, func(q *db.Queries) { script(ctx, q) })
 	})
-	if err != nil {
-		return none, err
-	}
-	return result, nil
 }
 
 var errByScope = errors.New("a ByScope store has many databases; do this on each pool, through New")

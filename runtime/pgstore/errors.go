@@ -1,6 +1,7 @@
 package pgstore
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 
@@ -23,12 +24,22 @@ const (
 
 var errReadOnly = errors.New("the database is read-only, as a standby is; connect to the primary")
 
+// A firstError lets a script ignore the errors of its statements.
+type firstError struct{ err error }
+
+func (f *firstError) note(err error) error {
+	if f.err == nil && !errors.Is(err, sql.ErrNoRows) { // which pgx.ErrNoRows wraps
+		f.err = err
+	}
+	return err
+}
+
 // isDenied reports whether the role may not use our table, or cannot find it.
 func isDenied(err error) bool {
 	return sqlstate.Of(err) == insufficientPrivilege || isMissing(err)
 }
 
-// refusal marks the error of a COMMIT or of [checkDeferred] as the method's, if
+// refusal marks the error of a COMMIT or of CheckDeferred as the method's, if
 // it is the database's verdict on the method's writes.
 func refusal(err error) error {
 	if state := sqlstate.Of(err); state == "" || state == inFailedTransaction || sqlstate.Passing(err) {

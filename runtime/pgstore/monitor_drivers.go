@@ -5,11 +5,9 @@ import (
 	sqldriver "database/sql/driver"
 	"encoding/binary"
 	"errors"
+	"io"
 	"net"
 	"reflect"
-	"runtime"
-	"sync"
-	"weak"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -17,8 +15,8 @@ import (
 )
 
 // The drivers take their hooks only when a pool is made, and the pool is the
-// service's. So this file attaches a monitor through one private field of each.
-// If a release renames that field, its monitors are left unattached.
+// service's. So this file attaches a monitor through private fields.
+// If a release renames one, its monitors are left unattached.
 
 // privateField returns the address of a field of *conn, or nil if it has no such T.
 func privateField[T any](conn any, name string) *T {
@@ -72,26 +70,19 @@ func monitorPgx(conn *pgconn.PgConn) *monitor {
 	return m
 }
 
-// pqMonitors has the monitors of lib/pq's connections, by a weak pointer to the reader.
-var pqMonitors sync.Map
-
 func monitorPq(conn any) *monitor {
 	reader := privateField[*bufio.Reader](conn, "buf")
-	if reader == nil {
+	if reader == nil || privateField[io.Reader](*reader, "rd") == nil {
 		return new(monitor)
 	}
-	known, _ := pqMonitors.Load(weak.Make(*reader))
-	if m, ok := known.(*monitor); ok {
-		return m
+	if ours, ok := (*privateField[io.Reader](*reader, "rd")).(*messageReader); ok {
+		return ours.monitor
 	}
 	m := &monitor{attached: true}
 	if pid := privateField[int](conn, "pid"); pid != nil {
 		m.pid = int64(*pid)
 	}
 	*reader = bufio.NewReader(&messageReader{source: *reader, monitor: m})
-	key := weak.Make(*reader)
-	pqMonitors.Store(key, m)
-	runtime.AddCleanup(*reader, pqMonitors.Delete, any(key))
 	return m
 }
 

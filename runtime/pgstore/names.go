@@ -1,11 +1,13 @@
 package pgstore
 
 import (
+	"context"
 	"regexp"
 	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // names puts the schema in front of the tables that a statement mentions. A
@@ -43,4 +45,22 @@ func (n *names) qualify(sql string) string {
 	})
 	n.qualified.Store(sql, text)
 	return text
+}
+
+// A qualifiedTx is a DBTX that runs its statements under names.
+type qualifiedTx struct {
+	tx pgx.Tx
+	*names
+}
+
+func (q qualifiedTx) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+	return q.tx.Exec(ctx, q.qualify(sql), args...)
+}
+
+func (q qualifiedTx) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+	return q.tx.Query(ctx, q.qualify(sql), args...)
+}
+
+func (q qualifiedTx) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
+	return q.tx.QueryRow(ctx, q.qualify(sql), args...)
 }

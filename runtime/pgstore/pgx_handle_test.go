@@ -56,6 +56,16 @@ func TestEndingTheTransactionAsSQLIsRefused(t *testing.T) {
 	f.wantRows(len(harmless))
 }
 
+func TestBatchCannotBeginATransactionOfItsOwn(t *testing.T) {
+	f := open(t, testserver.Postgres(t))
+	f.plain(func(ctx context.Context, tx pgx.Tx) error {
+		var b pgx.Batch
+		b.Queue("begin") // as Batch.BeginTx does
+		return tx.SendBatch(ctx, &b).Close()
+	}).Want("k", "internal")
+	f.wantRows(0)
+}
+
 func TestCopyFromSourceCannotBlockOnItsTransaction(t *testing.T) {
 	f := open(t, testserver.Postgres(t))
 	f.plain(func(ctx context.Context, tx pgx.Tx) error {

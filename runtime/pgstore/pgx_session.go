@@ -92,7 +92,7 @@ func (s *pgxSession) alone(ctx context.Context, script func(*db.Queries)) error 
 
 func (s *pgxSession) transact(ctx context.Context, fn func(db.DBTX) error) error {
 	return pgx.BeginTxFunc(ctx, s.conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		return fn(&direct{target: tx, names: s.driver.names})
+		return fn(qualifiedTx{tx, s.driver.names})
 	})
 }
 

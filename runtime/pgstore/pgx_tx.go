@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -23,36 +22,24 @@ const (
 // A tx is a transaction on pgx. It holds its keys by their locks, and writes no claim.
 type tx struct {
 	*pgxSession
-	database *database[*pgxSession]
-	options  storage.TxOptions
-	entry    entry
-	entered  db.EnterRow
-	held     []storage.Write
-
-	guard   guard
-	root    handle
-	started time.Time
-	limit   sqltx.Limit
+	transaction[*pgxSession]
+	held  []storage.Write
+	guard guard
+	root  handle
+	limit sqltx.Limit
 }
 
-// start hands over a transaction that has begun, unless beginning gave err.
-func (t *tx) start(ctx context.Context, err error) (storage.BatchTx[pgx.Tx], error) {
-	if err == nil && t.entered.ReadOnly {
-		_, err = t.conn.Close(ctx), errReadOnly // a new connection may reach the primary
-	}
-	if err != nil {
-		t.release()
-		return nil, explain(err)
-	}
+// start hands the transaction over to the method.
+func (t *tx) start() *tx {
 	t.monitor.fault.Store(nil)
 	t.guard = guard{conn: t.conn, pool: t.driver.pool, turn: make(chan struct{}, 1), closed: make(chan struct{})}
-	t.root.guard, t.started = &t.guard, time.Now()
+	t.root.guard = &t.guard
 	t.limit.Start(t.options.Timeout, func() error {
 		close(t.guard.closed)
 		t.abandon()
 		return nil
 	})
-	return t, nil
+	return t
 }
 
 // abandon frees the connection's place in the pool. The method may be using the
@@ -63,28 +50,27 @@ func (t *tx) abandon() { _ = t.pooled.Hijack().PgConn().Conn().Close() }
 // is over, and the connection must be left alone.
 func (t *tx) takeBack(ctx context.Context) error {
 	t.guard.returned.Store(true)
-	overdue := t.limit.Stop()
-	if overdue == nil {
+	err := t.limit.Stop()
+	if err == nil {
 		close(t.guard.closed)
 	}
 	if t.guard.take(ctx, nil) == nil {
 		t.guard.over()
-	} else if overdue == nil { // a goroutine of the method is still in a statement
+	} else if err == nil { // a goroutine of the method is still in a statement
 		t.abandon()
-		overdue = sqltx.ErrOverdue
+		err = sqltx.ErrOverdue
 	}
-	if overdue != nil && t.guard.ended.Load() {
+	switch {
+	case err != nil && t.guard.ended.Load():
 		return storage.ErrTxEnded
-	}
-	// On the bare connection, a COMMIT and a BEGIN leave no other trace.
-	if overdue == nil && t.guard.bypassed.Load() && t.usable() {
-		overdue = checkSame(ctx, t.entered.Began, t.alone)
-		if overdue != nil {
-			_ = t.rollback(ctx) // or else the pool destroys the connection
+	case err == nil && t.guard.bypassed.Load() && t.usable():
+		// On the bare connection, a COMMIT and a BEGIN leave no other trace.
+		if err = t.checkSame(ctx, t.alone); err != nil {
+			_ = t.rollback(ctx) // if this fails, the pool destroys the connection
 			t.release()
 		}
 	}
-	return explain(overdue)
+	return explain(err)
 }
 
 // usable reports whether the method has left its transaction fit to commit.
@@ -114,19 +100,14 @@ func (t *tx) CommitAll(ctx context.Context, ws []storage.Write) error {
 	if err != nil || !t.usable() || t.guard.refused.Load() || sqltx.HasFailure(ws) && t.monitor.fault.Load() != nil {
 		return explain(cmp.Or(t.undo(ctx), err, storage.ErrTxAborted))
 	}
-	err = t.database.roles.restore(ctx, ws, t.entered.Role, func(script func(*db.Queries)) error {
-		return refusal(t.send(ctx, func(b *batch, q *db.Queries) {
-			b.command(ctx, checkDeferred)
-			script(q)
-		}))
-	})
+	err = t.restoreRole(ctx, ws, t.alone)
 	for i := 0; t.held == nil && i < len(ws) && err == nil; i++ {
 		err = t.checkpoint(ctx, ws[i])
 	}
 	if err == nil {
 		err = t.database.commit(ctx, t.pgxSession, func(ctx context.Context) error { return t.finish(ctx, ws[:len(t.held)]) })
 	}
-	t.database.roles.note(ws, err)
+	t.noteDenial(ws, err)
 	return explain(err)
 }
 

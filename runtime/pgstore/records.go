@@ -52,30 +52,25 @@ func (r *records[S]) Swap(ctx context.Context, w storage.Write) (view storage.Vi
 		return view, false, explain(sqltx.NotSent(err))
 	}
 	defer s.release()
-	if view, ok, err = r.swap(ctx, d, s, w); err != nil {
-		return storage.View{}, false, explain(err)
-	}
-	if ok && w.Record.State == storage.StateProcessing {
-		d.expectLease(s, w.TTL)
-	}
-	return view, ok, nil
-}
-
-func (r *records[S]) swap(ctx context.Context, d *database[S], s S, w storage.Write) (view storage.View, ok bool, err error) {
 	if w.Expect == 0 && r.recent.Add(w.ID) {
 		if view, err = d.read(ctx, s, w.ID); err != nil || view.Record != nil {
-			return view, false, sqltx.NotSent(err)
+			return view, false, explain(sqltx.NotSent(err))
 		}
 	}
-	view, err = commitOne(ctx, d, s, func(ctx context.Context, q *db.Queries) storage.View { return put(ctx, q, w) })
-	if isDenied(err) || sqlstate.Of(err) == readOnlyTransaction {
-		err = sqltx.NotSent(err)
-	}
-	if err != nil || view.Record != nil {
-		return view, err == nil, err
+	var written storage.View
+	switch err = d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) { written = put(ctx, q, w) }); {
+	case isDenied(err), sqlstate.Of(err) == readOnlyTransaction:
+		return view, false, explain(sqltx.NotSent(err))
+	case err != nil:
+		return view, false, explain(err)
+	case written.Record != nil:
+		if w.Record.State == storage.StateProcessing {
+			d.expectLease(s, w.TTL)
+		}
+		return written, true, nil
 	}
 	view, err = d.get(ctx, s, w.ID)
-	return view, false, err
+	return view, false, explain(err)
 }
 
 // Renew implements [storage.Store].
@@ -85,9 +80,9 @@ func (r *records[S]) Renew(ctx context.Context, id storage.ID, owner int64, leas
 		return false, explain(err)
 	}
 	defer s.release()
-	n, err := commitOne(ctx, d, s, func(ctx context.Context, q *db.Queries) int64 {
-		n, _ := q.Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, Lease: lease.Microseconds()})
-		return n
+	var n int64
+	err = d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) {
+		n, _ = q.Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, Lease: lease.Microseconds()})
 	})
 	if err != nil || n == 0 {
 		return false, explain(err)

@@ -35,7 +35,7 @@ func (s *sqlSession) alone(_ context.Context, script func(*db.Queries)) error {
 }
 
 func (s *sqlSession) transact(ctx context.Context, fn func(db.DBTX) error) error {
-	return s.within(ctx, func(tx *sql.Tx) error { return fn(&direct{target: adapter{tx}, names: s.driver.names}) })
+	return s.within(ctx, func(tx *sql.Tx) error { return fn(&adapter{target: tx, names: s.driver.names}) })
 }
 
 func (s *sqlSession) within(ctx context.Context, fn func(*sql.Tx) error) error {
@@ -51,9 +51,9 @@ func (s *sqlSession) within(ctx context.Context, fn func(*sql.Tx) error) error {
 }
 
 func (s *sqlSession) run(target querier, script func(*db.Queries)) error {
-	d := &direct{target: adapter{target}, names: s.driver.names}
-	script(db.New(d))
-	return d.err
+	a := &adapter{target: target, names: s.driver.names}
+	script(db.New(a))
+	return a.err
 }
 
 // durably leaves a commit on another driver than pgx with its connection, because
@@ -107,24 +107,33 @@ type querier interface {
 }
 
 // An adapter lets the queries that sqlc wrote for pgx run on database/sql.
-type adapter struct{ querier }
+type adapter struct {
+	firstError
+	target querier
+	names  *names
+	row    *sql.Row
+}
 
-func (a adapter) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {
-	result, err := a.ExecContext(ctx, query, args...)
+func (a *adapter) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {
+	result, err := a.target.ExecContext(ctx, a.names.qualify(query), args...)
 	if err != nil {
-		return pgconn.CommandTag{}, err
+		return pgconn.CommandTag{}, a.note(err)
 	}
 	n, _ := result.RowsAffected() // DDL has no count
 	return pgconn.NewCommandTag("UPDATE " + strconv.FormatInt(n, 10)), nil
 }
 
-func (a adapter) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
-	return a.QueryRowContext(ctx, query, args...)
+func (a *adapter) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
+	a.row = a.target.QueryRowContext(ctx, a.names.qualify(query), args...)
+	return a
 }
 
-func (a adapter) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
-	rows, err := a.QueryContext(ctx, query, args...) //nolint:rowserrcheck // sqlc's code does
-	return adaptedRows{rows: rows}, err
+// Scan makes a the row that QueryRow returns.
+func (a *adapter) Scan(dest ...any) error { return a.note(a.row.Scan(dest...)) }
+
+func (a *adapter) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
+	rows, err := a.target.QueryContext(ctx, a.names.qualify(query), args...) //nolint:rowserrcheck // sqlc's code does
+	return adaptedRows{rows: rows}, a.note(err)
 }
 
 // adaptedRows has the four methods that sqlc's code calls.

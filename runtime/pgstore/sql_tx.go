@@ -7,9 +7,6 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"strings"
-	"time"
-
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/internal/sqltx"
@@ -23,7 +20,7 @@ func (s *SQLStore) Begin(ctx context.Context, scope string, o storage.TxOptions)
 	if err != nil {
 		return nil, explain(err)
 	}
-	return sqltx.Begin(ctx, &sqlTx{sqlSession: session, database: d}, o)
+	return sqltx.Begin(ctx, &sqlTx{sqlSession: session, transaction: d.transaction(o)}, o.Timeout)
 }
 
 // Claim implements [storage.TxStore].
@@ -38,17 +35,15 @@ func (s *SQLStore) ClaimAll(ctx context.Context, claims []storage.Write, o stora
 	if err != nil {
 		return nil, make([]storage.View, len(claims)), explain(err)
 	}
-	return sqltx.ClaimAll(ctx, &sqlTx{sqlSession: session, database: d}, claims, o, s.recent.Add(claims[0].ID))
+	return sqltx.ClaimAll(ctx, &sqlTx{sqlSession: session, transaction: d.transaction(o)}, claims, o.Timeout, s.recent.Add(claims[0].ID))
 }
 
 // A sqlTx is the [sqltx.Dialect] of PostgreSQL.
 type sqlTx struct {
 	*sqlSession
-	database *database[*sqlSession]
-	inner    *sql.Tx
-	entered  db.EnterRow
-	started  time.Time
-	claimed  bool
+	transaction[*sqlSession]
+	inner   *sql.Tx
+	claimed bool
 }
 
 var errUnusable = errors.New("the method left rows open, or a statement of its own was cancelled")
@@ -61,16 +56,15 @@ func (t *sqlTx) Read(ctx context.Context, id storage.ID) (storage.View, error) {
 	return t.database.read(ctx, t.sqlSession, id)
 }
 
-func (t *sqlTx) Begin(ctx, life context.Context, o storage.TxOptions) (_ *sql.Tx, err error) {
-	if t.inner, err = t.conn.BeginTx(life, &sql.TxOptions{Isolation: o.Isolation}); err != nil {
+func (t *sqlTx) Begin(ctx, life context.Context) (_ *sql.Tx, err error) {
+	if t.inner, err = t.conn.BeginTx(life, &sql.TxOptions{Isolation: t.options.Isolation}); err != nil {
 		return nil, err
 	}
-	err = t.run(t.inner, func(q *db.Queries) { t.entered = t.database.enter(ctx, q, t.database.entry(o), pgtype.Int8{}) })
+	err = t.run(t.inner, func(q *db.Queries) { t.enter(ctx, q, nil) })
 	if err == nil && t.entered.ReadOnly {
 		err = errReadOnly
 	}
 	t.monitor.fault.Store(nil)
-	t.started = time.Now()
 	return t.inner, err
 }
 
@@ -82,7 +76,7 @@ func (t *sqlTx) Claim(ctx context.Context, w storage.Write) (ok bool, err error)
 
 func (t *sqlTx) Commit(ctx context.Context, ws []storage.Write) error {
 	err := t.write(ctx, ws)
-	t.database.roles.note(ws, err)
+	t.noteDenial(ws, err)
 	switch {
 	case err == nil:
 		return t.database.commit(ctx, t.sqlSession, func(context.Context) error { return refusal(t.inner.Commit()) })
@@ -100,15 +94,10 @@ func (t *sqlTx) Commit(ctx context.Context, ws []storage.Write) error {
 // write does all that comes before the COMMIT.
 func (t *sqlTx) write(ctx context.Context, ws []storage.Write) (err error) {
 	if !t.claimed {
-		err = t.checkSame(ctx)
+		err = t.checkSame(ctx, t.inside)
 	}
 	if err == nil {
-		err = t.database.roles.restore(ctx, ws, t.entered.Role, func(script func(*db.Queries)) error {
-			if _, err := t.inner.ExecContext(ctx, checkDeferred); err != nil {
-				return refusal(err)
-			}
-			return t.run(t.inner, script)
-		})
+		err = t.restoreRole(ctx, ws, t.inside)
 	}
 	if err != nil {
 		return err
@@ -128,8 +117,8 @@ func (t *sqlTx) write(ctx context.Context, ws []storage.Write) (err error) {
 	return cmp.Or(err, changed)
 }
 
-func (t *sqlTx) checkSame(ctx context.Context) error {
-	return checkSame(ctx, t.entered.Began, func(_ context.Context, script func(*db.Queries)) error { return t.run(t.inner, script) })
+func (t *sqlTx) inside(_ context.Context, script func(*db.Queries)) error {
+	return t.run(t.inner, script)
 }
 
 // leftUnusable reports whether err is the driver's refusal to use a connection that
@@ -143,7 +132,7 @@ func (t *sqlTx) leftUnusable(ctx context.Context, err error) bool {
 }
 
 func (t *sqlTx) Rollback(ctx context.Context) error {
-	err := t.checkSame(ctx)
+	err := t.checkSame(ctx, t.inside)
 	fault := t.monitor.passingFault(sqlstate.Of(err) == inFailedTransaction, t.started)
 	switch {
 	case errors.Is(err, sql.ErrTxDone), errors.Is(err, storage.ErrTxEnded):

@@ -20,7 +20,7 @@ import (
 // Begin implements [storage.TxStore]. SQLite's transactions are serializable
 // whatever o asks for.
 func (s *Store) Begin(ctx context.Context, _ string, o storage.TxOptions) (storage.Tx[*sql.Tx], error) {
-	return sqltx.Begin(ctx, &tx{store: s}, o)
+	return sqltx.Begin(ctx, &tx{store: s}, o.Timeout)
 }
 
 // Claim implements [storage.TxStore].
@@ -31,13 +31,13 @@ func (s *Store) Claim(ctx context.Context, claim storage.Write, o storage.TxOpti
 
 // ClaimAll implements [storage.BatchStore]. It waits for the writer only if a key is free.
 func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[*sql.Tx], []storage.View, error) {
-	return sqltx.ClaimAll(ctx, &tx{store: s}, claims, o, true)
+	return sqltx.ClaimAll(ctx, &tx{store: s}, claims, o.Timeout, true)
 }
 
 // write commits what fn does on the writer.
 func (s *Store) write(ctx context.Context, fn func(*tx) error) error {
 	t := &tx{store: s}
-	if _, err := t.Begin(ctx, ctx, storage.TxOptions{}); err != nil {
+	if _, err := t.Begin(ctx, ctx); err != nil {
 		return err
 	}
 	defer func() { _ = t.inner.Rollback() }() // fails only if the transaction is already over
@@ -69,7 +69,7 @@ func (t *tx) Read(ctx context.Context, id storage.ID) (storage.View, error) {
 
 // Begin waits for the writer. Every write starts here, so that the hooks always
 // report to the right transaction.
-func (t *tx) Begin(_, life context.Context, _ storage.TxOptions) (_ *sql.Tx, err error) {
+func (t *tx) Begin(_, life context.Context) (_ *sql.Tx, err error) {
 	if t.inner, err = t.store.writer.BeginTx(life, nil); err == nil {
 		t.held.Clear()
 		t.rolledBack.Store(false)

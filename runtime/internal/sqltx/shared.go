@@ -41,16 +41,6 @@ func (l *Limit) Stop() error {
 	return l.err
 }
 
-// Free returns the claims whose views are free, each expecting what its view shows.
-func Free(claims []storage.Write, views []storage.View) (free []storage.Write) {
-	for i, claim := range claims {
-		if claim.Expect = views[i].Revision(); views[i].Free() {
-			free = append(free, claim)
-		}
-	}
-	return free
-}
-
 // CheckWrites fails unless ws has a record for each held key, if there are any.
 func CheckWrites(held, ws []storage.Write) error {
 	if len(held) > 0 && !slices.EqualFunc(held, ws, func(a, b storage.Write) bool { return a.ID == b.ID }) {

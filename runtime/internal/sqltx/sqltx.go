@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -23,7 +24,7 @@ type Dialect interface {
 	Read(ctx context.Context, id storage.ID) (storage.View, error)
 	// Begin gives life to BeginTx, and returns the transaction even if a later step
 	// fails. It is called again after a refused claim.
-	Begin(ctx, life context.Context, o storage.TxOptions) (*sql.Tx, error)
+	Begin(ctx, life context.Context) (*sql.Tx, error)
 	// Claim applies w in the transaction, unless a rival has the key or has changed it.
 	Claim(ctx context.Context, w storage.Write) (ok bool, err error)
 	// Fault returns the passing fault that a statement of the method has met, or nil.
@@ -47,26 +48,26 @@ type tx struct {
 }
 
 // Begin implements [storage.TxStore] on d.
-func Begin(ctx context.Context, d Dialect, o storage.TxOptions) (storage.Tx[*sql.Tx], error) {
+func Begin(ctx context.Context, d Dialect, timeout time.Duration) (storage.Tx[*sql.Tx], error) {
 	t := &tx{Dialect: d}
-	if err := t.begin(ctx, o); err != nil {
+	if err := t.begin(ctx); err != nil {
 		t.close(ctx)
 		return nil, d.Explain(err)
 	}
-	return t.start(ctx, o), nil
+	return t.start(ctx, timeout), nil
 }
 
 // ClaimAll implements [storage.BatchStore] on d. readFirst is for keys that are
 // likely to be taken, or a database where beginning means waiting.
-func ClaimAll(ctx context.Context, d Dialect, claims []storage.Write, o storage.TxOptions, readFirst bool) (_ storage.BatchTx[*sql.Tx], _ []storage.View, err error) {
+func ClaimAll(ctx context.Context, d Dialect, claims []storage.Write, timeout time.Duration, readFirst bool) (_ storage.BatchTx[*sql.Tx], _ []storage.View, err error) {
 	t, views := &tx{Dialect: d}, make([]storage.View, len(claims))
 	if readFirst {
 		err = t.read(ctx, claims, views)
 	}
 	for err == nil && slices.ContainsFunc(views, storage.View.Free) {
 		var claimed bool
-		if claimed, err = t.claim(ctx, claims, views, o); claimed {
-			return t.start(ctx, o), views, nil
+		if claimed, err = t.claim(ctx, claims, views); claimed {
+			return t.start(ctx, timeout), views, nil
 		}
 		if err == nil {
 			err = cmp.Or(t.abort(ctx), t.read(ctx, claims, views))
@@ -78,27 +79,24 @@ func ClaimAll(ctx context.Context, d Dialect, claims []storage.Write, o storage.
 
 // claim begins, and writes the claims whose views are free. It marks the views of
 // those that are refused as locked, and reports whether none was.
-func (t *tx) claim(ctx context.Context, claims []storage.Write, views []storage.View, o storage.TxOptions) (bool, error) {
-	if err := t.begin(ctx, o); err != nil {
+func (t *tx) claim(ctx context.Context, claims []storage.Write, views []storage.View) (bool, error) {
+	if err := t.begin(ctx); err != nil {
 		return false, err
 	}
-	t.held = Free(claims, views)
-	written := 0
+	t.held = nil
+	all := true
 	for i, claim := range claims {
-		if claim.Expect = views[i].Revision(); !views[i].Free() {
-			continue
-		}
-		ok, err := t.Claim(ctx, claim)
-		switch views[i].Locked = !ok; {
-		case sqlstate.Of(err) == "40001", sqlstate.Of(err) == "40P01": // a conflict with a rival
-			return false, nil
-		case err != nil:
-			return false, err
-		case ok:
-			written++
+		if claim.Expect = views[i].Revision(); views[i].Free() {
+			ok, err := t.Claim(ctx, claim)
+			t.held, views[i].Locked, all = append(t.held, claim), !ok, all && ok
+			if state := sqlstate.Of(err); state == "40001" || state == "40P01" { // a conflict with a rival
+				return false, nil
+			} else if err != nil {
+				return false, err
+			}
 		}
 	}
-	return written == len(t.held), nil
+	return all, nil
 }
 
 // read renews the vacant views. A refused key whose record has not changed is a
@@ -113,12 +111,12 @@ func (t *tx) read(ctx context.Context, claims []storage.Write, views []storage.V
 	return err
 }
 
-func (t *tx) begin(ctx context.Context, o storage.TxOptions) (err error) {
+func (t *tx) begin(ctx context.Context) (err error) {
 	// database/sql rolls back when the context of BeginTx ends.
 	life, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, cancel)
 	t.cancel = cancel
-	if t.inner, err = t.Begin(ctx, life, o); !stop() {
+	if t.inner, err = t.Begin(ctx, life); !stop() {
 		return ctx.Err()
 	}
 	return err
@@ -126,8 +124,8 @@ func (t *tx) begin(ctx context.Context, o storage.TxOptions) (err error) {
 
 // start sets the limit, after which the connection goes back to the pool although
 // the method has not returned. A *sql.Tx may be ended while it is in use.
-func (t *tx) start(ctx context.Context, o storage.TxOptions) *tx {
-	t.limit.Start(o.Timeout, func() error {
+func (t *tx) start(ctx context.Context, timeout time.Duration) *tx {
+	t.limit.Start(timeout, func() error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), Grace)
 		defer cancel()
 		defer t.close(ctx)
@@ -194,13 +192,10 @@ func (t *tx) endedEarly(ctx context.Context) error {
 
 // abort rolls back within ctx, to which database/sql's Rollback is not bound.
 func (t *tx) abort(ctx context.Context) error {
-	if t.cancel == nil {
-		return nil
-	}
-	defer t.cancel()
 	if t.inner == nil {
 		return nil
 	}
+	defer t.cancel()
 	defer context.AfterFunc(ctx, t.cancel)()
 	return t.inner.Rollback()
 }

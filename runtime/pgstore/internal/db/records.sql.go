@@ -21,6 +21,16 @@ func (q *Queries) Began(ctx context.Context) (time.Time, error) {
 	return column_1, err
 }
 
+const checkDeferred = `-- name: CheckDeferred :exec
+SET CONSTRAINTS ALL IMMEDIATE
+`
+
+// Runs the method's deferred triggers, while its role is still set.
+func (q *Queries) CheckDeferred(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, checkDeferred)
+	return err
+}
+
 const deleteRevision = `-- name: DeleteRevision :exec
 DELETE FROM idempotency_records
 WHERE scope = $1 AND key = $2 AND revision = $3
@@ -339,23 +349,6 @@ SELECT EXISTS (
 // Looks at the lock without trying it, which would turn a first request away.
 func (q *Queries) Locked(ctx context.Context, lock int64) (bool, error) {
 	row := q.db.QueryRow(ctx, locked, lock)
-	var column_1 bool
-	err := row.Scan(&column_1)
-	return column_1, err
-}
-
-const probe = `-- name: Probe :one
-SELECT true::boolean FROM idempotency_records WHERE scope = $1 AND key = $2
-`
-
-type ProbeParams struct {
-	Scope string
-	Key   string
-}
-
-// Costs much less than Get when there is no record.
-func (q *Queries) Probe(ctx context.Context, arg ProbeParams) (bool, error) {
-	row := q.db.QueryRow(ctx, probe, arg.Scope, arg.Key)
 	var column_1 bool
 	err := row.Scan(&column_1)
 	return column_1, err
