@@ -1,6 +1,7 @@
 package pgstore
 
 import (
+	"database/sql"
 	"errors"
 	"fmt"
 
@@ -16,22 +17,21 @@ const (
 	notNullViolation      = "23502"
 	readOnlyTransaction   = "25006"
 	inFailedTransaction   = "25P02"
-	serializationFailure  = "40001"
-	deadlockDetected      = "40P01"
 	invalidSchemaName     = "3F000"
 	insufficientPrivilege = "42501"
 	undefinedTable        = "42P01"
 )
 
-var (
-	errChanged  = errors.New("the record changed during the transaction")
-	errOverdue  = errors.New("the transaction outlived its timeout, and was rolled back")
-	errReadOnly = errors.New("the database is read-only, as a standby is; connect to the primary")
-)
+var errReadOnly = errors.New("the database is read-only, as a standby is; connect to the primary")
 
-func isConflict(err error) bool {
-	state := sqlstate.Of(err)
-	return state == serializationFailure || state == deadlockDetected
+// A firstError lets a script ignore the errors of its statements.
+type firstError struct{ err error }
+
+func (f *firstError) note(err error) error {
+	if f.err == nil && !errors.Is(err, sql.ErrNoRows) { // which pgx.ErrNoRows wraps
+		f.err = err
+	}
+	return err
 }
 
 // isDenied reports whether the role may not use our table, or cannot find it.
@@ -39,21 +39,13 @@ func isDenied(err error) bool {
 	return sqlstate.Of(err) == insufficientPrivilege || isMissing(err)
 }
 
-// refusal marks the error of a COMMIT or of [checkDeferred] as the method's, if
+// refusal marks the error of a COMMIT or of CheckDeferred as the method's, if
 // it is the database's verdict on the method's writes.
 func refusal(err error) error {
 	if state := sqlstate.Of(err); state == "" || state == inFailedTransaction || sqlstate.Passing(err) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", storage.ErrTxRefused, err)
-}
-
-// notSent marks an error, if there is one, that left nothing to undo.
-func notSent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", storage.ErrNotSent, err)
 }
 
 // isStale reports whether a prepared statement is gone, is forgotten by pgx, or no

@@ -29,6 +29,7 @@ func TestEndingTheTransactionAsSQLIsRefused(t *testing.T) {
 	for _, sql := range []string{
 		"COMMIT", " end ", "commit and chain", "ROLLBACK", "abort", "ROLLBACK; SELECT to_json(1)", "PREPARE TRANSACTION 'a'",
 		"-- why\n/* a /* b */ */Commit", "SELECT ';'; COMMIT; BEGIN", `SELECT E'\'', $a$'$a$;;END`, `SELECT '\'; COMMIT`,
+		"CREATE PROCEDURE p() BEGIN ATOMIC END; COMMIT",
 	} {
 		for _, send := range []body{
 			run(sql), inBatch(sql),
@@ -53,6 +54,16 @@ func TestEndingTheTransactionAsSQLIsRefused(t *testing.T) {
 		f.plain(run(sql)).Want(fmt.Sprint(i), "ok")
 	}
 	f.wantRows(len(harmless))
+}
+
+func TestBatchCannotBeginATransactionOfItsOwn(t *testing.T) {
+	f := open(t, testserver.Postgres(t))
+	f.plain(func(ctx context.Context, tx pgx.Tx) error {
+		var b pgx.Batch
+		b.Queue("begin") // as Batch.BeginTx does
+		return tx.SendBatch(ctx, &b).Close()
+	}).Want("k", "internal")
+	f.wantRows(0)
 }
 
 func TestCopyFromSourceCannotBlockOnItsTransaction(t *testing.T) {

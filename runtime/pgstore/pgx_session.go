@@ -2,6 +2,8 @@ package pgstore
 
 import (
 	"context"
+	"runtime"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,97 +13,76 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
+const (
+	reserveConns = 2
+	reserveIdle  = 10 * time.Second
+)
+
 type pgxDriver struct {
 	pool    *pgxpool.Pool
 	names   *names
 	claims  int
-	reserve reserve
+	reserve func() (*pgxpool.Pool, error)
 }
 
 func newPgxDriver(pool *pgxpool.Pool, n *names) *pgxDriver {
-	return &pgxDriver{pool: pool, names: n, claims: max(1, int(pool.Stat().MaxConns())-1)}
+	d := &pgxDriver{pool: pool, names: n, claims: max(1, int(pool.Stat().MaxConns())-1)}
+	d.reserve = sync.OnceValues(d.openReserve)
+	return d
+}
+
+// openReserve makes a small pool for the writes of running leases, which must get
+// through while slow queries fill the service's. It has connections only while they
+// are needed, and ends with d, so a Store has nothing to close.
+func (d *pgxDriver) openReserve() (*pgxpool.Pool, error) {
+	config := d.pool.Config()
+	config.MaxConns, config.MinConns, config.MinIdleConns = reserveConns, 0, 0
+	config.MaxConnIdleTime, config.HealthCheckPeriod = reserveIdle, reserveIdle/5
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	if err == nil {
+		runtime.AddCleanup(d, func(pool *pgxpool.Pool) { go pool.Close() }, pool) // Close can wait
+	}
+	return pool, err
 }
 
 func (d *pgxDriver) capacity() storage.Capacity {
 	return storage.Capacity{Pool: d.pool, Claims: d.claims}
 }
 
-func (d *pgxDriver) session(pooled *pgxpool.Conn, from *reserve) *pgxSession {
-	conn := pooled.Conn()
-	return &pgxSession{pooled: pooled, conn: conn, kit: kitOf(conn), monitor: monitorPgx(conn.PgConn()), names: d.names, from: from}
-}
-
-func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) {
-	conn, err := d.pool.Acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return d.session(conn, nil), nil
-}
+func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) { return d.session(ctx, d.pool) }
 
 func (d *pgxDriver) spare(ctx context.Context) (*pgxSession, error) {
-	pool, err := d.reserve.join(ctx, d.pool)
+	pool, err := d.reserve()
 	if err != nil {
 		return nil, err
 	}
-	conn, err := pool.Acquire(ctx)
+	return d.session(ctx, pool)
+}
+
+func (d *pgxDriver) session(ctx context.Context, pool *pgxpool.Pool) (*pgxSession, error) {
+	pooled, err := pool.Acquire(ctx)
 	if err != nil {
-		d.reserve.leave()
 		return nil, err
 	}
-	return d.session(conn, &d.reserve), nil
+	return &pgxSession{driver: d, pooled: pooled, conn: pooled.Conn(), monitor: monitorPgx(pooled.Conn().PgConn())}, nil
 }
 
 // expectLease has nothing to prepare: the reserve connects when it is needed.
 func (d *pgxDriver) expectLease(*pgxSession, time.Duration) {}
 
-// A kit is what stores keep with a connection, for as long as it lives.
-type kit struct {
-	batch      batch
-	tx         pgx.Tx // see [pgxSession.lend]
-	savepoints int    // made through tx
-}
-
-// maxSavepoints is when a kit's tx is replaced. It numbers its savepoints, and each
-// new name is a new entry in pg_stat_statements.
-const maxSavepoints = 32
-
-func kitOf(conn *pgx.Conn) *kit {
-	const name = "idemgen"
-	data := conn.PgConn().CustomData()
-	k, ok := data[name].(*kit)
-	if !ok {
-		k = &kit{batch: batch{carrier: newCarrier(conn)}}
-		k.batch.queries, data[name] = db.New(&k.batch), k
-	}
-	return k
-}
-
 // A pgxSession sends each script in one round trip.
 type pgxSession struct {
+	driver  *pgxDriver
 	pooled  *pgxpool.Conn
 	conn    *pgx.Conn
 	monitor *monitor
-	kit     *kit
-	names   *names
-	from    *reserve
-}
-
-// lend returns the pgx.Tx for the connection's next transaction. Only pgx can
-// make one, which takes a round trip, and it does not notice a BEGIN or COMMIT
-// that others send. So one, begun with an empty statement, serves them all.
-func (s *pgxSession) lend(ctx context.Context) (_ pgx.Tx, err error) {
-	if s.kit.tx == nil {
-		s.kit.tx, err = s.conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
-	}
-	return s.kit.tx, err
 }
 
 func (s *pgxSession) exchange(ctx context.Context, script func(*db.Queries)) error {
 	return s.send(ctx, func(b *batch, q *db.Queries) {
 		b.command(ctx, beginReadCommitted)
 		script(q)
-		b.command(ctx, commit)
+		b.command(ctx, "COMMIT")
 	})
 }
 
@@ -111,7 +92,7 @@ func (s *pgxSession) alone(ctx context.Context, script func(*db.Queries)) error 
 
 func (s *pgxSession) transact(ctx context.Context, fn func(db.DBTX) error) error {
 	return pgx.BeginTxFunc(ctx, s.conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		return fn(&direct{target: tx, names: s.names})
+		return fn(qualifiedTx{tx, s.driver.names})
 	})
 }
 
@@ -122,9 +103,4 @@ func (s *pgxSession) durably(ctx context.Context, commit func(context.Context) e
 // splitsStatements leaves that to the pool's query mode.
 func (s *pgxSession) splitsStatements(int32) bool { return false }
 
-func (s *pgxSession) release() {
-	s.pooled.Release()
-	if s.from != nil {
-		s.from.leave()
-	}
-}
+func (s *pgxSession) release() { s.pooled.Release() }
