@@ -63,10 +63,7 @@ func (r *records[S]) shuffled() (all []*database[S]) {
 
 // ask plays a script of one statement on a connection of its own.
 func (d *database[S]) ask(ctx context.Context, script func(*db.Queries)) error {
-	s, err := d.acquire(ctx)
-	if err == nil {
-		err = d.meet(ctx, s)
-	}
+	s, err := d.open(ctx, 0)
 	if err != nil {
 		return err
 	}
