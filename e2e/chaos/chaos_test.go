@@ -27,19 +27,7 @@ func sized[T any](short, long T) T {
 	return short
 }
 
-func operations(store string) []operation {
-	if store == "redis" {
-		return leased
-	}
-	return slices.Concat(transactional, leased)
-}
-
-func steadyOperations(store string) []operation {
-	if store == "redis" {
-		return steady[:2]
-	}
-	return steady
-}
+func operations(store string) []operation { return on(store, slices.Concat(transactional, leased)) }
 
 func onEach(t *testing.T, stores []string, test func(t *testing.T, store string)) {
 	for _, store := range stores {
@@ -68,6 +56,9 @@ func TestGuaranteesHold(t *testing.T) {
 	t.Run("graceful", gracefulRestartsInAnOutage)
 	t.Run("burst", leasedBurst)
 	t.Run("mixed-burst", mixedBurst)
+	t.Run("releases", releasesSideBySide)
+	t.Run("versions", versionsSideBySide)
+	t.Run("leavers", clientsThatLeave)
 }
 
 func everyFault(t *testing.T) {
@@ -94,6 +85,6 @@ func throughPgBouncer(t *testing.T) {
 func gracefulRestartsInAnOutage(t *testing.T) {
 	onEach(t, sized([]string{"pgx", "redis"}, []string{"pgx", "sql", "redis"}), func(t *testing.T, store string) {
 		s := newSteadySite(t, store, 2, 10*time.Millisecond)
-		s.play(plan{ops: steadyOperations(store), intents: sized(200, 2000), lanes: []lane{{s.restartInOutage()}}, faults: sized(0, 2), unknowns: noKey})
+		s.play(plan{ops: on(store, steady), intents: sized(200, 2000), lanes: []lane{{s.restartInOutage()}}, faults: sized(0, 2), unknowns: noKey})
 	})
 }

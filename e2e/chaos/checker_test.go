@@ -12,6 +12,7 @@ import (
 type books struct {
 	rows    []Run // in the business table
 	charges []Run // in the provider's ledger
+	keys    []KeyUse
 }
 
 // The rules that the checker applies.
@@ -24,6 +25,9 @@ const (
 	oddAnswer     = "an answer outside the contract"
 	stuck         = "no final answer"
 	leftUnknown   = "unknown without cause"
+	refusedRetry  = "a final refusal of an accepted request"
+	twoKeys       = "two downstream keys"
+	lostRequest   = "an accepted request that is gone"
 )
 
 // violations holds a description of each breach, by rule.
@@ -44,12 +48,22 @@ func check(intents []*intent, all books) violations {
 		return groups
 	}
 	v, rows, charges := violations{}, group(all.rows), group(all.charges)
+	keys := map[owner][]KeyUse{}
+	for _, use := range all.keys {
+		if r := use.Run; r != nil {
+			keys[owner{r.Tenant, r.Ref}] = append(keys[owner{r.Tenant, r.Ref}], use)
+		}
+	}
 	for _, in := range intents {
-		own := books{rows[owner{in.tenant, in.Ref}], charges[owner{in.tenant, in.Ref}]}
+		id := owner{in.tenant, in.Ref}
+		own := books{rows[id], charges[id], keys[id]}
 		v.checkEffects(in, own.rows)
 		v.checkEffects(in, own.charges)
 		v.checkAnswers(in, own)
-		if in.ended != final && in.ended != unknown {
+		v.checkRefusals(in, own)
+		v.checkKeys(in, own.keys)
+		v.checkAccepted(in, own)
+		if in.ended != final && in.ended != unknown && in.ended != absent {
 			v.add(stuck, in, in.answers)
 		}
 		if in.ended == unknown && !in.mayStayUnknown() {
@@ -72,6 +86,43 @@ func (v violations) checkEffects(in *intent, effects []Run) {
 				v.add(twoEffects, in, a, b)
 			}
 		}
+	}
+}
+
+// checkRefusals finds a refusal of a request that was sent when its record existed
+// for sure: a client had been answered from it, or its leased method had begun.
+func (v violations) checkRefusals(in *intent, own books) {
+	for _, a := range in.answers {
+		answered := func(b answer) bool {
+			return b.amount == a.amount && b.at < a.sent && (in.judge(b) == final || in.judge(b) == accepted)
+		}
+		began := func(r Run) bool { return r.Amount == a.amount && r.At < a.sent }
+		if in.judge(a).isRefusal() && in.retention == day && (slices.ContainsFunc(in.answers, answered) || slices.ContainsFunc(own.charges, began)) {
+			v.add(refusedRetry, in, a, in.answers, own.charges)
+		}
+	}
+}
+
+func (v violations) checkKeys(in *intent, uses []KeyUse) {
+	for i, a := range uses {
+		for _, b := range uses[:i] {
+			if a.Run.Amount == b.Run.Amount && a.Key != b.Key {
+				v.add(twoKeys, in, a, b)
+			}
+		}
+	}
+}
+
+// checkAccepted finds a request that got 202 or had an effect, and whose key was
+// later without a record, or finished for another amount.
+func (v violations) checkAccepted(in *intent, own books) {
+	lost := slices.ContainsFunc(slices.Concat(own.rows, own.charges), func(r Run) bool { return r.At < in.unused })
+	for _, a := range in.answers {
+		replaced := func(b answer) bool { return in.judge(b) == final && b.amount != a.amount }
+		lost = lost || in.judge(a) == accepted && (in.ended == absent || slices.ContainsFunc(in.answers, replaced))
+	}
+	if lost {
+		v.add(lostRequest, in, in.answers, own)
 	}
 }
 
@@ -99,7 +150,7 @@ func (v violations) checkAnswers(in *intent, own books) {
 	var earlier []outcome
 	for _, a := range in.answers {
 		verdict := in.judge(a)
-		if verdict == refused || verdict == unknown {
+		if verdict.isRefusal() || verdict == unknown || verdict == accepted {
 			continue
 		}
 		o, err := read(a)

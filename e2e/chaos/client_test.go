@@ -32,18 +32,22 @@ func (cs *clients) another() *client { return &client{cs, rand.N(len(cs.addrs))}
 
 // carryOut sends an intent as its habits say, and retries until it has an answer.
 func (c *client) carryOut(ctx context.Context, in *intent) {
+	pursue := (*client).insist
+	if in.leaves != (departure{}) {
+		pursue = (*client).sendAndLeave
+	}
 	for range in.duplicates {
-		c.pending.Go(func() { c.another().insist(ctx, in, in.Amount) })
+		c.pending.Go(func() { pursue(c.another(), ctx, in, in.Amount) })
 	}
 	if in.changed {
-		c.pending.Go(func() { c.another().insist(ctx, in, in.Amount+1) })
+		c.pending.Go(func() { pursue(c.another(), ctx, in, in.Amount+1) })
 	}
 	if in.hangUp > 0 {
 		brief, cancel := context.WithTimeout(ctx, in.hangUp)
 		c.send(brief, c.addrs[c.at], in, in.Amount)
 		cancel()
 	}
-	c.insist(ctx, in, in.Amount)
+	pursue(c, ctx, in, in.Amount)
 	if in.retention == BriefRetention {
 		for range 2 { // these race the expiry, the sweeper and each other
 			c.pending.Go(func() {
@@ -79,7 +83,7 @@ func (c *client) insist(ctx context.Context, in *intent, amount int64) verdict {
 		c.pending.Go(func() { answered <- c.send(ctx, addr, in, amount) })
 		select {
 		case v := <-answered:
-			if v != retry {
+			if v != retry && v != accepted && v != invalid {
 				return v
 			}
 			time.Sleep(time.Duration(min(try*try, 50)) * 2 * time.Millisecond)
@@ -92,18 +96,26 @@ func (c *client) insist(ctx context.Context, in *intent, amount int64) verdict {
 
 func (cs *clients) send(ctx context.Context, addr string, in *intent, amount int64) verdict {
 	cs.requests.Add(1)
-	payment := must(json.Marshal(Payment{in.Ref, amount}))
-	r := must(http.NewRequestWithContext(ctx, http.MethodPost, "http://"+addr+in.path, bytes.NewReader(payment)))
+	a, err := cs.ask(ctx, http.MethodPost, addr, in, must(json.Marshal(struct {
+		Payment
+		extra
+	}{Payment{in.Ref, amount}, in.extra})))
+	if a.amount = amount; err != nil {
+		return retry
+	}
+	return in.hear(a)
+}
+
+func (cs *clients) ask(ctx context.Context, method, addr string, in *intent, request []byte) (answer, error) {
+	sent := time.Now().UnixMicro()
+	r := must(http.NewRequestWithContext(ctx, method, "http://"+addr+in.path, bytes.NewReader(request)))
 	r.Header.Set("X-Tenant", in.tenant)
 	r.Header.Set("Idempotency-Key", in.Ref)
 	res, err := cs.http.Do(r)
 	if err != nil {
-		return retry
+		return answer{}, err
 	}
 	defer res.Body.Close()
 	body, err := io.ReadAll(res.Body)
-	if err != nil {
-		return retry
-	}
-	return in.hear(answer{amount, res.StatusCode, string(body), time.Now().UnixMicro()})
+	return answer{status: res.StatusCode, body: string(body), at: time.Now().UnixMicro(), sent: sent}, err
 }

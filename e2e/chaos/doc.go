@@ -7,3 +7,5 @@
 package chaos
 
 //go:generate go tool idemgen
+//go:generate go tool idemgen ./testdata/older
+//go:generate go tool idemgen ./testdata/newer

@@ -95,3 +95,17 @@ func TestCheckerCatchesFlawedServers(t *testing.T) {
 		})
 	}
 }
+
+// wantViolation plays short rounds until the checker finds the rule broken.
+func (s *site) wantViolation(p plan, rule string) {
+	p.seed, p.intents, p.clients = *seed, 40, 8
+	r := s.newRun(p)
+	for range 10 {
+		r.round()
+		if found := check(r.history, s.books())[rule]; len(found) > 0 {
+			s.t.Logf("%d intents: %d times %s", len(r.history), len(found), rule)
+			return
+		}
+	}
+	s.t.Errorf("the checker never found %s", rule)
+}

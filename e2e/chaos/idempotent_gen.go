@@ -16,6 +16,293 @@ import (
 // If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
 const _ = gen.SupportsV2
 
+// BackgroundMethods is what IdempotentBackground needs of Background.
+type BackgroundMethods interface {
+	Resume(ctx context.Context, p Payment) (Receipt, error)
+	Async(ctx context.Context, p Payment) (Receipt, error)
+	Hold(ctx context.Context, p Payment) (Receipt, error)
+}
+
+// BackgroundScopes says who owns a caller's keys. Every function is required;
+// one that returns an error or an empty string refuses the request.
+type BackgroundScopes struct {
+	Tenant func(context.Context) (string, error)
+}
+
+// IdempotentBackground guards the annotated methods of Background with
+// idempotency keys.
+type IdempotentBackground struct {
+	wrapper *gen.Wrapper
+	resume  *gen.Method[Payment, Receipt]
+	async   *gen.Method[Payment, Receipt]
+	hold    *gen.Method[Payment, Receipt]
+}
+
+// NewIdempotentBackground wraps svc, and keeps its records in store. Call
+// Shutdown before closing the store.
+func NewIdempotentBackground(svc BackgroundMethods, store idempotent.Store, scopes BackgroundScopes, opts ...idempotent.Option) (*IdempotentBackground, error) {
+	if svc == nil || svc == (*Background)(nil) {
+		return nil, errors.New("idempotent: the service is nil")
+	}
+	api := &IdempotentBackground{wrapper: gen.NewWrapper(store, opts...)}
+	api.resume = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
+		Name:    "chaos.Background.Resume",
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout: 1 * time.Second,
+		Resume:  true,
+		Routed:  true,
+	}, svc.Resume)
+	api.async = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
+		Name:    "chaos.Background.Async",
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout: 1 * time.Second,
+		Resume:  true,
+		Async:   true,
+		Routed:  true,
+	}, svc.Async)
+	api.hold = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
+		Name:    "chaos.Background.Hold",
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout: 1 * time.Second,
+		Wait:    20 * time.Millisecond,
+		Async:   true,
+		Routed:  true,
+	}, svc.Hold)
+	if err := api.wrapper.Start(); err != nil {
+		return nil, err
+	}
+	return api, nil
+}
+
+// RegisterRoutes adds the handler of each method that has a route= option.
+func (api *IdempotentBackground) RegisterRoutes(mux gen.Router) {
+	mux.Handle("POST /resume", api.ResumeHandler())
+	mux.Handle("POST /async", api.AsyncHandler())
+	mux.Handle("POST /async-hold", api.HoldHandler())
+}
+
+// Shutdown refuses new calls, and waits until running ones have stored their
+// outcomes or ctx is done.
+func (api *IdempotentBackground) Shutdown(ctx context.Context) error {
+	return api.wrapper.Shutdown(ctx)
+}
+
+// Resume calls Background.Resume for a new key, and replays its outcome for a
+// repeated one. It is leased: after an attempt whose outcome is unknown, it
+// runs again. The request is stored, and is finished in the background if no
+// retry comes.
+func (api *IdempotentBackground) Resume(ctx context.Context, key string, req Payment) (idempotent.Result[Receipt], error) {
+	return api.resume.Call(ctx, key, req)
+}
+
+// ResumeHandler serves Resume over HTTP.
+func (api *IdempotentBackground) ResumeHandler() http.Handler {
+	return api.resume.Handler()
+}
+
+// LookupResume reports what became of the call to Resume with this key, in the
+// caller's scope.
+func (api *IdempotentBackground) LookupResume(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.resume.Lookup(ctx, key)
+}
+
+// ResumeStatusHandler serves LookupResume over HTTP.
+func (api *IdempotentBackground) ResumeStatusHandler() http.Handler {
+	return api.resume.StatusHandler()
+}
+
+// Async calls Background.Async for a new key, and replays its outcome for a
+// repeated one. It is leased: after an attempt whose outcome is unknown, it
+// runs again. The request is stored and runs in the background: until it is
+// done, a call gets ErrInProgress, or 202 over HTTP.
+func (api *IdempotentBackground) Async(ctx context.Context, key string, req Payment) (idempotent.Result[Receipt], error) {
+	return api.async.Call(ctx, key, req)
+}
+
+// AsyncHandler serves Async over HTTP.
+func (api *IdempotentBackground) AsyncHandler() http.Handler {
+	return api.async.Handler()
+}
+
+// LookupAsync reports what became of the call to Async with this key, in the
+// caller's scope.
+func (api *IdempotentBackground) LookupAsync(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.async.Lookup(ctx, key)
+}
+
+// AsyncStatusHandler serves LookupAsync over HTTP.
+func (api *IdempotentBackground) AsyncStatusHandler() http.Handler {
+	return api.async.StatusHandler()
+}
+
+// Hold calls Background.Hold for a new key, and replays its outcome for a
+// repeated one. It is leased, and runs at most once: an attempt whose outcome
+// is unknown holds its key until it is settled. The request is stored and runs
+// in the background: until it is done, a call gets ErrInProgress, or 202 over
+// HTTP.
+func (api *IdempotentBackground) Hold(ctx context.Context, key string, req Payment) (idempotent.Result[Receipt], error) {
+	return api.hold.Call(ctx, key, req)
+}
+
+// HoldHandler serves Hold over HTTP.
+func (api *IdempotentBackground) HoldHandler() http.Handler {
+	return api.hold.Handler()
+}
+
+// LookupHold reports what became of the call to Hold with this key, in the
+// caller's scope.
+func (api *IdempotentBackground) LookupHold(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.hold.Lookup(ctx, key)
+}
+
+// HoldStatusHandler serves LookupHold over HTTP.
+func (api *IdempotentBackground) HoldStatusHandler() http.Handler {
+	return api.hold.StatusHandler()
+}
+
+// BackgroundPgxMethods is what IdempotentBackgroundPgx needs of BackgroundPgx.
+type BackgroundPgxMethods interface {
+	Pay(ctx context.Context, tx pgx.Tx, p Payment) (Receipt, error)
+}
+
+// BackgroundPgxScopes says who owns a caller's keys. Every function is
+// required; one that returns an error or an empty string refuses the request.
+type BackgroundPgxScopes struct {
+	Tenant func(context.Context) (string, error)
+}
+
+// IdempotentBackgroundPgx guards the annotated methods of BackgroundPgx with
+// idempotency keys.
+type IdempotentBackgroundPgx struct {
+	wrapper *gen.Wrapper
+	pay     *gen.Method[Payment, Receipt]
+}
+
+// NewIdempotentBackgroundPgx wraps svc, and keeps its records in store. Call
+// Shutdown before closing the store.
+func NewIdempotentBackgroundPgx(svc BackgroundPgxMethods, store idempotent.TxStore[pgx.Tx], scopes BackgroundPgxScopes, opts ...idempotent.Option) (*IdempotentBackgroundPgx, error) {
+	if svc == nil || svc == (*BackgroundPgx)(nil) {
+		return nil, errors.New("idempotent: the service is nil")
+	}
+	api := &IdempotentBackgroundPgx{wrapper: gen.NewWrapper(store, opts...)}
+	api.pay = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
+		Name:    "chaos.BackgroundPgx.Pay",
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout: 1 * time.Second,
+		Async:   true,
+		Routed:  true,
+	}, svc.Pay)
+	if err := api.wrapper.Start(); err != nil {
+		return nil, err
+	}
+	return api, nil
+}
+
+// RegisterRoutes adds the handler of each method that has a route= option.
+func (api *IdempotentBackgroundPgx) RegisterRoutes(mux gen.Router) {
+	mux.Handle("POST /async-pay", api.PayHandler())
+}
+
+// Shutdown refuses new calls, and waits until running ones have stored their
+// outcomes or ctx is done.
+func (api *IdempotentBackgroundPgx) Shutdown(ctx context.Context) error {
+	return api.wrapper.Shutdown(ctx)
+}
+
+// Pay calls BackgroundPgx.Pay for a new key, and replays its outcome for a
+// repeated one. It is transactional: what it writes through its transaction
+// commits exactly once. The request is stored and runs in the background: until
+// it is done, a call gets ErrInProgress, or 202 over HTTP.
+func (api *IdempotentBackgroundPgx) Pay(ctx context.Context, key string, req Payment) (idempotent.Result[Receipt], error) {
+	return api.pay.Call(ctx, key, req)
+}
+
+// PayHandler serves Pay over HTTP.
+func (api *IdempotentBackgroundPgx) PayHandler() http.Handler {
+	return api.pay.Handler()
+}
+
+// LookupPay reports what became of the call to Pay with this key, in the
+// caller's scope.
+func (api *IdempotentBackgroundPgx) LookupPay(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.pay.Lookup(ctx, key)
+}
+
+// PayStatusHandler serves LookupPay over HTTP.
+func (api *IdempotentBackgroundPgx) PayStatusHandler() http.Handler {
+	return api.pay.StatusHandler()
+}
+
+// BackgroundSQLMethods is what IdempotentBackgroundSQL needs of BackgroundSQL.
+type BackgroundSQLMethods interface {
+	Pay(ctx context.Context, tx *sql.Tx, p Payment) (Receipt, error)
+}
+
+// BackgroundSQLScopes says who owns a caller's keys. Every function is
+// required; one that returns an error or an empty string refuses the request.
+type BackgroundSQLScopes struct {
+	Tenant func(context.Context) (string, error)
+}
+
+// IdempotentBackgroundSQL guards the annotated methods of BackgroundSQL with
+// idempotency keys.
+type IdempotentBackgroundSQL struct {
+	wrapper *gen.Wrapper
+	pay     *gen.Method[Payment, Receipt]
+}
+
+// NewIdempotentBackgroundSQL wraps svc, and keeps its records in store. Call
+// Shutdown before closing the store.
+func NewIdempotentBackgroundSQL(svc BackgroundSQLMethods, store idempotent.TxStore[*sql.Tx], scopes BackgroundSQLScopes, opts ...idempotent.Option) (*IdempotentBackgroundSQL, error) {
+	if svc == nil || svc == (*BackgroundSQL)(nil) {
+		return nil, errors.New("idempotent: the service is nil")
+	}
+	api := &IdempotentBackgroundSQL{wrapper: gen.NewWrapper(store, opts...)}
+	api.pay = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
+		Name:    "chaos.BackgroundSQL.Pay",
+		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout: 1 * time.Second,
+		Async:   true,
+	}, svc.Pay)
+	if err := api.wrapper.Start(); err != nil {
+		return nil, err
+	}
+	return api, nil
+}
+
+// RegisterRoutes adds the handler of each method that has a route= option.
+func (api *IdempotentBackgroundSQL) RegisterRoutes(mux gen.Router) {}
+
+// Shutdown refuses new calls, and waits until running ones have stored their
+// outcomes or ctx is done.
+func (api *IdempotentBackgroundSQL) Shutdown(ctx context.Context) error {
+	return api.wrapper.Shutdown(ctx)
+}
+
+// Pay calls BackgroundSQL.Pay for a new key, and replays its outcome for a
+// repeated one. It is transactional: what it writes through its transaction
+// commits exactly once. The request is stored and runs in the background: until
+// it is done, a call gets ErrInProgress, or 202 over HTTP.
+func (api *IdempotentBackgroundSQL) Pay(ctx context.Context, key string, req Payment) (idempotent.Result[Receipt], error) {
+	return api.pay.Call(ctx, key, req)
+}
+
+// PayHandler serves Pay over HTTP.
+func (api *IdempotentBackgroundSQL) PayHandler() http.Handler {
+	return api.pay.Handler()
+}
+
+// LookupPay reports what became of the call to Pay with this key, in the
+// caller's scope.
+func (api *IdempotentBackgroundSQL) LookupPay(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.pay.Lookup(ctx, key)
+}
+
+// PayStatusHandler serves LookupPay over HTTP.
+func (api *IdempotentBackgroundSQL) PayStatusHandler() http.Handler {
+	return api.pay.StatusHandler()
+}
+
 // LeasedMethods is what IdempotentLeased needs of Leased.
 type LeasedMethods interface {
 	Hold(ctx context.Context, p Payment) (Receipt, error)

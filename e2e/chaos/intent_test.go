@@ -23,7 +23,30 @@ var (
 	transactional = []operation{{"/pay", day, false}, {"/pay", day, false}, {"/pay", day, false}, {"/strict", day, false}, {"/pay-brief", BriefRetention, false}}
 	leased        = []operation{{"/hold", day, true}, {"/steps", day, true}, {"/rerun", day, false}, {"/reconciled", day, false}, {"/hold-brief", BriefRetention, true}}
 	steady        = []operation{{"/charge", day, true}, {"/checkout", day, true}, {"/transfer", day, false}}
+	background    = []operation{{"/resume", day, false}, {"/resume", day, false}, {"/async", day, false}, {"/async-hold", day, true}, {"/async-pay", day, false}}
+	versioned     = []operation{{"/steps", day, true}, {"/rerun", day, false}, {"/resume", day, false}, {"/pay", day, false}, {"/strict", day, false}}
 )
+
+func (op operation) inTransaction() bool {
+	return op.path == "/transfer" || op.path == "/async-pay" || slices.Contains(transactional, op)
+}
+
+// on returns those of ops that the store can serve.
+func on(store string, ops []operation) []operation {
+	return slices.DeleteFunc(slices.Clone(ops), func(op operation) bool { return store == "redis" && op.inTransaction() })
+}
+
+// An extra is what a request has besides its [Payment].
+type extra struct {
+	Note     string `json:",omitempty"`
+	Currency string `json:",omitempty"`
+}
+
+// A departure is when an intent's clients leave for good. The zero value is never.
+type departure struct {
+	afterAnswer  bool          // each leaves at its first answer
+	afterSending time.Duration // or this soon after it has sent its request
+}
 
 // An allowance says which keys of the operations that hold may end as unknown.
 type allowance int
@@ -40,16 +63,21 @@ const (
 type intent struct {
 	operation
 	Payment
+	extra    extra
 	tenant   string
 	unknowns allowance
 
 	duplicates int           // sent at the same time
 	changed    bool          // another amount is sent too, under the same key
 	hangUp     time.Duration // if set, the first request is abandoned this soon
+	leaves     departure
+	disputed   bool // one of the versions that serve it finds it invalid
 
-	mu      sync.Mutex
-	answers []answer // the first of each kind, apart from those that ask for a retry
-	ended   verdict  // in the audit
+	mu         sync.Mutex
+	answers    []answer // the first of each kind, and the last refusal; none that only asks for a retry
+	ended      verdict  // in the audit
+	unanswered bool     // its clients left before any had a final answer
+	unused     int64    // if it ended as absent, when the store was asked
 }
 
 const tenants = 3
@@ -79,6 +107,7 @@ type answer struct {
 	status int
 	body   string
 	at     int64 // when it arrived, in Unix microseconds
+	sent   int64 // and when the request left
 }
 
 // A verdict is what a client makes of an answer.
@@ -89,8 +118,13 @@ const (
 	final           // paid or declined
 	refused         // the key belongs to the other amount
 	unknown
+	accepted // stored, and not finished
+	invalid  // to this version; the client tries another server, as few real ones would
+	absent   // the key has no record, says its status
 	unexpected
 )
+
+func (v verdict) isRefusal() bool { return v == refused || v == invalid }
 
 func (in *intent) judge(a answer) verdict {
 	switch {
@@ -98,6 +132,10 @@ func (in *intent) judge(a answer) verdict {
 		return final
 	case a.status == http.StatusUnprocessableEntity && in.changed:
 		return refused
+	case a.status == http.StatusBadRequest && in.disputed:
+		return invalid
+	case a.status == http.StatusAccepted && strings.HasPrefix(in.path, "/async"):
+		return accepted
 	case a.status == http.StatusInternalServerError && in.holds && strings.Contains(a.body, "outcome-unknown"):
 		return unknown
 	case a.status == http.StatusConflict, a.status == http.StatusInternalServerError, a.status == http.StatusServiceUnavailable:
@@ -110,16 +148,24 @@ func (in *intent) hear(a answer) verdict {
 	v := in.judge(a)
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if v != retry && !slices.ContainsFunc(in.answers, func(b answer) bool { return a.same(b) && a.amount == b.amount }) {
+	switch i := slices.IndexFunc(in.answers, func(b answer) bool { return a.same(b) && a.amount == b.amount }); {
+	case v == retry:
+	case i < 0:
 		in.answers = append(in.answers, a)
+	case v.isRefusal() && a.sent > in.answers[i].sent:
+		in.answers[i] = a
 	}
 	return v
 }
 
-func (in *intent) mayStayUnknown() bool {
+func (in *intent) heard(v verdict) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	answered := in.retention == day && slices.ContainsFunc(in.answers, func(a answer) bool { return in.judge(a) == final })
+	return slices.ContainsFunc(in.answers, func(a answer) bool { return in.judge(a) == v })
+}
+
+func (in *intent) mayStayUnknown() bool {
+	answered := in.retention == day && in.heard(final)
 	return in.unknowns == anyKey || in.unknowns == unanswered && !answered
 }
 

@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"net"
 	"net/http"
@@ -40,7 +41,7 @@ func startProcess(tb testing.TB, r role) *process {
 }
 
 func (p *process) start() {
-	cmd, exited := exec.Command(os.Args[0]), make(chan struct{})
+	cmd, exited := exec.Command(cmp.Or(p.role.Program, os.Args[0])), make(chan struct{})
 	cmd.Env = append(os.Environ(), roleVariable+"="+string(must(json.Marshal(p.role))), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	cmd.ExtraFiles, cmd.Stderr = []*os.File{p.listener}, &p.stderr
 	// If the harness dies, a running server sees its input close, and the kernel

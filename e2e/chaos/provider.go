@@ -12,9 +12,21 @@ import (
 // A Provider is a fake payment provider. It lives in the test's process, so its
 // ledger outlasts every crash.
 type Provider struct {
+	// LosesReplies makes it fail after half of the first charges that carry a key,
+	// so that many payments need a second attempt.
+	LosesReplies bool
+
 	mu     sync.Mutex
 	ledger []Run
 	byKey  map[string]charge
+	uses   []KeyUse
+}
+
+// A KeyUse is a request to the provider that carried a key.
+type KeyUse struct {
+	Key     string
+	Run     *Run   // nil for a look-up
+	Version string // of the server that asked, which ends its [ProviderURL] with it
 }
 
 // A chargeRequest with no run only looks its key up.
@@ -41,16 +53,24 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	_ = json.NewEncoder(w).Encode(p.charge(req)) // the caller may have been killed
+	c, isNew := p.charge(req, r.URL.Path[1:])
+	if isNew && req.Key != "" && p.LosesReplies && oneIn(2) {
+		w.WriteHeader(http.StatusBadGateway)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(c) // the caller may have been killed
 }
 
-func (p *Provider) charge(req chargeRequest) charge {
+func (p *Provider) charge(req chargeRequest, version string) (c charge, isNew bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if c, ok := p.byKey[req.Key]; ok || req.Run == nil {
-		return c
+	if req.Key != "" {
+		p.uses = append(p.uses, KeyUse{req.Key, req.Run, version})
 	}
-	c := charge{Run: req.Run.ID, Declined: oneIn(20)}
+	if c, ok := p.byKey[req.Key]; ok || req.Run == nil {
+		return c, false
+	}
+	c = charge{Run: req.Run.ID, Declined: oneIn(20)}
 	if !c.Declined {
 		p.ledger = append(p.ledger, *req.Run)
 	}
@@ -60,7 +80,14 @@ func (p *Provider) charge(req chargeRequest) charge {
 	if req.Key != "" {
 		p.byKey[req.Key] = c
 	}
-	return c
+	return c, true
+}
+
+// KeyUses returns every request that carried a key.
+func (p *Provider) KeyUses() []KeyUse {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.uses)
 }
 
 // Ledger returns the runs whose charges were accepted.

@@ -28,6 +28,9 @@ func (s *site) verify(r *run, start time.Time) {
 	if paths := r.unanswered(); paths != nil {
 		t.Errorf("%v never gave a final answer, so the run shows nothing about them", paths)
 	}
+	if !r.showsEnough() {
+		t.Errorf("the run shows too little: %s", r.note)
+	}
 	for _, f := range slices.Concat(r.lanes...) {
 		if r.struck[f.name] == 0 {
 			t.Errorf("%q never hit anything", f.name)
@@ -49,7 +52,7 @@ func (s *site) verify(r *run, start time.Time) {
 func (r *run) report(violated int, took time.Duration) {
 	var inTx, unknowns int
 	for _, in := range r.history {
-		if in.path == "/transfer" || slices.Contains(transactional, in.operation) {
+		if in.inTransaction() {
 			inTx++
 		}
 		if in.ended == unknown {

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"maps"
@@ -29,6 +30,12 @@ type plan struct {
 	lanes    []lane
 	faults   int // at least; each fault of each lane comes once in any case
 	unknowns allowance
+
+	habits   func(*intent, *rand.Rand) // if set, adjusts each new intent
+	askAll   bool                      // the audit sends each request to every server
+	patience time.Duration             // of the audit, for work that goes on; the default is half of settleTime
+	// shows, if set, counts the cases that the run is for, and says if there were enough.
+	shows func(*run) (note string, enough bool)
 }
 
 // A run is a plan being carried out.
@@ -54,11 +61,20 @@ func (s *site) run(p plan) *run {
 	r := s.newRun(p)
 	// On a busy machine, a short round can leave every key of a route unknown.
 	for range 5 {
-		if r.round(); len(r.unanswered()) == 0 || s.t.Failed() {
+		if r.round(); len(r.unanswered()) == 0 && r.showsEnough() || s.t.Failed() {
 			break
 		}
 	}
 	return r
+}
+
+func (r *run) showsEnough() bool {
+	if r.shows == nil {
+		return true
+	}
+	note, enough := r.shows(r)
+	r.note = note
+	return enough
 }
 
 // unanswered returns the routes on which no key ended with a final answer.
@@ -94,13 +110,24 @@ func (r *run) round() {
 }
 
 func (r *run) audit(ctx context.Context, giveUp func(), intents []*intent) {
-	saved := time.Now().Add(settleTime / 2)
-	r.share(giveUp, slices.Values(intents), func(c *client, in *intent) { c.audit(ctx, in, saved) })
+	saved := time.Now().Add(cmp.Or(r.patience, settleTime/2))
+	r.share(giveUp, slices.Values(intents), func(c *client, in *intent) {
+		if in.leaves != (departure{}) && !c.watch(ctx, in, saved) {
+			return
+		}
+		if c.audit(ctx, in, saved); r.askAll {
+			for _, addr := range c.addrs {
+				c.send(ctx, addr, in, in.Amount)
+			}
+		}
+	})
 }
 
 func (r *run) nextIntent() *intent {
 	in := newIntent(r.seed, len(r.history), r.ops)
-	in.unknowns = r.unknowns
+	if in.unknowns = r.unknowns; r.habits != nil {
+		r.habits(in, rand.New(rand.NewPCG(r.seed, 1<<62|uint64(len(r.history)))))
+	}
 	r.history = append(r.history, in)
 	return in
 }

@@ -43,7 +43,22 @@ type role struct {
 	Sentinels []string      // if set, Store is the name of their master
 	Steady    bool          // it serves Steady, with the default options
 	Work      time.Duration // for Steady
+	// Version is released, or else today's code, which for olderService and
+	// newerService serves that package.
+	Version    string
+	Program    string // the test binary to run, if not this one
+	Background bool   // it serves Background
+	Flaw       flaw
 }
+
+// A flaw is a mistake that a server makes on purpose, for the checker to find.
+type flaw string
+
+const (
+	noWorkers      flaw = "no-workers"
+	validatesFirst flaw = "validates-first"
+	renamesKey     flaw = "renames-key"
+)
 
 // kinds add a server's routes.
 var kinds = map[string]func(*http.ServeMux, role){

@@ -30,35 +30,76 @@ var (
 		idempotent.WithLease(Lease),
 		idempotent.WithStoreTimeout(storeTimeout),
 		idempotent.WithSweepInterval(BriefRetention / 2),
+		idempotent.WithResumeContext(func(ctx context.Context, a idempotent.Access) (context.Context, error) {
+			return shop.WithTenant(ctx, a.Scopes[0]), nil
+		}),
 		quiet,
 	}
 )
 
 // serveServices adds every route of the role that the store can serve.
 func serveServices(mux *http.ServeMux, r role, store idempotent.Store, borrow borrower) {
-	if r.Steady {
-		serveSteady(mux, r, store, borrow)
-		return
-	}
+	mux.HandleFunc("GET /hog", borrow.hog)
 	service := Leased{Provider: r.Provider}
-	switch store := store.(type) {
+	switch store.(type) {
 	case idempotent.TxStore[pgx.Tx]:
 		service.Book = BookPgx
-		must(NewIdempotentPgx(Pgx{}, store, PgxScopes{Tenant: shop.Tenant}, options...)).RegisterRoutes(mux)
 	case idempotent.TxStore[*sql.Tx]:
 		service.Book = BookSQL
+	}
+	switch {
+	case r.Steady:
+		serveSteady(mux, r, store, Steady{Provider: r.Provider, Book: service.Book, Use: borrow.use, Work: new(atomic.Int64)})
+	case r.Background:
+		serveBackground(mux, r, store, Background{service})
+	case r.Version == olderService:
+		serveOlder(mux, store, service)
+	case r.Version == newerService:
+		serveNewer(mux, r, store, service)
+	default:
+		serveRetried(mux, store, service)
+	}
+}
+
+// serveRetried adds the routes that depend on their clients' retries.
+func serveRetried(mux *http.ServeMux, store idempotent.Store, service Leased) {
+	switch store := store.(type) {
+	case idempotent.TxStore[pgx.Tx]:
+		must(NewIdempotentPgx(Pgx{}, store, PgxScopes{Tenant: shop.Tenant}, options...)).RegisterRoutes(mux)
+	case idempotent.TxStore[*sql.Tx]:
 		api := must(NewIdempotentSQL(SQL{}, store, SQLScopes{Tenant: shop.Tenant}, options...))
 		mux.Handle("POST /pay", api.PayHandler())
 		mux.Handle("POST /strict", api.StrictHandler())
 		mux.Handle("POST /pay-brief", api.BriefHandler())
 	}
 	must(NewIdempotentLeased(service, store, LeasedScopes{Tenant: shop.Tenant}, options...)).RegisterRoutes(mux)
-	mux.HandleFunc("GET /hog", borrow.hog)
+}
+
+// serveBackground also serves each route's status, to GET.
+func serveBackground(mux *http.ServeMux, r role, store idempotent.Store, service Background) {
+	options := options
+	if r.Flaw == noWorkers {
+		options = append(options, idempotent.WithWorkers(0))
+	}
+	switch store := store.(type) {
+	case idempotent.TxStore[pgx.Tx]:
+		api := must(NewIdempotentBackgroundPgx(BackgroundPgx{}, store, BackgroundPgxScopes{Tenant: shop.Tenant}, options...))
+		api.RegisterRoutes(mux)
+		mux.Handle("GET /async-pay", api.PayStatusHandler())
+	case idempotent.TxStore[*sql.Tx]:
+		api := must(NewIdempotentBackgroundSQL(BackgroundSQL{}, store, BackgroundSQLScopes{Tenant: shop.Tenant}, options...))
+		mux.Handle("POST /async-pay", api.PayHandler())
+		mux.Handle("GET /async-pay", api.PayStatusHandler())
+	}
+	api := must(NewIdempotentBackground(service, store, BackgroundScopes{Tenant: shop.Tenant}, options...))
+	api.RegisterRoutes(mux)
+	mux.Handle("GET /resume", api.ResumeStatusHandler())
+	mux.Handle("GET /async", api.AsyncStatusHandler())
+	mux.Handle("GET /async-hold", api.HoldStatusHandler())
 }
 
 // serveSteady also adds /work, which sets how long a method takes to ?for=.
-func serveSteady(mux *http.ServeMux, r role, store idempotent.Store, borrow borrower) {
-	service := Steady{Provider: r.Provider, Use: borrow.use, Work: new(atomic.Int64)}
+func serveSteady(mux *http.ServeMux, r role, store idempotent.Store, service Steady) {
 	service.Work.Store(int64(r.Work))
 	mux.HandleFunc("GET /work", func(_ http.ResponseWriter, r *http.Request) {
 		service.Work.Store(int64(must(time.ParseDuration(r.FormValue("for")))))
@@ -66,12 +107,10 @@ func serveSteady(mux *http.ServeMux, r role, store idempotent.Store, borrow borr
 	var shutdowns []func(context.Context) error
 	switch store := store.(type) {
 	case idempotent.TxStore[pgx.Tx]:
-		service.Book = BookPgx
 		api := must(NewIdempotentSteadyPgx(SteadyPgx{service}, store, SteadyPgxScopes{Tenant: shop.Tenant}, quiet))
 		api.RegisterRoutes(mux)
 		shutdowns = append(shutdowns, api.Shutdown)
 	case idempotent.TxStore[*sql.Tx]:
-		service.Book = BookSQL
 		api := must(NewIdempotentSteadySQL(SteadySQL{service}, store, SteadySQLScopes{Tenant: shop.Tenant}, quiet))
 		mux.Handle("POST /transfer", api.TransferHandler())
 		shutdowns = append(shutdowns, api.Shutdown)

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -40,10 +41,14 @@ func newSteadySite(t *testing.T, kind string, servers int, work time.Duration) *
 
 // serve starts the provider and the servers, on a store that is ready.
 func (s *site) serve(r role, servers int) *site {
+	return s.serveEach(slices.Repeat([]role{r}, servers)...)
+}
+
+func (s *site) serveEach(roles ...role) *site {
 	provider := httptest.NewServer(&s.provider)
 	s.t.Cleanup(provider.Close)
-	r.Provider = ProviderURL(provider.URL)
-	for range servers {
+	for _, r := range roles {
+		r.Provider = ProviderURL(provider.URL + "/" + r.Version)
 		s.servers = append(s.servers, startProcess(s.t, r))
 	}
 	for _, p := range s.servers {
@@ -99,7 +104,7 @@ func (s *site) addrs() []string {
 
 // books returns what really happened. It never reads an idempotency record.
 func (s *site) books() books {
-	b := books{charges: s.provider.Ledger()}
+	b := books{charges: s.provider.Ledger(), keys: s.provider.KeyUses()}
 	if s.db == nil {
 		return b
 	}
