@@ -52,6 +52,23 @@ type Event struct {
 	Data struct{ Kind, Text string }
 }
 
+type Job struct {
+	Locale      string 'header:"X-Locale"'
+	Limit, Soft Money
+	Level       Level
+	Audit       struct{ Actor string 'json:"-"' } 'idempotent:"-"'
+}
+
+type Money struct {
+	Units int16
+	Parts []Money
+}
+
+type Level uint8
+
+func (Money) MarshalText() ([]byte, error) { return nil, nil }
+func (Level) MarshalText() ([]byte, error) { return nil, nil }
+
 type Bank interface{ ReservePKG(ctx context.Context, n int) }
 
 type bank struct{}
@@ -83,7 +100,7 @@ type Events interface {
 	Get(ctx context.Context, id string) (Event, error)
 
 	//idempotent:scope=global async=true
-	Export(ctx context.Context, job struct{ Locale string 'header:"X-Locale"' }) error
+	Export(ctx context.Context, job Job) error
 
 	Check(ctx context.Context, name string) (Event, idempotent.Verdict, error)
 }
@@ -125,6 +142,7 @@ var changes = []struct {
 	{"reconcile", []string{"ref=ID", "ref=ID reconcile=Check"}, "", ""},
 	{"resume in place of rerun", []string{"unknown=rerun", "unknown=resume"}, "", ""},
 	{"async", []string{"ttl=2d", "ttl=2d async=true"}, "", ""},
+	{"new stored field", []string{"Units int16", "Units int32; Unit string"}, "", ""},
 	{"rebuilt result", []string{"string) (Event", "string) (struct{ ID string }"}, "", ""},
 
 	{"renamed method", []string{"Create(", "Place("}, "put op=PKG.Service.Create in", ""},
@@ -142,6 +160,10 @@ var changes = []struct {
 	{"resume", []string{"ref=ID", "ref=ID unknown=resume"}, "would run again", ""},
 	{"no background", []string{"global async=true", "global"}, "no longer runs in the background", ""},
 	{"header of a stored request", []string{"X-Locale", "X-Language"}, "request.header:X-Locale was renamed", ""},
+	{"hidden stored field", []string{"Actor", "Who"}, "request.Audit.Actor was renamed", ""},
+	{"stored pointer", []string{"Locale      string", "Locale *string"}, "from string to *string", ""},
+	{"stored field behind a marshaller", []string{"Units", "Whole"}, "request.Limit.(stored).Units was renamed", ""},
+	{"stored type behind a marshaller", []string{"Level uint8", "Level string"}, "from uint8 to string", ""},
 	{"no rebuild", []string{" rebuild=Get ref=ID", ""}, "rebuild= was removed", ""},
 	{"other ref", []string{"ref=ID", "ref=Other"}, "ref changed from ID to Other", ""},
 	{"unmentioned field", []string{"\tNote ", "\tCurrency string\n\tNote "}, "add Currency to hash=, or -Currency", ""},

@@ -14,6 +14,7 @@ type pair struct {
 	was, now *Shape
 	parent   *Shape // as it is now
 	hashed   bool   // by a list under which records may exist
+	stored   bool   // as a part of a request
 }
 
 // pairs matches the members under root. It does not look into one that has come,
@@ -37,6 +38,7 @@ func (c *comparison) pairs(root string, sameName func(a, b string) bool) []pair 
 		seen[v] = true
 		for _, inner := range match(v.was, v.now, sameName) {
 			inner.path, inner.parent = p.path+"."+inner.path, p.now
+			inner.stored = root == Request && c.was.Background != ""
 			inner.hashed = v.hashed || root == Request && slices.Contains(lists, strings.TrimPrefix(inner.path, Request+"."))
 			all = append(all, inner)
 		}
@@ -82,7 +84,7 @@ func (p pair) fits() bool {
 	switch from, to := integer.FindStringSubmatch(was[2]), integer.FindStringSubmatch(now[2]); {
 	case was[2] == Unknown || now[2] == Unknown:
 		return true
-	case was[1] != now[1] && (hashed || !gainsPointer):
+	case was[1] != now[1] && (hashed || p.stored || !gainsPointer):
 		return false
 	case from != nil && to != nil:
 		fromBits, _ := strconv.Atoi(from[2])

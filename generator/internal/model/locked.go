@@ -69,7 +69,7 @@ func (m *Method) lockedGuarantee() string {
 }
 
 func (m *Method) requestShape() *lock.Shape {
-	w, root := &shaper{pkg: m.Func.Pkg().Path(), request: true}, &lock.Shape{Type: "object", Pos: m.Method.Pos()}
+	w, root := &shaper{pkg: m.Func.Pkg().Path(), request: true, stored: m.StoresRequest()}, &lock.Shape{Type: "object", Pos: m.Method.Pos()}
 	var parts []string // the nested fields that hash= names
 	for _, option := range m.Hash {
 		if slices.ContainsFunc(m.Request.fields, m.named[option].within) {

@@ -2,7 +2,9 @@ package model
 
 import (
 	"go/types"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -52,9 +54,19 @@ func secretsIn(f Field, seen *visited) (paths []string) {
 	}
 	for ; t != nil && seen.first(t); t = elementOf(t) {
 		if s, ok := t.Underlying().(*types.Struct); ok {
-			for _, inner := range flatten(s, false) {
-				paths = append(paths, secretsIn(f.child(inner), seen)...)
-			}
+			paths = append(paths, secretsAmong(f, flatten(s, false), seen)...)
+		}
+	}
+	return paths
+}
+
+// secretsAmong looks at the fields of f, and at the choices of those that are a protobuf oneof.
+func secretsAmong(f Field, fields []Field, seen *visited) (paths []string) {
+	for _, inner := range fields {
+		paths = append(paths, secretsIn(f.child(inner), seen)...)
+		oneof := choices(inner)
+		for _, name := range slices.Sorted(maps.Keys(oneof)) {
+			paths = append(paths, secretsIn(f.child(oneof[name]), seen)...)
 		}
 	}
 	return paths

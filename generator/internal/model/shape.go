@@ -18,6 +18,7 @@ import (
 type shaper struct {
 	pkg     string   // the path of the package whose positions are worth showing
 	request bool     // members are those that the hash sees, and not those of JSON
+	stored  bool     // the request is, mostly without its marshallers
 	named   []string // the paths that hash= names
 	objects typeutil.Map
 	seen    visited
@@ -34,6 +35,28 @@ func (m *Method) StoredShape(path string, t types.Type, pos token.Pos) *lock.Sha
 
 func (w *shaper) fill(s *lock.Shape, path string, t types.Type) {
 	s.Type, t = w.typeName(t, 0)
+	if w.stored && marshals(t) && !IsMessage(t) {
+		w.fillStored(s, path, t)
+	}
+	w.fillObject(s, path, t)
+}
+
+// fillStored adds the structure of a type that has a marshaller, if it is stored by that.
+func (w *shaper) fillStored(s *lock.Shape, path string, t types.Type) {
+	const name = "(stored)"
+	member := &lock.Shape{Pos: s.Pos, Type: "object"}
+	switch object := structOf(t); {
+	case object != nil && hiddenField(object, &visited{}) != nil, strings.Count(path, name) > maxNesting:
+		return
+	case object != nil:
+		w.fillObject(member, path+"."+name, object)
+	default:
+		w.fill(member, path+"."+name, t.Underlying())
+	}
+	s.Set(name, member)
+}
+
+func (w *shaper) fillObject(s *lock.Shape, path string, t types.Type) {
 	// An object that hash= names a part of is spelt out, whatever else is known of it.
 	isNamed := slices.ContainsFunc(w.named, func(named string) bool { return strings.HasPrefix(named, path+".") })
 	switch {

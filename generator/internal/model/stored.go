@@ -25,10 +25,7 @@ func (b *builder) checkStored(m *Method) {
 		w.param = p.Var
 		w.value(m.Request.fields[i], p.Var.Type())
 	}
-	var seen visited
-	for _, f := range m.Request.fields {
-		m.Secrets = append(m.Secrets, secretsIn(f, &seen)...)
-	}
+	m.Secrets = secretsAmong(Field{}, m.Request.fields, &visited{})
 }
 
 // A storedWalk checks a request by the rules of runtime/internal/payload.
