@@ -21,7 +21,8 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/reqhash"
 )
 
-// A Method is one protected method.
+// A Method is one protected method, with request R and result T. A transport serves
+// it through [Method.Call] or [Method.Handler].
 type Method[R, T any] struct {
 	wrapper *Wrapper
 	op      Operation[R, T]

@@ -31,8 +31,9 @@ type Operation[R, T any] struct {
 	Async     bool               // async=true
 	Secrets   []string           // the request's fields that are named like secrets, if it is stored
 
-	// Earlier are the lists of hashed fields that idempotent.lock remembers, oldest
-	// first, by their names on the wire. - comes before a field that was not hashed.
+	// Earlier lets records from before a change of hash= replay. Each list has the wire
+	// names of the request's fields at that time, as in {"amount", "-note"}, where note
+	// was not hashed. The oldest comes first.
 	Earlier [][]string
 	// Dropped are the JSON members that idempotent.lock knows were removed from the
 	// result or from a step's. Stored data may have them, and they are not renames.

@@ -20,7 +20,8 @@ type Rebuilder[T any] struct {
 	fault error
 }
 
-// RebuildFrom implements rebuild= and ref=.
+// RebuildFrom implements rebuild= and ref=: only the result's field ref is stored, and a
+// replay passes it to fn for the result.
 func RebuildFrom[K, T any](ref string, fn func(context.Context, K) (T, error)) *Rebuilder[T] {
 	field, err := fields.Find(reflect.TypeFor[T](), ref)
 	return &Rebuilder[T]{field: field, fault: err, from: func(ctx context.Context, c codec.Codec, data []byte) (result T, err error) {

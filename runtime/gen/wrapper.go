@@ -1,5 +1,5 @@
-// Package gen is what generated code calls. Nothing here is for people to type:
-// it changes together with the generator. See package idempotent instead.
+// Package gen is what generated code and this module's transports call. It changes
+// together with the generator, so a service uses package idempotent instead.
 package gen
 
 import (

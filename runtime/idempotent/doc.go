@@ -28,8 +28,8 @@ var SupportsGeneratedV1 struct {
 	_ struct{} `fix:"this file was written by an older idemgen: run go generate"`
 }
 
-// Wrapper does the same where there are many methods: the compiler checks types
-// first, and stops at ten errors.
+// Wrapper is not for use. Like [SupportsGeneratedV1], it tells the output of an earlier
+// generator to be made again. The compiler checks types first, and stops at ten errors.
 type Wrapper[_ struct {
 	_ struct{} `fix:"this file was written by an older idemgen: run go generate"`
 }] struct{}

@@ -186,7 +186,7 @@ func (s *Store) finished(ctx context.Context, id storage.ID) (storage.View, erro
 	if err == nil {
 		r, err = decode(cmd.Val())
 	}
-	if err != nil || r.State != storage.StateCompleted && r.State != storage.StateFailed {
+	if err != nil || !r.State.Final() {
 		return storage.View{}, err
 	}
 	return storage.View{Record: r, Now: r.UpdatedAt}, nil

@@ -158,7 +158,7 @@ func (s *Store) countAll(ctx context.Context) error {
 // confirm fails unless the replicas have the answer in view, which its writer may
 // still be waiting for. They get writes in order, so any later write proves it.
 func (s *Store) confirm(ctx context.Context, id storage.ID, view storage.View) error {
-	if r := view.Record; r == nil || r.State != storage.StateCompleted && r.State != storage.StateFailed {
+	if r := view.Record; r == nil || !r.State.Final() {
 		return nil
 	}
 	m, count, err := s.masterOf(ctx, s.name(id))

@@ -12,7 +12,7 @@ import (
 // of the first part too.
 //
 //	 0  layout version     1 byte
-//	 1  state              1 byte, its first letter
+//	 1  state              1 byte, its letter in states
 //	 2  revision           8 bytes
 //	10  owner              8 bytes
 //	18  created, updated and expires, in Unix milliseconds, 8 bytes each
@@ -40,7 +40,12 @@ func token(n int64) []byte { return order.AppendUint64(nil, uint64(n)) }
 // encode leaves the times that the server sets at zero.
 func encode(r *storage.Record) []byte {
 	v := make([]byte, headSize, headSize+16+len(r.Operation)+len(r.Label)+len(r.Hash)+len(r.Detail)+len(r.Body))
-	v[0], v[1] = layoutVersion, r.State[0]
+	v[0] = layoutVersion
+	for letter, state := range states {
+		if state == r.State {
+			v[1] = letter
+		}
+	}
 	order.PutUint64(v[2:], uint64(r.Revision))
 	order.PutUint64(v[10:], uint64(r.Owner))
 	if !r.CreatedAt.IsZero() {

@@ -20,6 +20,7 @@ type LimitedStore interface {
 
 // A CountingTx is a [Tx] that sees the statements sent through its handle.
 type CountingTx interface {
+	// Statements counts them. If a method adds none, it has not used its transaction.
 	Statements() int
 }
 

@@ -25,8 +25,11 @@ const (
 // Known reports whether s is a stored state of this release. A record in any other
 // is left alone, and its requests are refused for now.
 func (s State) Known() bool {
-	return s == StateProcessing || s == StateCompleted || s == StateFailed || s == StateRetryable || s == StateQueued || s == StateUnknown
+	return s.Final() || s == StateProcessing || s == StateRetryable || s == StateQueued || s == StateUnknown
 }
+
+// Final reports whether a record in state s holds an answer, which is replayed until it expires.
+func (s State) Final() bool { return s == StateCompleted || s == StateFailed }
 
 // A Record is what a [Store] keeps for one key.
 type Record struct {
@@ -35,9 +38,9 @@ type Record struct {
 	Hash      []byte // its first byte is its version
 	Revision  int64  // random and never zero; new with each write
 	Owner     int64  // random; new with each attempt
-	Label     string
-	Status    int
-	Body      []byte
+	Label     string // the label= field, for operators
+	Status    int    // the HTTP status of the answer
+	Body      []byte // the answer, or until there is one the stored request
 	Detail    []byte // private to the runtime
 
 	CreatedAt time.Time // the first attempt
@@ -70,7 +73,7 @@ type View struct {
 // Live returns the record, or nil if there is none or its retention has ended.
 func (v View) Live() *Record {
 	r := v.Record
-	if r != nil && !v.Now.Before(r.ExpiresAt) && (r.State == StateCompleted || r.State == StateFailed || r.State == StateRetryable) {
+	if r != nil && !v.Now.Before(r.ExpiresAt) && (r.State.Final() || r.State == StateRetryable) {
 		return nil
 	}
 	return r
@@ -112,7 +115,7 @@ type Write struct {
 	// after that, and CreatedAt, if it is zero, to that time too.
 	Record Record
 	TTL    time.Duration
-	// Resumable is set on each write to a record that has or had a stored request. A
-	// [ResumeStore] need not find any other.
+	// Resumable says that the record holds a request, or did until this write. A
+	// [ResumeStore] that keeps its own index of due records updates it for such writes.
 	Resumable bool
 }

@@ -4,7 +4,7 @@
 //
 // A store may also be a [ResumeStore], a [LimitedStore] or a [SingleWriter], and its transaction a
 // [CountingTx] or a [PooledTx]. These change what the runtime does, so a decorator must have the
-// methods of those that the store inside it has. A [BatchStore] only saves work.
+// methods of those that the store inside it has.
 package storage
 
 import (
@@ -46,8 +46,9 @@ type TxStore[TX any] interface {
 	Store
 
 	// Claim reads claim.ID. If the key is vacant and not locked, it returns a
-	// transaction that holds the key; otherwise the transaction is nil. A store
-	// that cannot stop a method from committing writes claim in the transaction.
+	// transaction that holds the key; otherwise the transaction is nil.
+	// If the method could commit the handle by itself, as it can a *sql.Tx, the store
+	// must also write claim in the transaction, so that such a commit leaves a record.
 	Claim(ctx context.Context, claim Write, o TxOptions) (Tx[TX], View, error)
 
 	// Begin returns a transaction that holds no key, for a call in scope.
@@ -57,6 +58,7 @@ type TxStore[TX any] interface {
 // A Tx is a store's open transaction. Exactly one call of Commit or Rollback
 // ends it, whatever that returns, and makes the handle useless.
 type Tx[TX any] interface {
+	// Handle returns what the method is given, such as a pgx.Tx or a *sql.Tx.
 	Handle() TX
 
 	// Commit commits the handle's writes and w, which may be nil, or neither.

@@ -34,7 +34,7 @@ func (e *Engine) Lookup(ctx context.Context, operation string, id storage.ID) (S
 		return Status{}, unavailable(err)
 	case s.State == storage.StateRetryable && !content.HasSteps():
 		return Status{State: storage.StateAbsent}, Reply{}
-	case s.State == storage.StateCompleted, s.State == storage.StateFailed:
+	case s.State.Final():
 		s.ExpiresAt = r.ExpiresAt
 		return s, e.replay(id, r)
 	}
