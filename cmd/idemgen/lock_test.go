@@ -23,10 +23,10 @@ func small(fields string, methods ...string) string {
 	return source
 }
 
-// withHistory generates a package whose request has gained a member, and returns its folder.
-func withHistory(t *testing.T, module, name string) string {
+// withHistory generates the package orders, whose request has gained a member, and returns its folder.
+func withHistory(t *testing.T, module string) string {
 	t.Helper()
-	dir := filepath.Join(module, name)
+	dir := filepath.Join(module, "orders")
 	for _, fields := range []string{"A int", "A, B int"} {
 		write(t, filepath.Join(dir, "p.go"), small(fields, "Pay"))
 		generate(t, dir)
@@ -59,7 +59,7 @@ func TestMovedPackageKeepsItsHistory(t *testing.T) {
 	t.Parallel()
 	module := newModule(t, t.TempDir())
 	dir := filepath.Join(module, "billing")
-	succeed(t, os.Rename(withHistory(t, module, "orders"), dir))
+	succeed(t, os.Rename(withHistory(t, module), dir))
 	wantStop(t, dir, "put op=orders.Service.Pay in its annotation")
 	write(t, filepath.Join(dir, "p.go"), small("A, B int", "Pay op=orders.Service.Pay"))
 	generate(t, dir)
@@ -69,7 +69,7 @@ func TestMovedPackageKeepsItsHistory(t *testing.T) {
 func TestMovedMethodKeepsItsHistory(t *testing.T) {
 	t.Parallel()
 	module := newModule(t, t.TempDir())
-	from, to := withHistory(t, module, "orders"), filepath.Join(module, "billing")
+	from, to := withHistory(t, module), filepath.Join(module, "billing")
 	succeed(t, os.Remove(filepath.Join(from, "p.go")))
 	succeed(t, os.Remove(filepath.Join(from, "idempotent_gen.go")))
 	write(t, filepath.Join(to, "p.go"), small("A, B int", "Pay"))
@@ -86,7 +86,7 @@ func TestMovedMethodKeepsItsHistory(t *testing.T) {
 
 func TestLastAnnotationIsNotRemovedInSilence(t *testing.T) {
 	t.Parallel()
-	dir := withHistory(t, newModule(t, t.TempDir()), "orders")
+	dir := withHistory(t, newModule(t, t.TempDir()))
 	write(t, filepath.Join(dir, "p.go"), "package p\n")
 	succeed(t, os.Remove(filepath.Join(dir, "idempotent_gen.go")))
 	wantStop(t, dir, "Service.Pay is gone")
@@ -97,7 +97,7 @@ func TestLastAnnotationIsNotRemovedInSilence(t *testing.T) {
 
 func TestFirstListOutlivesEverythingElse(t *testing.T) {
 	t.Parallel()
-	dir := withHistory(t, newModule(t, t.TempDir()), "orders")
+	dir := withHistory(t, newModule(t, t.TempDir()))
 	path := filepath.Join(dir, lockName)
 	write(t, filepath.Join(dir, "p.go"), small("B, C int", "Pay keyspace=k hash=-B"))
 	generate(t, dir, "-accept")
@@ -112,6 +112,25 @@ func TestFirstListOutlivesEverythingElse(t *testing.T) {
 	succeed(t, os.Remove(path))
 	wantStop(t, dir, "this file is missing")
 	generate(t, dir, "-accept")
+}
+
+func TestDroppedMemberComesBackOnlyWithItsType(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
+	returning := func(fields string) {
+		source := strings.Replace(small("A int", "Pay"), "error { return nil }", "(r struct{ "+fields+" }, err error) { return }", 1)
+		write(t, filepath.Join(dir, "p.go"), source)
+	}
+	for _, fields := range []string{"ID, Total int", "ID int"} {
+		returning(fields)
+		generate(t, dir)
+	}
+	returning("ID int; Total string")
+	wantStop(t, dir, "result.Total changed from int64 to string")
+	returning("ID, Total int")
+	if generate(t, dir); strings.Contains(read(t, dir, lockName), "Pay dropped") {
+		t.Error("the member is still dropped")
+	}
 }
 
 func TestCheckCoversTheLock(t *testing.T) {
@@ -133,7 +152,7 @@ func TestCheckCoversTheLock(t *testing.T) {
 
 func TestOperationsOfOtherBuildsStayInTheLock(t *testing.T) {
 	t.Parallel()
-	dir := withHistory(t, newModule(t, t.TempDir()), "orders")
+	dir := withHistory(t, newModule(t, t.TempDir()))
 	write(t, filepath.Join(dir, "p.go"), "//go:build !pro\n\n"+small("A, B int", "Pay"))
 	write(t, filepath.Join(dir, "pro.go"), "//go:build pro\n\n"+small("A, B, C int", "Pay"))
 	generate(t, dir)
@@ -201,7 +220,7 @@ func TestGoGenerateGivesTheCommandThatAccepts(t *testing.T) {
 		t.Skip("needs sh")
 	}
 	module := newModule(t, filepath.Join(t.TempDir(), "it's mine"))
-	dir := withHistory(t, module, "orders")
+	dir := withHistory(t, module)
 	write(t, filepath.Join(dir, "p.go"), small("A, B int", "Charge")+"\n//go:generate go tool idemgen -tags a,b\n")
 	out, code := tryGo(t, module, "generate", "./...")
 	line := regexp.MustCompile(`(?m)^\t(go -C .* -accept -tags a,b)$`).FindStringSubmatch(out)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"go/token"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -36,13 +37,13 @@ type comparison struct {
 func (op *Operation) Follow(was *Operation) []Hazard {
 	c := &comparison{was: was, now: op}
 	op.inherit(was)
-	op.Dropped = slices.Clone(was.Dropped)
+	op.Dropped = maps.Clone(was.Dropped)
 	c.address()
 	c.guarantee()
 	c.request()
 	c.result()
 	c.steps()
-	op.Dropped = slices.DeleteFunc(sorted(op.Dropped), func(path string) bool { return op.Values.At(path) != nil })
+	maps.DeleteFunc(op.Dropped, func(path, _ string) bool { return op.Values.At(path) != nil })
 	return c.hazards
 }
 

@@ -2,6 +2,7 @@ package lock
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -47,8 +48,8 @@ func (op *Operation) format(line func(words ...string)) {
 	for _, list := range op.Earlier {
 		line("earlier", strings.Join(list.changesFrom(op.First), " "))
 	}
-	for _, path := range op.Dropped {
-		line("dropped", path)
+	for _, path := range slices.Sorted(maps.Keys(op.Dropped)) {
+		line("dropped", path, op.Dropped[path])
 	}
 }
 

@@ -42,9 +42,9 @@ type Operation struct {
 	Values     Shape    // its members are Request, Result, Ref, and Step with each name
 	Downstream []string // the names given to DownstreamKey
 
-	First   List     // downstream keys depend on it
-	Earlier []List   // those between First and the current one
-	Dropped []string // the paths of members that stored data may still have
+	First   List              // downstream keys depend on it
+	Earlier []List            // those between First and the current one
+	Dropped map[string]string // the types of removed members that records may have, by path
 }
 
 // The members of [Operation.Values].
@@ -172,7 +172,7 @@ func (op *Operation) ForRuntime() (earlier [][]string, dropped []string) {
 		}
 		earlier = append(earlier, names)
 	}
-	for _, path := range op.Dropped {
+	for path := range op.Dropped {
 		dropped = append(dropped, unescape(lastName(path)))
 	}
 	return earlier, sorted(dropped)

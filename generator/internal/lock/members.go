@@ -28,7 +28,7 @@ func (c *comparison) pairs(root string, sameName func(a, b string) bool) []pair 
 	all := []pair{{path: root, was: c.was.Values.At(root), now: c.now.Values.At(root)}}
 	for i := 0; i < len(all); i++ {
 		p := all[i]
-		if p.was == nil || p.now == nil || !p.fits() {
+		if p.was == nil || p.now == nil || !p.fits() || strings.HasSuffix(p.now.Type, Unknown) {
 			continue
 		}
 		v := visit{c.was.object(p.was), c.now.object(p.now), p.hashed && p.was.Mark != Tagged}
@@ -75,8 +75,8 @@ var (
 	integer   = regexp.MustCompile(`^(u?)int(\d+)$`)
 )
 
-// fits reports whether the new type reads every value of the old, and hashes it
-// alike if it is hashed.
+// fits reports whether the new type reads every value of the old, and encodes it
+// alike if it is hashed or stored.
 func (p pair) fits() bool {
 	was, now := typeParts.FindStringSubmatch(p.was.Type), typeParts.FindStringSubmatch(p.now.Type)
 	hashed := p.hashed && p.was.Mark != Tagged
@@ -110,7 +110,7 @@ func (c *comparison) request() {
 		case p.was == nil && source == "path" && bound:
 			c.at(p.now.Pos, p.path+" is new", stranded, "keep the route as it was"+newMethod)
 		case p.was == nil:
-		case p.now == nil && bound && !p.hashed && c.was.Background == "": // neither a record nor the decoder minds
+		case p.now == nil && bound && !p.hashed && !p.stored: // neither a record nor the decoder minds
 		case p.now == nil:
 			c.at(p.parent.Pos, p.path+" was renamed or removed", stranded,
 				"keep the member until no client sends it; to rename only the Go field, keep the old name in its tag")
@@ -137,6 +137,9 @@ func (c *comparison) unmentioned(p pair) {
 func (c *comparison) stored(root string) {
 	all := c.pairs(root, strings.EqualFold)
 	for _, p := range all {
+		if earlier, ok := c.was.Dropped[p.path]; ok && p.was == nil {
+			p.was = &Shape{Type: earlier} // it has come back, and records may have it still
+		}
 		switch {
 		case p.was == nil:
 		case p.now == nil:
@@ -150,7 +153,7 @@ func (c *comparison) stored(root string) {
 // removed takes a member for renamed if its object has gained one, and for moved if
 // another object has gained one of its name.
 func (c *comparison) removed(p pair, all []pair) {
-	c.now.Dropped = append(c.now.Dropped, p.path)
+	c.now.Dropped[p.path] = p.was.Type
 	for _, added := range all {
 		if added.was == nil && (added.parent == p.parent || lastName(added.path) == lastName(p.path)) {
 			c.at(added.now.Pos, fmt.Sprintf("%s is gone and %s is new, as in a rename", p.path, added.path),

@@ -47,7 +47,7 @@ func Parse(text []byte) ([]*Operation, *Fault) {
 	}
 	var ops []*Operation
 	for _, method := range slices.Sorted(maps.Keys(entries)) {
-		if op := (&Operation{Method: method}); fault == nil {
+		if op := (&Operation{Method: method, Dropped: map[string]string{}}); fault == nil {
 			fault, ops = op.read(entries[method]), append(ops, op)
 		}
 	}
@@ -116,13 +116,13 @@ func (op *Operation) take(name string, values []string, ttl *string) bool {
 		return !slices.ContainsFunc(values, func(v string) bool { return len(v) < 2 || v[0] != '+' && v[0] != '!' })
 	case valuePath.MatchString(name):
 		return op.takeShape(name, values)
+	case name == "dropped" && len(values) == 2:
+		op.Dropped[values[0]] = values[1]
+		return true
 	case len(values) != 1:
 		return false
 	case name == "downstream":
 		op.Downstream = append(op.Downstream, values[0])
-		return true
-	case name == "dropped":
-		op.Dropped = append(op.Dropped, values[0])
 		return true
 	}
 	for _, s := range op.settings(ttl) {

@@ -14,6 +14,9 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/lock"
 )
 
+// wellKnownTypes starts the paths of the messages that have a JSON form of their own.
+const wellKnownTypes = "google.golang.org/protobuf/types/known/"
+
 // A shaper describes the types of one value for the lock.
 type shaper struct {
 	pkg     string   // the path of the package whose positions are worth showing
@@ -150,7 +153,7 @@ func (w *shaper) typeName(t types.Type, depth int) (name string, held types.Type
 	if _, isParam := types.Unalias(t).(*types.TypeParam); isParam || isInvalid(t) || depth > maxNesting {
 		return lock.Unknown, types.Typ[types.Invalid]
 	}
-	if marshals(t) && !IsMessage(t) {
+	if marshals(t) && !IsMessage(t) || IsMessage(t) && strings.HasPrefix(types.Unalias(t).String(), wellKnownTypes) {
 		return qualifiedName(t), t
 	}
 	switch u := t.Underlying().(type) {
