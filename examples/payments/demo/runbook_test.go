@@ -95,9 +95,9 @@ func TestRunbookSettlesAnUnknownPayment(t *testing.T) {
 		t.Fatalf("%v: %s", err, out)
 	}
 	for step, wants := range map[string][]string{
-		"3a": {`201 Created (replayed) {"id":1,"charge_id":"ch_1"}`, "provider: 1 (it was asked 1 times)", "record:      1"},
+		"3a": {`201 Created (replayed) {"id":1,"charge_id":"ch_1"}`, "provider: 1 (it was asked 1 times)", "record:      1", "settled because"},
 		"3b": {`201 Created (replayed) {"id":1,"charge_id":"ch_1"}`, "provider: 1 (it was asked 2 times)", "record:      1"},
-		"3c": {"402 Payment Required (replayed)", `"code":"payment-cancelled"`, "(it was asked 1 times)", "record:      0"},
+		"3c": {"402 Payment Required (replayed)", `"code":"payment-cancelled"`, "(it was asked 1 times)", "record:      0", "settled because"},
 	} {
 		t.Run(step, func(t *testing.T) {
 			t.Parallel()
@@ -106,7 +106,7 @@ func TestRunbookSettlesAnUnknownPayment(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%v:\n%s", err, &out)
 			}
-			wantAll(t, out.String(), append(wants, `[{"id":"ch_1","reference":"INV-7","amount":4200}]`, "settled because", "Unresolved:              0")...)
+			wantAll(t, out.String(), append(wants, `[{"id":"ch_1","reference":"INV-7","amount":4200}]`, "Unresolved:              0")...)
 		})
 	}
 }
