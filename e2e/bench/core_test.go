@@ -18,8 +18,8 @@ func noWork(_ context.Context, req shop.CreateOrder) (shop.Order, error) {
 	return shop.Order{ID: 1, ProductID: req.ProductID, Amount: req.Amount}, nil
 }
 
-func leasedOn(b *testing.B, store idempotent.Store, work shop.Leased, opts ...idempotent.Option) *shop.IdempotentLeased {
-	api := must(shop.NewIdempotentLeased(work, store, shop.LeasedScopes{Tenant: shop.Tenant}, opts...))
+func leasedOn(b *testing.B, store idempotent.Store, work shop.Leased) *shop.IdempotentLeased {
+	api := must(shop.NewIdempotentLeased(work, store, shop.LeasedScopes{Tenant: shop.Tenant}))
 	stopLater(b, api)
 	return api
 }

@@ -191,6 +191,13 @@ func (f *fleet) firstRequest() error {
 	return sendJob(f.resume[f.next.Add(1)%int64(len(f.resume))], unnumbered)
 }
 
+// firstRate times a round of first requests, once the workers have had time to store
+// their last outcomes and claim their next jobs.
+func (f *fleet) firstRate(b *testing.B) float64 {
+	time.Sleep(roundTime / 2)
+	return rate(b, fleetCallers, f.firstRequest)
+}
+
 // let lets n jobs run, and returns how many did so a second. The fleet's workers have
 // claimed theirs already, so n must be far above their number for the rate to be true.
 func (f *fleet) let(b *testing.B, n int) float64 {

@@ -80,14 +80,14 @@ func BenchmarkResumeBacklog(b *testing.B) {
 		n, stores := on.scale(*records), storesFor(b, on, url)
 		abandon(b, stores[0], n)
 		f := startFleet(b, n, stores...)
-		rate(b, fleetCallers, f.firstRequest) // to warm up
+		f.firstRate(b) // to warm up
 		var resumed, firsts, heap []float64
 		var seconds float64
 		for round := range rounds {
 			from, to := share(n, round)
 			resumed = append(resumed, f.let(b, to-from))
 			seconds += float64(to-from) / resumed[round]
-			firsts, heap = append(firsts, rate(b, fleetCallers, f.firstRequest)), append(heap, liveHeap())
+			firsts, heap = append(firsts, f.firstRate(b)), append(heap, liveHeap())
 		}
 		f.finish(b)
 		ratios := ratiosOf(resumed, firsts)
@@ -101,7 +101,7 @@ func BenchmarkResumeAsync(b *testing.B) {
 	table(b, header, backends, func(b *testing.B, on backend, url string) string {
 		n := on.scale(*records / 3)
 		f := startFleet(b, n, storesFor(b, on, url)...)
-		rate(b, fleetCallers, f.firstRequest) // to warm up
+		f.firstRate(b) // to warm up
 		var firsts, accepted, completed []float64
 		for round := range rounds {
 			from, to := share(n, round)
@@ -110,7 +110,7 @@ func BenchmarkResumeAsync(b *testing.B) {
 			each(b, from, to, func(number int) error { return sendJob(f.async[number%instances], number) })
 			accepted = append(accepted, float64(to-from)/time.Since(start).Seconds())
 			completed = append(completed, f.let(b, to-from))
-			firsts = append(firsts, rate(b, fleetCallers, f.firstRequest))
+			firsts = append(firsts, f.firstRate(b))
 		}
 		f.finish(b)
 		return fmt.Sprintf("%.0f | %.0f | %.2f | %.0f | %.2f", median(firsts),
