@@ -23,7 +23,7 @@ var errStop = errors.New("the record is not to be written")
 // over a view, and again with the current view each time that the store refuses.
 // It returns the last view, and the error of next or of the store.
 func (e *Engine) update(ctx context.Context, v storage.View, next func(storage.View) (storage.Write, error)) (storage.View, error) {
-	for range maxRaces {
+	for race := range maxRaces {
 		w, err := next(v)
 		if err != nil {
 			return v, err
@@ -31,6 +31,9 @@ func (e *Engine) update(ctx context.Context, v storage.View, next func(storage.V
 		var ok bool
 		if v, ok, err = e.swap(ctx, w); ok || err != nil {
 			return v, err
+		}
+		if v.Revision() == w.Expect { // a rival has locked the key, and is about to write
+			time.Sleep(time.Millisecond << race)
 		}
 	}
 	return v, fmt.Errorf("%w: the record keeps changing", storage.ErrNotSent)

@@ -72,13 +72,17 @@ func (c *Content) HasSteps() bool {
 
 const maxErrorLength = 300
 
-// ErrorText returns the start of err, to store.
+// ErrorText cuts err short, to store. Most is kept of the end, where Go errors have their cause.
 func ErrorText(err error) string {
 	if err == nil {
 		return ""
 	}
 	text := err.Error()
-	return strings.ToValidUTF8(text[:min(len(text), maxErrorLength)], "")
+	if len(text) > maxErrorLength {
+		const head, gap = maxErrorLength / 3, " ... "
+		text = text[:head] + gap + text[len(text)-(maxErrorLength-head-len(gap)):]
+	}
+	return strings.ToValidUTF8(text, "")
 }
 
 // Pack fills in the rest of r, whose operation and hash are set, from c.
