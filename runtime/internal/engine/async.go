@@ -39,37 +39,35 @@ func (c *Call) accept(ctx context.Context) Reply {
 	case err != nil:
 		return unavailable(err)
 	}
-	r := &c.engine.resumer
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.backlog++
-	r.hurry()
+	c.engine.resumer.backlog.Add(1)
+	c.engine.resumer.hurry()
 	return Reply{Refusal: contract.InProgress, Accepted: true}
 }
 
-// checkBacklog counts at most once for each look for work, and adds what this
-// engine has accepted since.
+// checkBacklog counts once for each look for work, and adds what this engine has
+// accepted since. That may be done already, so it counts again before it refuses.
 func (e *Engine) checkBacklog(ctx context.Context) error {
-	r := &e.resumer
-	r.mu.Lock()
-	stale, backlog := time.Since(r.counted) >= e.pace(), r.backlog
-	if stale {
-		r.counted = time.Now()
+	r, limit := &e.resumer, int64(e.MaxBacklog)
+	if !r.counting.TryLock() {
+		if r.backlog.Load() < limit {
+			return nil
+		}
+		r.counting.Lock()
 	}
-	if r.mu.Unlock(); stale {
+	defer r.counting.Unlock()
+	backlog := r.backlog.Load()
+	if time.Since(r.counted) >= e.pace() || backlog >= limit && backlog > r.count {
 		ctx, cancel := e.storeContext(ctx)
 		defer cancel()
 		n, err := r.store.Queued(ctx, r.async, e.MaxBacklog)
-		if err != nil {
+		if r.count, r.counted = backlog, time.Now(); err != nil {
 			return err
 		}
-		r.mu.Lock()
-		r.backlog += n - backlog
-		backlog = r.backlog
-		r.mu.Unlock()
+		r.count = int64(n)
+		backlog = r.backlog.Add(r.count - backlog)
 	}
-	if backlog >= e.MaxBacklog {
-		return fmt.Errorf("the backlog has reached its limit of %d requests", e.MaxBacklog)
+	if backlog >= limit {
+		return fmt.Errorf("the backlog has reached its limit of %d requests", limit)
 	}
 	return nil
 }

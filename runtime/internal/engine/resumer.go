@@ -23,9 +23,10 @@ type resumer struct {
 	busy       atomic.Int64
 	more       atomic.Bool // the last look may have left work that is due
 
-	mu      sync.Mutex // guards the count of the backlog
-	backlog int
-	counted time.Time
+	backlog  atomic.Int64 // count, and what has been accepted since
+	counting sync.Mutex   // guards count and counted
+	count    int64
+	counted  time.Time
 }
 
 func (r *resumer) add(store storage.Store, op *Operation) error {
