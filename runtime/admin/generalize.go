@@ -25,6 +25,9 @@ var (
 	randomWord = regexp.MustCompile(`^([a-fA-F-]{8,}|[A-Z]{20,}|[a-z]+_[a-z]*[A-Z][A-Za-z]{10,})$`)
 	code       = regexp.MustCompile(`^([1-5]\d\d|\d\d[\dA-Z]{3}|\d{1,2})$`)
 	beforeCode = regexp.MustCompile(`(?i)(status|code|http\S*|sqlstate|errno|error|returned|answered|responded|response|got|with)[ :="(]*$`)
+	// A provider's own codes can look like IDs, so they need a word that names them.
+	ownCode       = regexp.MustCompile(`^[A-Z]{0,3}\d{1,6}$`)
+	beforeOwnCode = regexp.MustCompile(`(?i)(code[ :="(]*|error )$`)
 )
 
 // generalize removes from an error's text what differs between calls that failed
@@ -49,15 +52,15 @@ func isID(w string) bool {
 	return !isVersion && (strings.ContainsAny(w, "0123456789") || randomWord.MatchString(w))
 }
 
+// isCode would rather split one cause than join two, which are then settled alike.
 func isCode(before, w, after string) bool {
-	if !code.MatchString(w) {
-		return false
-	}
-	status, _ := strconv.Atoi(w) // zero has no text
-	name := http.StatusText(status)
-	if name != "" && (strings.HasPrefix(after, " "+name) || before == "" || strings.HasSuffix(before, ": ")) {
-		return true
-	}
 	const context = 24
-	return beforeCode.MatchString(before[max(0, len(before)-context):])
+	before = before[max(0, len(before)-context):]
+	if status, _ := strconv.Atoi(w); len(w) == 3 && http.StatusText(status) != "" { // zero has no text
+		passing := status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
+		if passing || strings.HasPrefix(after, " "+http.StatusText(status)) || before == "" || strings.HasSuffix(before, ": ") {
+			return true
+		}
+	}
+	return code.MatchString(w) && beforeCode.MatchString(before) || ownCode.MatchString(w) && beforeOwnCode.MatchString(before)
 }

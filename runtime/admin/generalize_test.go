@@ -19,3 +19,17 @@ func TestErrorsKeepOnlyWhatTellsCausesApart(t *testing.T) {
 		}
 	}
 }
+
+func TestErrorsThatDifferInACodeAreDifferentCauses(t *testing.T) {
+	for _, pair := range [][2]string{
+		{"charge failed (503)", "charge failed (504)"},
+		{"POST /charges 429", "POST /charges 408"},
+		{"the bank said 500", "the bank said 502"},
+		{"Error 2003 from the ledger", "Error 2013 from the ledger"},
+		{`{"error_code":"E1001"}`, `{"error_code":"E1002"}`},
+	} {
+		if general := generalize(pair[0]); general == generalize(pair[1]) {
+			t.Errorf("%q are both %q", pair, general)
+		}
+	}
+}

@@ -51,7 +51,7 @@ func (e *Engine) resume(op *Operation, due storage.Due) error {
 	if err == nil || e.closing.Err() != nil {
 		return nil
 	}
-	content.Error = record.ErrorText(err)
+	content.Error = errorText(err)
 	return e.putOff(op, due, content, err)
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/idemgen/idemgen/internal/contract"
@@ -95,7 +96,7 @@ func (c *Call) write(v storage.View, owner int64, content record.Content, ttl ti
 // and retention that Settle will need, and how the attempt ended, if it has.
 func (c *Call) unfinished(state storage.State, steps map[string]record.Step, cause error) record.Content {
 	content := record.Content{State: state, Status: c.op.Status, Attempts: c.attempts, Resumes: c.resumes}
-	content.Steps, content.Error = steps, record.ErrorText(cause)
+	content.Steps, content.Error = steps, errorText(cause)
 	if c.Payload != nil {
 		content.Request, content.Body, content.Trace = true, c.Payload, c.Trace
 		content.Rerun, content.Reconcile = c.op.Policy.RerunFor > 0, c.op.Policy.Reconcile
@@ -104,6 +105,20 @@ func (c *Call) unfinished(state storage.State, steps map[string]record.Step, cau
 		content.TTL = c.op.TTL
 	}
 	return content
+}
+
+// errorText returns err in at most 300 bytes, to store. It keeps both ends: the
+// start says what failed, and only the end tells a refused connection from a timeout.
+func errorText(err error) string {
+	const start, gap, end = 147, "...", 150
+	if err == nil {
+		return ""
+	}
+	text := err.Error()
+	if len(text) > start+len(gap)+end {
+		text = text[:start] + gap + text[len(text)-end:]
+	}
+	return strings.ToValidUTF8(text, "")
 }
 
 // follow takes over what an earlier attempt has left in v, if there was one.
