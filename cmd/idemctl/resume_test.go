@@ -99,3 +99,34 @@ func TestQueuedRequestIsUnresolved(t *testing.T) {
 	sh.fails(cancel...).says("no unknown record matches")
 	sh.ok(append(cancel, "--backlog")...).says("pay failed")
 }
+
+func TestLongErrorsThatEndDifferentlyAreDifferentCauses(t *testing.T) {
+	sh := sqliteShell(t)
+	var cause error
+	m := testmethod.Leased(t, sh.store(), testmethod.Op{Name: "pay"}, func(context.Context) (string, error) { return "", cause })
+	for i, end := range []string{"connection refused", "i/o timeout"} {
+		cause = fmt.Errorf("Post \"https://pay.test/charges?note=%s\": %s", strings.Repeat("é", 400), end)
+		m.Want(fmt.Sprint("k", i), unknown)
+	}
+	sh.ok("causes").says("https://pay.test/charges", "connection refused", "i/o timeout").omits(`\x`, "\uFFFD")
+}
+
+func TestBacklogIsSettledThoughTheServiceHasFinishedSome(t *testing.T) {
+	sh := sqliteShell(t)
+	store := sh.store()
+	m := testmethod.Leased(t, store, testmethod.Op{Name: "pay", Async: true}, func(context.Context) (string, error) { return "", nil }, idempotent.WithWorkers(0))
+	for _, key := range []string{"a", "b", "c"} {
+		_, _ = m.Try(t.Context(), key)
+	}
+	entries, _, err := new(selection).collect(t.Context(), store, 0)
+	sh.check(err)
+	sh.ok(settleArgs("*", "b", "--as", "completed", "--result", `"paid"`, "--yes")...)
+
+	var out strings.Builder
+	p, err := (&verdict{as: "failed", reason: "cancelled", problem: idempotent.Problem{Status: 410}}).plan(nil)
+	sh.check(err)
+	if err := (&app{out: &out, log: &out}).carryOut(t.Context(), store, entries, p, caution{yes: true}); !errors.Is(err, idempotent.ErrNotUnknown) {
+		t.Errorf("the finished record was not reported: %v", err)
+	}
+	sh.ok("list", "--state", "failed").says("* a", "* c").omits("* b")
+}

@@ -82,19 +82,22 @@ func (f *settleFlags) states() []idempotent.State {
 }
 
 // carryOut rehearses first, so that a fault in any record is found before one
-// is changed.
+// is changed. A record that the service has taken up meanwhile does not stop the
+// others, or a backlog that is being worked on could never be settled.
 func (a *app) carryOut(ctx context.Context, store admin.Store, entries []admin.Entry, p plan, c caution) error {
 	apply := func(dryRun bool) ([]admin.Entry, error) {
 		p.DryRun = dryRun
 		return working(a, store, func(c *counted) ([]admin.Entry, error) { return p.apply(ctx, c, entries) })
 	}
-	if _, err := apply(true); err != nil {
-		return fmt.Errorf("%w\nNothing was changed", err)
+	ready, passedOver := apply(true)
+	if passedOver != nil && (len(ready) == 0 || !onlyMovedOn(passedOver)) {
+		return fmt.Errorf("%w\nNothing was changed", passedOver)
 	}
+	entries = ready
 	intent := fmt.Sprintf("%s would be settled. %s", records(len(entries)), p.consequence(entries))
 	if c.dryRun {
 		defer fmt.Fprintln(a.log, "Dry run:", intent)
-		return entryLayout.print(a, listedOf(entries...))
+		return errors.Join(passedOver, entryLayout.print(a, listedOf(entries...)))
 	}
 	if !c.yes {
 		if err := errors.Join(entryLayout.table(a.log, listedOf(entries...)), a.confirm(ctx, intent)); err != nil {
@@ -110,7 +113,15 @@ func (a *app) carryOut(ctx context.Context, store admin.Store, entries []admin.E
 		wg.Wait()
 	}
 	defer fmt.Fprintf(a.log, "Settled %d of %s.\n", len(settled), records(len(entries)))
-	return errors.Join(err, entryLayout.print(a, listedOf(settled...)))
+	return errors.Join(passedOver, err, entryLayout.print(a, listedOf(settled...)))
+}
+
+// onlyMovedOn reports whether every fault in err is a record that is no longer as it was listed.
+func onlyMovedOn(err error) bool {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return !slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return !onlyMovedOn(err) })
+	}
+	return errors.Is(err, idempotent.ErrNotUnknown) || errors.Is(err, admin.ErrChanged)
 }
 
 const readsAtOnce = 16

@@ -119,7 +119,7 @@ func (p plan) apply(ctx context.Context, store admin.Store, entries []admin.Entr
 		}
 	}
 	settled, err := admin.Settle(ctx, store, entries, p.Settlement, p.sealing...)
-	if err != nil && p.State != idempotent.StateRetryable && sealed(ctx, store, entries[len(settled)]) {
+	if err != nil && !onlyMovedOn(err) && p.State != idempotent.StateRetryable && sealed(ctx, store, entries[len(settled)]) {
 		err = fmt.Errorf("%w\nSealed records need the service's keys in %s", err, sealingVariable)
 	}
 	return settled, err
