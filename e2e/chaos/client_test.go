@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"log"
 	"math/rand/v2"
 	"net/http"
 	"sync"
@@ -20,6 +21,7 @@ type clients struct {
 	http     *http.Client
 	pending  sync.WaitGroup // requests and retries that nobody is waiting for
 	requests atomic.Int64
+	stalled  atomic.Int64
 }
 
 // A client stays with a server for as long as that answers.
@@ -78,6 +80,7 @@ func (c *client) audit(ctx context.Context, in *intent, saved time.Time) {
 // insist retries until the answer is one to stop at. It leaves a slow request
 // running, because what a frozen server says when it wakes must be right too.
 func (c *client) insist(ctx context.Context, in *intent, amount int64) verdict {
+	defer c.noteIfStalled(ctx, in, amount)
 	for try := 1; ctx.Err() == nil; try++ {
 		addr, answered := c.addrs[c.at], make(chan verdict, 1)
 		c.pending.Go(func() { answered <- c.send(ctx, addr, in, amount) })
@@ -92,6 +95,18 @@ func (c *client) insist(ctx context.Context, in *intent, amount int64) verdict {
 		c.at = (c.at + 1) % len(c.addrs)
 	}
 	return retry
+}
+
+// noteIfStalled names a request that made the run give up. After that no key is
+// audited, so the checker's report alone would hide it among thousands.
+func (c *client) noteIfStalled(ctx context.Context, in *intent, amount int64) {
+	if ctx.Err() != nil && in.leaves == (departure{}) {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		if in.putOff.status != 0 && c.stalled.Add(1) <= 10 {
+			log.Printf("gave up on %s key %s of %s for %d, last told %+v", in.path, in.Ref, in.tenant, amount, in.putOff)
+		}
+	}
 }
 
 func (cs *clients) send(ctx context.Context, addr string, in *intent, amount int64) verdict {

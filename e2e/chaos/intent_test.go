@@ -75,6 +75,7 @@ type intent struct {
 
 	mu         sync.Mutex
 	answers    []answer // the first of each kind, and the last refusal; none that only asks for a retry
+	putOff     answer   // the last that asked for a retry
 	ended      verdict  // in the audit
 	unanswered bool     // its clients left before any had a final answer
 	unused     int64    // if it ended as absent, when the store was asked
@@ -148,6 +149,9 @@ func (in *intent) hear(a answer) verdict {
 	v := in.judge(a)
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	if v == retry || v == accepted {
+		in.putOff = a
+	}
 	switch i := slices.IndexFunc(in.answers, func(b answer) bool { return a.same(b) && a.amount == b.amount }); {
 	case v == retry:
 	case i < 0:
