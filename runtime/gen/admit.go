@@ -77,7 +77,7 @@ func (c *call[R, T]) validate(v reflect.Value) (err error) {
 	}
 	var refused error
 	if c.id.Key != "" {
-		c.identity.Plan, c.identity.Secrets = c.method.plan, c.method.wrapper.config.HashSecrets
+		c.identity.Plan, c.identity.Secrets = c.method.plan, c.method.hashSecrets
 		refused, err = c.identity.Take(v, validate)
 	} else if validate != nil {
 		refused = validate(v)

@@ -16,6 +16,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
+	"github.com/idemgen/idemgen/runtime/internal/identity"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/payload"
 	"github.com/idemgen/idemgen/runtime/internal/reqhash"
@@ -39,6 +40,7 @@ type Method[R, T any] struct {
 	plan            *reqhash.Plan
 	binder          *bind.Binder
 	needsBody       bool
+	hashSecrets     []identity.Secret
 	payload         *payload.Codec // nil unless requests are stored
 }
 
@@ -66,6 +68,7 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 	if op.Rerun || op.Resume {
 		policy.RerunFor = op.TTL
 	}
+	m.hashSecrets = identity.Secrets(w.config.HashSecrets, w.config.Engine.Keys, len(op.Secrets) > 0)
 	var restore func(context.Context, engine.Request) error
 	if op.Resume || op.Async {
 		restore = m.restore

@@ -45,7 +45,7 @@ func (c *call[R, T]) encode(request reflect.Value) ([]byte, *problem.Problem) {
 // validated when it came, and is not again.
 func (m *Method[R, T]) restore(ctx context.Context, request engine.Request) error {
 	c := &call[R, T]{method: m, id: request.ID, admitted: true}
-	c.identity.Plan, c.identity.Secrets = m.plan, m.wrapper.config.HashSecrets
+	c.identity.Plan, c.identity.Secrets = m.plan, m.hashSecrets
 	defer c.identity.Release()
 	stored, v := request.Due.Record.Hash, m.allocate(&c.req).Elem()
 	if err := m.payload.Unmarshal(request.Payload, v); err != nil {

@@ -1,6 +1,7 @@
 package gen_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -191,4 +192,19 @@ func TestBackgroundWorkLeavesRoomForCallers(t *testing.T) {
 			wantState(t, store, global(fmt.Sprint(i)), idempotent.StateCompleted)
 		}
 	})
+}
+
+func TestHashOfASealedSecretConfirmsNoGuess(t *testing.T) {
+	hashUnder := func(key []byte) []byte {
+		store := memstore.New()
+		_, _ = instance(t, store, orderOp{Resume: true, Secrets: []string{"Note"}}, echo, idempotent.WithSealing(key)).Call(t.Context(), "k", order{Note: "123"})
+		rotated := instance(t, store, orderOp{}, echo, idempotent.WithSealing(bytes.Repeat([]byte{9}, 32), key))
+		if res, err := rotated.Call(t.Context(), "k", order{Note: "123"}); err != nil || !res.Replayed {
+			t.Errorf("got %+v, %v", res, err)
+		}
+		return wantState(t, store, global("k"), idempotent.StateCompleted).Hash
+	}
+	if a, b := hashUnder(newKey), hashUnder(bytes.Repeat([]byte{7}, 32)); bytes.Equal(a, b) {
+		t.Error("the hash does not depend on the key")
+	}
 }

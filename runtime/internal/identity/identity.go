@@ -82,7 +82,7 @@ func (id *Identity) fillsDifferently(sent reflect.Value, validate func(reflect.V
 
 func (id *Identity) sum(request reflect.Value) error {
 	list, own := id.Plan.Current(), &id.own
-	if own.contract = list.Contract; len(id.Secrets) > 0 {
+	if own.contract = list.Contract; len(id.Secrets) > 0 && id.Secrets[0].key != nil {
 		own.secret, own.flags = id.Secrets[0], isKeyed
 	}
 	id.plain = id.after.Sum(list)

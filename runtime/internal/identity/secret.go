@@ -20,6 +20,20 @@ func NewSecret(key []byte) Secret {
 	return s
 }
 
+// Secrets returns those that an operation reads with; it writes with the first. Each
+// sealing key gives one too. That is used if none is given and a stored request holds a
+// secret, which its plain hash would let a reader of the store guess.
+func Secrets(given []Secret, sealingKeys [][]byte, holdsSecret bool) []Secret {
+	all := slices.Clone(given)
+	if len(given) == 0 && !holdsSecret {
+		all = append(all, Secret{})
+	}
+	for _, key := range sealingKeys {
+		all = append(all, NewSecret(Secret{key: key}.sign([]byte("idemgen hash secret"))))
+	}
+	return all
+}
+
 func (s Secret) sign(data []byte) []byte {
 	mac := hmac.New(sha256.New, s.key)
 	mac.Write(data)

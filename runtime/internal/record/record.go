@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -68,21 +67,6 @@ type Step struct {
 // empty object unless it has steps.
 func (c *Content) HasSteps() bool {
 	return c.Stepped || len(c.Steps) > 0 || c.Version < 2 && len(c.Sealed) > sealOverhead+len("{}")
-}
-
-const maxErrorLength = 300
-
-// ErrorText cuts err short, to store. Most is kept of the end, where Go errors have their cause.
-func ErrorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	text := err.Error()
-	if len(text) > maxErrorLength {
-		const head, gap = maxErrorLength / 3, " ... "
-		text = text[:head] + gap + text[len(text)-(maxErrorLength-head-len(gap)):]
-	}
-	return strings.ToValidUTF8(text, "")
 }
 
 // Pack fills in the rest of r, whose operation and hash are set, from c.
