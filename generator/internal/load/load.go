@@ -56,6 +56,9 @@ func Load(ctx context.Context, cfg Config, diags *diag.List) ([]*Package, error)
 	if request.Overlay = misnamedOutputs(all); len(request.Overlay) > 0 {
 		all, err = cfg.load(request)
 	}
+	if err == nil {
+		err = CompleteMessages(diags.Fset, typesByPath(all), all...)
+	}
 	if err != nil {
 		return nil, err
 	}

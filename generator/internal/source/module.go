@@ -8,9 +8,7 @@ import (
 	"errors"
 	"go/token"
 	"go/types"
-	"os"
 
-	"golang.org/x/tools/go/gcexportdata"
 	"golang.org/x/tools/go/packages"
 
 	"github.com/idemgen/idemgen/generator/internal/load"
@@ -103,7 +101,8 @@ func (m *Module) typesOf(listed *packages.Package) *types.Package {
 	own := listed.Module != nil && listed.Module.Main
 	if !own {
 		// Source serves where there is no export data, or it is of a later Go release.
-		if exported, err := m.readExport(listed); err == nil {
+		if exported, err := load.ReadExport(m.Fset, m.types, listed); err == nil {
+			m.fail(load.CompleteMessages(m.Fset, m.types, listed))
 			return exported
 		}
 	}
@@ -112,19 +111,6 @@ func (m *Module) typesOf(listed *packages.Package) *types.Package {
 		m.packages[p.Types] = p
 	}
 	return p.Types
-}
-
-func (m *Module) readExport(listed *packages.Package) (*types.Package, error) {
-	file, err := os.Open(listed.ExportFile)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := gcexportdata.NewReader(file) //nolint:staticcheck // needed until Go 1.28, as in go/packages
-	if err != nil {
-		return nil, err
-	}
-	return gcexportdata.Read(data, m.Fset, m.types, listed.PkgPath)
 }
 
 type importer struct {
