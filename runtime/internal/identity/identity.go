@@ -39,6 +39,7 @@ type Identity struct {
 // Take encodes the request. If validate is not nil, it is called between two
 // encodings, and its error is returned as invalid.
 func (id *Identity) Take(request reflect.Value, validate func(reflect.Value) error) (invalid, err error) {
+	var twin reflect.Value // the request from another call of validate, if that differs
 	id.before, err = id.Plan.Encode(request, reqhash.Exact)
 	if id.after = id.before; validate != nil {
 		sent := reflect.New(request.Type()).Elem()
@@ -52,7 +53,10 @@ func (id *Identity) Take(request reflect.Value, validate func(reflect.Value) err
 			id.before = after
 		}
 		if err = afterErr; err == nil {
-			id.varies = id.after.Times() > id.before.Times() || id.after.Len() > id.before.Len() && id.fillsDifferently(sent, validate)
+			id.varies = id.after.Times() > id.before.Times()
+			if (!id.varies || id.Plan.Current().Partial) && id.after.Len() > id.before.Len() && id.fillsDifferently(sent, validate) {
+				id.varies, twin = true, sent
+			}
 		}
 	}
 	if id.legacy = id.after; err == nil && id.after.DiffersFromLegacy() {
@@ -61,7 +65,7 @@ func (id *Identity) Take(request reflect.Value, validate func(reflect.Value) err
 		}
 	}
 	if err == nil {
-		err = id.sum(request)
+		err = id.sum(request, twin)
 	}
 	return invalid, err
 }
@@ -80,7 +84,7 @@ func (id *Identity) fillsDifferently(sent reflect.Value, validate func(reflect.V
 	return encodesAs(id.before) && validate(sent) == nil && !encodesAs(id.after)
 }
 
-func (id *Identity) sum(request reflect.Value) error {
+func (id *Identity) sum(request, twin reflect.Value) error {
 	list, own := id.Plan.Current(), &id.own
 	if own.contract = list.Contract; len(id.Secrets) > 0 {
 		own.secret, own.flags = id.Secrets[0], isKeyed
@@ -97,16 +101,34 @@ func (id *Identity) sum(request reflect.Value) error {
 		id.seed = id.plain
 	}
 	if id.before != id.after {
-		timeless, err := id.Plan.Encode(request, reqhash.Timeless)
+		steady, err := id.steadySum(request, twin)
 		if err != nil {
 			return err
 		}
-		defer timeless.Release()
-		check := own.secret.apply(timeless.Sum(list))
+		check := own.secret.apply(steady)
 		own.flags, own.before, own.check = own.flags|hasBefore, own.secret.apply(id.before.Sum(list)), [checkSize]byte(check[:])
 	}
 	id.seedless = own.bytes()
 	return nil
+}
+
+// steadySum leaves out what Validate fills in anew for each attempt: times, and the
+// members in which twin differs, if there is one.
+func (id *Identity) steadySum(request, twin reflect.Value) (digest, error) {
+	timeless, err := id.Plan.Encode(request, reqhash.Timeless)
+	if err != nil {
+		return digest{}, err
+	}
+	defer timeless.Release()
+	if !twin.IsValid() {
+		return timeless.Sum(id.Plan.Current()), nil
+	}
+	other, err := id.Plan.Encode(twin, reqhash.Timeless)
+	if err != nil {
+		return digest{}, err
+	}
+	defer other.Release()
+	return timeless.Sum(timeless.Shared(other)), nil
 }
 
 // Release frees the encodings. Only Stored and Seed may be called afterwards.

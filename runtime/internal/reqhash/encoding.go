@@ -38,6 +38,15 @@ func (e *Encoding) Sum(l *List) [sha256.Size]byte {
 	return [sha256.Size]byte(h.Sum(nil))
 }
 
+// Shared returns the current list without the members in which the two differ.
+func (e *Encoding) Shared(other *Encoding) *List {
+	l := &List{hashed: slices.Clone(e.plan.Current().hashed)}
+	for i := range l.hashed {
+		l.hashed[i] = l.hashed[i] && bytes.Equal(e.member(i), other.member(i))
+	}
+	return l
+}
+
 // HasNewer reports whether a field is set that is hashed now, and that the request
 // did not have when l was current.
 func (e *Encoding) HasNewer(l *List) bool {
