@@ -204,6 +204,7 @@ func (r *run) describe(op *operation) *lock.Operation {
 		case use.Result == nil:
 			now.Downstream = append(now.Downstream, name)
 		case now.Values.At(lock.Step+name) == nil:
+			op.method.NoteStep(use.Name, use.Result, use.Pos, r.warnings)
 			now.Values.Set(lock.Step+name, op.method.StoredShape(lock.Step+name, use.Result, use.Pos))
 		}
 	}

@@ -243,3 +243,17 @@ func removeOutput(t *testing.T, module string) {
 		succeed(t, os.Remove(path))
 	}
 }
+
+func TestStepFieldsThatComeBackZeroAreNamed(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
+	for fields, want := range map[string]string{
+		"{ N int; id string }": `zero in the result of the step "charge": id`,
+		"{ id string }":        `the step "charge" will fail, since its result cannot be stored: p.Charge has no exported fields`,
+	} {
+		writeService(t, dir, "{ ChargeID string }", fields)
+		if out, code := idemgen(t, dir, "-accept"); code != exitOK || !strings.Contains(out, want) {
+			t.Errorf("exit %d, want %s in:\n%s", code, want, out)
+		}
+	}
+}

@@ -203,6 +203,23 @@ func TestBranchesMerge(t *testing.T) {
 	}
 }
 
+func TestMergeKeepsTheHashedFieldsOfBothBranches(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
+	branch := func(lock, fields string) string {
+		write(t, filepath.Join(dir, "p.go"), small(fields, "Pay"))
+		if lock != "" {
+			write(t, filepath.Join(dir, lockName), lock)
+		}
+		generate(t, dir)
+		return read(t, dir, lockName)
+	}
+	base := branch("", "M int")
+	branch(branch(base, "A, M int")+branch(base, "M, Z int"), "A, M, Z int")
+	wantEarlier(t, dir, `{"M"},{"A","M"},{"M","Z"},`)
+	generate(t, dir, "-check")
+}
+
 func TestOddNamesStayText(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
@@ -231,4 +248,34 @@ func TestGoGenerateGivesTheCommandThatAccepts(t *testing.T) {
 		t.Fatalf("%s: %v\n%s", line[1], err, out)
 	}
 	generate(t, dir, "-check")
+}
+
+func TestLockHasTheChoicesOfAOneofThatIsNotImported(t *testing.T) {
+	t.Parallel()
+	module := newModule(t, t.TempDir())
+	write(t, filepath.Join(module, "pb", "pb.go"), strings.ReplaceAll(`package pb
+
+import (
+	"google.golang.org/protobuf/reflect/protoreflect"
+	_ "google.golang.org/protobuf/runtime/protoimpl"
+)
+
+type Payment struct{ Kind isKind 'protobuf_oneof:"kind"' }
+
+func (*Payment) ProtoReflect() protoreflect.Message { return nil }
+
+type isKind interface{ isKind() }
+
+type Payment_Card struct{ Card string 'protobuf:"bytes,1,opt,name=card,proto3,oneof"' }
+
+func (*Payment_Card) isKind() {}
+`, "'", "`"))
+	write(t, filepath.Join(module, "api", "api.go"), "package api\n\nimport \"example.com/shop/pb\"\n\ntype Details struct{ Payment *pb.Payment }\n")
+	dir := filepath.Join(module, "orders")
+	write(t, filepath.Join(dir, "p.go"), strings.Replace(small("api.Details", "Pay"), `"context"`, `("context"; "example.com/shop/api")`, 1))
+	generate(t, dir)
+	if lock := read(t, dir, lockName); !strings.Contains(lock, "request.Payment.Kind.card string") {
+		t.Errorf("the lock lacks a choice:\n%s", lock)
+	}
+	generate(t, module, "-check", "./...")
 }

@@ -48,6 +48,10 @@ func (op *Operation) format(line func(words ...string)) {
 	for _, list := range op.Earlier {
 		line("earlier", strings.Join(list.changesFrom(op.First), " "))
 	}
+	// The members' marks say the same, but a merge mixes those of two branches.
+	if list := op.current(); !list.hashesAs(op.First) {
+		line("hash", strings.Join(list.changesFrom(op.First), " "))
+	}
 	for _, path := range slices.Sorted(maps.Keys(op.Dropped)) {
 		line("dropped", path, op.Dropped[path])
 	}

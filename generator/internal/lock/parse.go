@@ -89,7 +89,7 @@ func (op *Operation) read(e entry) *Fault {
 			if op.Line == 0 || l.number < op.Line {
 				op.Line = l.number
 			}
-			if i > 0 && !slices.Contains([]string{"downstream", "earlier", "dropped"}, name) {
+			if i > 0 && !slices.Contains([]string{"downstream", "earlier", "hash", "dropped"}, name) {
 				return &Fault{l.number, fmt.Sprintf("%s has another %s on line %d", op.Method, name, e[name][0].number), "keep the one that is deployed"}
 			}
 			if !op.take(name, l.values, &ttl) {
@@ -111,8 +111,7 @@ func (op *Operation) take(name string, values []string, ttl *string) bool {
 	case name == "first-hash":
 		op.First = sorted(values)
 		return true
-	case name == "earlier":
-		op.Earlier = append(op.Earlier, values)
+	case name == "earlier", name == "hash":
 		return !slices.ContainsFunc(values, func(v string) bool { return len(v) < 2 || v[0] != '+' && v[0] != '!' })
 	case valuePath.MatchString(name):
 		return op.takeShape(name, values)
@@ -150,8 +149,13 @@ func (op *Operation) takeShape(path string, values []string) bool {
 
 // resolve reads what depends on other lines.
 func (op *Operation) resolve(e entry, ttl string) (fault *Fault) {
-	for i, changes := range op.Earlier {
-		op.Earlier[i] = op.First.with(changes)
+	for _, l := range e["earlier"] {
+		op.Earlier = append(op.Earlier, op.First.with(l.values))
+	}
+	for _, l := range e["hash"] { // after a merge, either branch may have been deployed
+		if list := op.First.with(l.values); !list.hashesAs(op.current()) && !slices.ContainsFunc(op.Earlier, list.hashesAs) {
+			op.Earlier = append(op.Earlier, list)
+		}
 	}
 	op.Values.walk("", func(path string, s *Shape) {
 		if s.Like != "" && op.Values.At(s.Like) == nil {

@@ -2,10 +2,13 @@ package model
 
 import (
 	"cmp"
+	"go/token"
 	"go/types"
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/idemgen/idemgen/generator/internal/diag"
 )
 
 // checkResult checks that a replay can return what the method did.
@@ -23,13 +26,32 @@ func (b *builder) checkResult(m *Method) {
 	m.NotStored = w.notStored
 }
 
+// NoteStep says what a step's result would lose. These are notes, since the type is from
+// code that need not compile, and the runtime refuses one that it cannot store.
+func (m *Method) NoteStep(name string, t types.Type, pos token.Pos, notes *diag.List) {
+	if _, isParam := types.Unalias(t).(*types.TypeParam); isParam {
+		return
+	}
+	unknown := func(token.Pos) (cause, hint string) { return "", "" }
+	w := &resultWalk{
+		builder: &builder{Package{Types: m.Func.Pkg(), Explain: unknown}, &diag.List{Fset: notes.Fset}},
+		result:  types.NewParam(pos, nil, "", t),
+	}
+	if w.value(Field{Var: w.result}, t); w.refusal != "" {
+		notes.Addf(pos, "note: the step %q will fail, since its result cannot be stored: %s", name, w.refusal)
+	} else if len(w.notStored) > 0 {
+		notes.Addf(pos, "note: not stored, so zero in the result of the step %q: %s", name, strings.Join(w.notStored, ", "))
+	}
+}
+
 // A resultWalk checks that encoding/json can encode a type and decode it again.
 type resultWalk struct {
 	*builder
 	result    *types.Var
 	seen      visited
 	notStored []string
-	failed    bool // one fault is enough: a large foreign type may have hundreds
+	refusal   string // the type at fault, and why
+	failed    bool   // one fault is enough: a large foreign type may have hundreds
 }
 
 func (w *resultWalk) value(f Field, t types.Type) {
@@ -42,8 +64,8 @@ func (w *resultWalk) value(f Field, t types.Type) {
 		return
 	}
 	if fault, hint := w.fault(t); fault != "" {
-		w.failed = true
-		w.diags.Addf(w.posOf(f, w.result), "%s cannot be stored and replayed: %s %s", what, w.show(t), fault).
+		w.failed, w.refusal = true, w.show(t)+" "+fault
+		w.diags.Addf(w.posOf(f, w.result), "%s cannot be stored and replayed: %s", what, w.refusal).
 			Hint = cmp.Or(hint, `use a type that encoding/json can write and read back, or tag the field json:"-"`)
 		return
 	}
