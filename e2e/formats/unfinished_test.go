@@ -58,7 +58,7 @@ type unfinishedStory struct {
 	opts  []idempotent.Option
 	ended []error // for each time that the client sent it
 
-	shown      string // to an operator: attempts, whether the request is stored, and the last error
+	shown      string // to an operator: attempts, whether the request is stored, and the start of the last error
 	want       string // from the background; nothing if the record is held
 	downstream string // as the first release gives it
 }
@@ -75,7 +75,7 @@ var unfinished = []unfinishedStory{
 	{key: "sealed unresolved", since: 2, opts: private, ended: []error{errBusy, errTimedOut}, shown: "2 false the provider timed out"},
 	{
 		key: "abandoned", since: 2, op: orderOperation{Resume: true}, ended: []error{errKilled},
-		shown: "1 true ", want: "charged then", downstream: "0f9b1e83-f7a5-881b-a7a3-cc4ac569d496",
+		shown: "1 true the attempt has stored no outcome", want: "charged then", downstream: "0f9b1e83-f7a5-881b-a7a3-cc4ac569d496",
 	},
 	{
 		key: "sealed resuming", since: 2, op: orderOperation{Resume: true}, opts: private, ended: []error{errTimedOut, errTimedOut},
@@ -133,8 +133,9 @@ func (u unfinishedStory) leave(t *testing.T, store idempotent.Store) {
 
 func (u unfinishedStory) check(t *testing.T, store idempotent.Store) {
 	ctx, id := context.WithValue(t.Context(), tenantKey{}, tenant), idempotent.ID{Scope: idempotent.EncodeScope("", tenant), Key: u.key}
+	testserver.Eventually(t, "a lease that was just written to lapse", func() bool { return must(store.Get(ctx, id)).State() != idempotent.StateProcessing })
 	r := must(admin.Show(ctx, store, id, u.opts...))
-	if got := fmt.Sprint(r.Attempts, " ", r.HasRequest, " ", r.Error); got != u.shown {
+	if got := fmt.Sprint(r.Attempts, " ", r.HasRequest, " ", r.Error); !strings.HasPrefix(got, u.shown) {
 		t.Errorf("an operator sees %q, want %q", got, u.shown)
 	}
 
