@@ -2,7 +2,7 @@ version: "2"
 sql:
   - engine: postgresql
     schema: queries/postgres/migrations
-    queries: [queries/postgres/records.sql, queries/postgres/admin.sql, queries/postgres/resume.sql]
+    queries: [queries/postgres/records.sql, queries/postgres/admin.sql, queries/postgres/resume.sql, queries/postgres/groups.sql]
     gen:
       go:
         package: db

@@ -46,11 +46,14 @@ type driver[S session] interface {
 	// release may be done with s afterwards.
 	expectLease(s S, d time.Duration)
 	capacity() storage.Capacity
+	// shares reports whether one caller's statements may go on a connection that was taken for another.
+	shares() bool
 }
 
 // A database is a driver and what has been learnt through it.
 type database[S session] struct {
 	driver[S]
+	groups
 	settings atomic.Pointer[settings] // nil until the schema has been checked
 	splits   atomic.Bool              // see [session.splitsStatements]
 	swept    atomic.Pointer[sweepPosition]
@@ -76,7 +79,7 @@ type records[S session] struct {
 }
 
 func onOne[S session](n *names, drv driver[S]) records[S] {
-	d := &database[S]{driver: drv}
+	d := newDatabase(drv)
 	r := records[S]{names: n, recent: recent.New(), only: d, databases: new(sync.Map)}
 	r.pick = func(context.Context, string) (*database[S], error) { return d, nil }
 	r.databases.Store(d, d)
@@ -99,11 +102,11 @@ func (r *records[S]) acquire(ctx context.Context, scope string, patience time.Du
 	return d, s, err
 }
 
-func (r *records[S]) acquireForClaims(ctx context.Context, claims []storage.Write) (d *database[S], s S, err error) {
+func (r *records[S]) pickForClaims(ctx context.Context, claims []storage.Write) (*database[S], error) {
 	if len(claims) == 0 || slices.ContainsFunc(claims, func(w storage.Write) bool { return w.ID.Scope != claims[0].ID.Scope }) {
-		return d, s, errors.New("ClaimAll takes one or more keys of one scope")
+		return nil, errors.New("ClaimAll takes one or more keys of one scope")
 	}
-	return r.acquire(ctx, claims[0].ID.Scope, 0)
+	return r.pick(ctx, claims[0].ID.Scope)
 }
 
 // open returns a session on a database that has been inspected. After patience,

@@ -1,7 +1,7 @@
 // Package pgstore keeps records in PostgreSQL, for leased and transactional
 // methods. [New] works through pgx, and adds no round trip and no commit to a
-// transactional method that succeeds. [NewSQL] works through database/sql, on the
-// same table.
+// transactional method that succeeds. [OpenSQL] does the same for database/sql, and
+// [NewSQL] works through any of its drivers, on the same table.
 //
 // Create the table with Migrate, idemctl migrate, or the migration that
 // idemgen -sqlc writes. It is found on the connection's search path, unless
@@ -70,7 +70,7 @@ func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error)
 		}
 		known, _ := s.databases.Load(pool)
 		if known == nil {
-			known, _ = s.databases.LoadOrStore(pool, &database[*pgxSession]{driver: newPgxDriver(pool, s.names)})
+			known, _ = s.databases.LoadOrStore(pool, newDatabase[*pgxSession](newPgxDriver(pool, s.names)))
 		}
 		d, _ := known.(*database[*pgxSession])
 		return d, nil

@@ -61,8 +61,13 @@ func (b *batch) Exec(_ context.Context, sql string, args ...any) (pgconn.Command
 	return tag, b.note(err)
 }
 
-func (b *batch) Query(context.Context, string, ...any) (pgx.Rows, error) {
-	return nil, b.note(errors.New("a batch cannot hold a query for many rows"))
+func (b *batch) Query(_ context.Context, sql string, args ...any) (pgx.Rows, error) {
+	if b.results == nil {
+		b.queued.Queue(b.names.qualify(sql), args...)
+		return nil, errQueued
+	}
+	rows, err := b.results.Query() //nolint:sqlclosecheck // sqlc's code does, and the batch reports their error
+	return rows, b.note(err)
 }
 
 func (b *batch) QueryRow(_ context.Context, sql string, args ...any) pgx.Row {

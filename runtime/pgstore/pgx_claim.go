@@ -13,11 +13,11 @@ import (
 
 // Begin implements [storage.TxStore].
 func (s *Store) Begin(ctx context.Context, scope string, o storage.TxOptions) (storage.Tx[pgx.Tx], error) {
-	d, session, err := s.acquire(ctx, scope, 0)
+	d, err := s.pick(ctx, scope)
 	if err != nil {
 		return nil, explain(err)
 	}
-	return begin(ctx, d, session, o, nil, nil)
+	return begin(ctx, d, o, nil, nil)
 }
 
 // Claim implements [storage.TxStore].
@@ -29,25 +29,35 @@ func (s *Store) Claim(ctx context.Context, claim storage.Write, o storage.TxOpti
 // ClaimAll implements [storage.BatchStore].
 func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[pgx.Tx], []storage.View, error) {
 	views := make([]storage.View, len(claims))
-	d, session, err := s.acquireForClaims(ctx, claims)
+	d, err := s.pickForClaims(ctx, claims)
 	if err != nil {
 		return nil, views, explain(err)
 	}
-	// A likely retry needs only one plain read.
-	if len(claims) == 1 && s.recent.Add(claims[0].ID) {
-		if views[0], err = d.read(ctx, session, claims[0].ID); err != nil || !views[0].Vacant() {
-			session.release()
-			return nil, views, explain(err)
+	if len(claims) == 1 {
+		guess := s.recent.Guess(claims[0].ID)
+		defer func() { guess.Learn(views[0].Record != nil) }()
+		if guess.Likely { // a retry needs only one plain read
+			if views[0], err = d.lookup(ctx, claims[0].ID); err != nil || !views[0].Vacant() {
+				return nil, views, explain(err)
+			}
 		}
 	}
-	tx, err := begin(ctx, d, session, o, claims, views)
+	tx, err := begin(ctx, d, o, claims, views)
 	return tx, views, err
 }
 
 // begin fills in views, and returns a transaction unless all of claims are taken.
-func begin(ctx context.Context, d *database[*pgxSession], s *pgxSession, o storage.TxOptions, claims []storage.Write, views []storage.View) (storage.BatchTx[pgx.Tx], error) {
+func begin(ctx context.Context, d *database[*pgxSession], o storage.TxOptions, claims []storage.Write, views []storage.View) (storage.BatchTx[pgx.Tx], error) {
+	s, err := d.open(ctx, 0)
+	if err != nil {
+		return nil, explain(err)
+	}
 	t := &tx{pgxSession: s, transaction: d.transaction(o)}
-	err := t.claim(ctx, claims, views)
+	return t.admit(ctx, claims, views, t.claim(ctx, claims, views))
+}
+
+// admit hands t over to the method, or ends it, by what its claim has found.
+func (t *tx) admit(ctx context.Context, claims []storage.Write, views []storage.View, err error) (storage.BatchTx[pgx.Tx], error) {
 	for i, view := range views {
 		if view.Free() {
 			t.held = append(t.held, claims[i])
@@ -62,7 +72,7 @@ func begin(ctx context.Context, d *database[*pgxSession], s *pgxSession, o stora
 	default:
 		return t.start(), nil
 	}
-	s.release()
+	t.release()
 	return nil, explain(err)
 }
 
@@ -84,28 +94,37 @@ func (t *tx) claim(ctx context.Context, claims []storage.Write, views []storage.
 	if beginCommands[level] == "" {
 		return fmt.Errorf("PostgreSQL has no isolation level %q", level)
 	}
-	readFirst := len(claims) > 0 && (level == sql.LevelSerializable || level == sql.LevelDefault && t.known.Isolation == "serializable")
-	readAll := func(q *db.Queries) {
-		for i, claim := range claims {
-			view := read(ctx, q, claim.ID)
-			views[i].Record, views[i].Now = view.Record, view.Now
-		}
-	}
+	readFirst := len(claims) > 0 && t.isSerializable()
 	return t.send(ctx, func(b *batch, q *db.Queries) {
 		if readFirst {
 			b.command(ctx, beginReadCommitted)
-			readAll(q)
+			readAll(ctx, q, claims, views)
 			b.command(ctx, "COMMIT")
 		}
 		b.command(ctx, beginCommands[level])
-		t.enter(ctx, q, claims)
-		for i, claim := range claims {
-			if views[i].Locked = t.entered.Refused; i > 0 {
-				views[i].Locked, _ = q.LockRefused(ctx, lockID(claim.ID))
-			}
-		}
-		if !readFirst {
-			readAll(q)
+		if t.lock(ctx, q, claims, views); !readFirst {
+			readAll(ctx, q, claims, views)
 		}
 	})
+}
+
+func (t *tx) isSerializable() bool {
+	level := t.options.Isolation
+	return level == sql.LevelSerializable || level == sql.LevelDefault && t.known.Isolation == "serializable"
+}
+
+func (t *tx) lock(ctx context.Context, q *db.Queries, claims []storage.Write, views []storage.View) {
+	t.enter(ctx, q, claims)
+	for i, claim := range claims {
+		if views[i].Locked = t.entered.Refused; i > 0 {
+			views[i].Locked, _ = q.LockRefused(ctx, lockID(claim.ID))
+		}
+	}
+}
+
+func readAll(ctx context.Context, q *db.Queries, claims []storage.Write, views []storage.View) {
+	for i, claim := range claims {
+		view := read(ctx, q, claim.ID)
+		views[i].Record, views[i].Now = view.Record, view.Now
+	}
 }

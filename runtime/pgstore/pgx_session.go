@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"database/sql"
 	"runtime"
 	"sync"
 	"time"
@@ -22,11 +23,15 @@ type pgxDriver struct {
 	pool    *pgxpool.Pool
 	names   *names
 	claims  int
+	hooked  bool    // the pool prepares a connection for each user, perhaps by its context
+	db      *sql.DB // that of OpenSQL, through which connections are then taken
 	reserve func() (*pgxpool.Pool, error)
 }
 
 func newPgxDriver(pool *pgxpool.Pool, n *names) *pgxDriver {
-	d := &pgxDriver{pool: pool, names: n, claims: max(1, int(pool.Stat().MaxConns())-1)}
+	config := pool.Config()
+	d := &pgxDriver{pool: pool, names: n, claims: max(1, int(config.MaxConns)-1)}
+	d.hooked = config.PrepareConn != nil || config.BeforeAcquire != nil || config.AfterRelease != nil //nolint:staticcheck // services still set it
 	d.reserve = sync.OnceValues(d.openReserve)
 	return d
 }
@@ -49,7 +54,19 @@ func (d *pgxDriver) capacity() storage.Capacity {
 	return storage.Capacity{Pool: d.pool, Claims: d.claims}
 }
 
-func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) { return d.session(ctx, d.pool) }
+func (d *pgxDriver) shares() bool { return !d.hooked }
+
+func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) {
+	if d.db == nil {
+		return d.session(ctx, d.pool)
+	}
+	lent, err := borrow(ctx, d.db)
+	if err != nil {
+		return nil, err
+	}
+	conn := lent.driver.Conn()
+	return &pgxSession{driver: d, lent: lent, conn: conn, monitor: monitorPgx(conn.PgConn())}, nil
+}
 
 func (d *pgxDriver) spare(ctx context.Context) (*pgxSession, error) {
 	pool, err := d.reserve()
@@ -73,9 +90,12 @@ func (d *pgxDriver) expectLease(*pgxSession, time.Duration) {}
 // A pgxSession sends each script in one round trip.
 type pgxSession struct {
 	driver  *pgxDriver
-	pooled  *pgxpool.Conn
+	pooled  *pgxpool.Conn // or else lent
+	lent    *lentConn
 	conn    *pgx.Conn
 	monitor *monitor
+
+	handovers int
 }
 
 func (s *pgxSession) exchange(ctx context.Context, script func(*db.Queries)) error {
@@ -103,4 +123,20 @@ func (s *pgxSession) durably(ctx context.Context, commit func(context.Context) e
 // splitsStatements leaves that to the pool's query mode.
 func (s *pgxSession) splitsStatements(int32) bool { return false }
 
-func (s *pgxSession) release() { s.pooled.Release() }
+func (s *pgxSession) release() {
+	if s.lent != nil {
+		s.lent.release()
+	} else {
+		s.pooled.Release()
+	}
+}
+
+// abandon frees the connection's place in the pool. A method may be using the
+// connection, so this touches only the socket.
+func (s *pgxSession) abandon() {
+	if _ = s.conn.PgConn().Conn().Close(); s.lent != nil {
+		go s.lent.release()
+	} else {
+		s.pooled.Hijack()
+	}
+}

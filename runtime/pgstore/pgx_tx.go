@@ -27,6 +27,7 @@ type tx struct {
 	guard guard
 	root  handle
 	limit sqltx.Limit
+	next  *successor
 }
 
 // start hands the transaction over to the method.
@@ -41,10 +42,6 @@ func (t *tx) start() *tx {
 	})
 	return t
 }
-
-// abandon frees the connection's place in the pool. The method may be using the
-// connection, so this touches only the socket.
-func (t *tx) abandon() { _ = t.pooled.Hijack().PgConn().Conn().Close() }
 
 // takeBack ends the method's use of the connection. After an error the transaction
 // is over, and the connection must be left alone.
@@ -91,12 +88,12 @@ func (t *tx) Commit(ctx context.Context, w *storage.Write) error {
 	return t.CommitAll(ctx, sqltx.Writes(w))
 }
 
-func (t *tx) CommitAll(ctx context.Context, ws []storage.Write) error {
+func (t *tx) CommitAll(ctx context.Context, ws []storage.Write) (err error) {
 	if err := t.takeBack(ctx); err != nil {
 		return err
 	}
-	defer t.release()
-	err := sqltx.CheckWrites(t.held, ws)
+	defer func() { t.leave(ctx, err == nil) }()
+	err = sqltx.CheckWrites(t.held, ws)
 	if err != nil || !t.usable() || t.guard.refused.Load() || sqltx.HasFailure(ws) && t.monitor.fault.Load() != nil {
 		return explain(cmp.Or(t.undo(ctx), err, storage.ErrTxAborted))
 	}
@@ -114,6 +111,7 @@ func (t *tx) CommitAll(ctx context.Context, ws []storage.Write) error {
 // finish stores the records of the held keys and commits, in one round trip.
 func (t *tx) finish(ctx context.Context, ws []storage.Write) error {
 	var recordErr error // after one statement fails, all that follow do
+	committed := false
 	hasStandby := t.database.settings.Load().HasStandby
 	err := t.send(ctx, func(b *batch, q *db.Queries) {
 		for _, w := range ws {
@@ -125,9 +123,15 @@ func (t *tx) finish(ctx context.Context, ws []storage.Write) error {
 		if hasStandby {
 			_ = q.RequireStandby(ctx)
 		}
-		b.command(ctx, "COMMIT")
+		if _, err := b.Exec(ctx, "COMMIT"); t.next != nil {
+			committed = err == nil
+			t.next.script(ctx, b, q)
+		}
 	})
 	switch {
+	case committed:
+		t.next.begun = err == nil
+		return nil
 	case recordErr == nil:
 		return refusal(err)
 	case sqlstate.Of(err) == notNullViolation:

@@ -12,22 +12,26 @@ import (
 
 // Get implements [storage.Store].
 func (r *records[S]) Get(ctx context.Context, id storage.ID) (storage.View, error) {
-	d, s, err := r.acquire(ctx, id.Scope, 0)
+	d, err := r.pick(ctx, id.Scope)
 	if err != nil {
 		return storage.View{}, explain(err)
 	}
+	view, err := d.lookup(ctx, id)
+	if err != nil || !view.Vacant() {
+		return view, explain(err)
+	}
+	s, err := d.open(ctx, 0)
+	if err != nil {
+		return view, explain(err)
+	}
 	defer s.release()
-	view, err := d.get(ctx, s, id)
+	view, err = readWithLock(ctx, s, id)
 	return view, explain(err)
 }
 
-func (d *database[S]) get(ctx context.Context, s S, id storage.ID) (storage.View, error) {
-	view, err := d.read(ctx, s, id)
-	if err != nil || !view.Vacant() {
-		return view, err
-	}
-	// pg_locks is costly, so it is asked only now. The record is read again after
-	// it, or a transaction that commits in between would be missed by both.
+// readWithLock is for a key that seems vacant, since pg_locks is costly. The record is
+// read after it, or a transaction that commits in between would be missed by both.
+func readWithLock(ctx context.Context, s session, id storage.ID) (view storage.View, err error) {
 	err = s.exchange(ctx, func(q *db.Queries) {
 		locked, _ := q.Locked(ctx, lockID(id))
 		view = read(ctx, q, id)
@@ -43,34 +47,45 @@ func (d *database[S]) read(ctx context.Context, s S, id storage.ID) (view storag
 
 // Swap implements [storage.Store].
 func (r *records[S]) Swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
-	var patience time.Duration
-	if w.Expect != 0 {
-		patience = finishPatience
-	}
-	d, s, err := r.acquire(ctx, w.ID.Scope, patience)
+	d, err := r.pick(ctx, w.ID.Scope)
 	if err != nil {
 		return view, false, explain(sqltx.NotSent(err))
 	}
-	defer s.release()
-	if w.Expect == 0 && r.recent.Add(w.ID) {
-		if view, err = d.read(ctx, s, w.ID); err != nil || view.Record != nil {
-			return view, false, explain(sqltx.NotSent(err))
+	if w.Expect == 0 {
+		guess := r.recent.Guess(w.ID)
+		defer func() { guess.Learn(!ok) }()
+		if guess.Likely {
+			if view, err = d.lookup(ctx, w.ID); err != nil || view.Record != nil {
+				return view, false, explain(sqltx.NotSent(err))
+			}
 		}
 	}
+	view, ok, err = d.swap(ctx, w)
+	return view, ok, explain(err)
+}
+
+func (d *database[S]) swapAlone(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
+	s, err := d.open(ctx, patienceFor(w.Expect))
+	if err != nil {
+		return view, false, sqltx.NotSent(err)
+	}
+	defer s.release()
 	var written storage.View
 	switch err = d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) { written = put(ctx, q, w) }); {
 	case isDenied(err), sqlstate.Of(err) == readOnlyTransaction:
-		return view, false, explain(sqltx.NotSent(err))
+		return view, false, sqltx.NotSent(err)
 	case err != nil:
-		return view, false, explain(err)
+		return view, false, err
 	case written.Record != nil:
 		if w.Record.State == storage.StateProcessing {
 			d.expectLease(s, w.TTL)
 		}
 		return written, true, nil
 	}
-	view, err = d.get(ctx, s, w.ID)
-	return view, false, explain(err)
+	if view, err = d.read(ctx, s, w.ID); err == nil && view.Vacant() {
+		view, err = readWithLock(ctx, s, w.ID)
+	}
+	return view, false, err
 }
 
 // Renew implements [storage.Store].

@@ -34,9 +34,12 @@ func put(ctx context.Context, q *db.Queries, w storage.Write) storage.View {
 	if times.UpdatedAt.IsZero() {
 		return storage.View{}
 	}
-	written := r
-	written.CreatedAt, written.UpdatedAt, written.ExpiresAt = times.CreatedAt, times.UpdatedAt, times.ExpiresAt
-	return storage.View{Record: &written, Now: times.UpdatedAt}
+	return written(r, times)
+}
+
+func written(r storage.Record, times db.UpdateRow) storage.View {
+	r.CreatedAt, r.UpdatedAt, r.ExpiresAt = times.CreatedAt, times.UpdatedAt, times.ExpiresAt
+	return storage.View{Record: &r, Now: times.UpdatedAt}
 }
 
 func read(ctx context.Context, q *db.Queries, id storage.ID) storage.View {
@@ -44,8 +47,11 @@ func read(ctx context.Context, q *db.Queries, id storage.ID) storage.View {
 	if err != nil {
 		return storage.View{}
 	}
-	r := &row.IdempotencyRecord
-	return storage.View{Now: row.Now, Record: &storage.Record{
+	return viewOf(row.IdempotencyRecord, row.Now)
+}
+
+func viewOf(r db.IdempotencyRecord, now time.Time) storage.View {
+	return storage.View{Now: now, Record: &storage.Record{
 		State: storage.State(r.State), Operation: r.Operation, Hash: r.RequestHash, Revision: r.Revision, Owner: r.Owner,
 		Label: r.Label, Status: int(r.Status), Body: r.Body, Detail: r.Detail,
 		CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt,

@@ -58,6 +58,9 @@ func (d *sqlDriver) capacity() storage.Capacity {
 	return storage.Capacity{Pool: d.db, Claims: max(1, limit-free)}
 }
 
+// shares is false, since a driver may set a connection up from the context, and need not know arrays.
+func (d *sqlDriver) shares() bool { return false }
+
 func (d *sqlDriver) spare(ctx context.Context) (*sqlSession, error) {
 	select {
 	case <-ctx.Done():

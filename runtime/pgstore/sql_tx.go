@@ -31,7 +31,11 @@ func (s *SQLStore) Claim(ctx context.Context, claim storage.Write, o storage.TxO
 
 // ClaimAll implements [storage.BatchStore].
 func (s *SQLStore) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[*sql.Tx], []storage.View, error) {
-	d, session, err := s.acquireForClaims(ctx, claims)
+	var session *sqlSession
+	d, err := s.pickForClaims(ctx, claims)
+	if err == nil {
+		session, err = d.open(ctx, 0)
+	}
 	if err != nil {
 		return nil, make([]storage.View, len(claims)), explain(err)
 	}

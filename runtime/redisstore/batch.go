@@ -4,20 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/idemgen/idemgen/runtime/internal/group"
 )
 
-const (
-	// maxSenders is how many round trips may be under way before callers queue.
-	maxSenders = 2
-	maxBatch   = 128
-	// maxBatchedBytes keeps a large record from holding small ones up.
-	maxBatchedBytes = 16 << 10
-	maxReplicaWait  = time.Second
-)
+const maxReplicaWait = time.Second
 
 // A request is a command, and how many replicas must have what it writes.
 type request struct {
@@ -66,77 +60,13 @@ func sendAlone(ctx context.Context, node *redis.Client, r *request) error {
 	return r.cmd.Err()
 }
 
-// A batcher sends the commands of concurrent callers in one pipeline. Nobody waits
-// for company: a batch is whoever arrived during the last round trip.
-type batcher struct {
-	client  *redis.Client
-	mu      sync.Mutex
-	senders int
-	queue   []*queued
-}
-
-type queued struct {
-	ctx     context.Context
-	request *request
-	taken   bool // into a batch
-	done    chan struct{}
-}
-
-func (b *batcher) send(ctx context.Context, r *request) error {
-	b.mu.Lock()
-	if b.senders < maxSenders {
-		b.senders++
-		b.mu.Unlock()
-		defer func() {
-			if batch := b.next(); batch != nil {
-				go b.drain(batch)
-			}
-		}()
-		return sendAlone(ctx, b.client, r)
-	}
-	q := &queued{ctx: ctx, request: r, done: make(chan struct{})}
-	b.queue = append(b.queue, q)
-	b.mu.Unlock()
-	select {
-	case <-ctx.Done():
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		if !q.taken {
-			return notSent(ctx.Err())
+// sendInGroups returns a sender that puts the commands of concurrent callers in one pipeline.
+func sendInGroups(client *redis.Client) sender {
+	queue := &group.Queue[*request]{Send: func(ctx context.Context, requests []*request) { exchange(ctx, client, requests...) }}
+	return func(ctx context.Context, r *request) error {
+		if err := queue.Do(ctx, r, func() { _ = sendAlone(ctx, client, r) }); err != nil {
+			return err
 		}
-		return ctx.Err()
-	case <-q.done:
 		return r.cmd.Err()
-	}
-}
-
-// next returns a sender's next batch, or retires the sender.
-func (b *batcher) next() (batch []*queued) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for len(b.queue) > 0 && len(batch) < maxBatch {
-		// A claim whose caller has given up must not arrive late.
-		if b.queue[0].ctx.Err() == nil {
-			b.queue[0].taken = true
-			batch = append(batch, b.queue[0])
-		}
-		b.queue[0], b.queue = nil, b.queue[1:]
-	}
-	if batch == nil {
-		b.senders--
-	}
-	return batch
-}
-
-func (b *batcher) drain(batch []*queued) {
-	for ; batch != nil; batch = b.next() {
-		requests := make([]*request, len(batch))
-		for i, q := range batch {
-			requests[i] = q.request
-		}
-		exchange(batch[len(batch)-1].ctx, b.client, requests...)
-		for _, q := range batch {
-			close(q.done)
-		}
 	}
 }

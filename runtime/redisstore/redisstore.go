@@ -18,6 +18,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/idemgen/idemgen/runtime/internal/group"
 	"github.com/idemgen/idemgen/runtime/internal/recent"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -83,7 +84,7 @@ func New(ctx context.Context, client redis.UniversalClient, opts ...Option) (*St
 	}
 	switch client := client.(type) {
 	case *redis.Client:
-		s.batched = (&batcher{client: client}).send
+		s.batched = sendInGroups(client)
 		s.alone = func(ctx context.Context, r *request) error { return sendAlone(ctx, client, r) }
 	case *redis.ClusterClient:
 		// No batches, in which one slow node would hold up the others' keys.
@@ -159,7 +160,7 @@ func (s *Store) swap(ctx context.Context, w storage.Write, replicas int, keys []
 	}
 	r := w.Record
 	value, send := encode(&r), s.batched
-	if len(value) > maxBatchedBytes {
+	if len(value) > group.MaxBytes {
 		send = s.alone
 	}
 	view, applied, err := s.run(ctx, send, replicas, keys, append([]any{"swap", expect, w.TTL.Milliseconds(), value}, deadline...)...)

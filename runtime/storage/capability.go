@@ -55,5 +55,17 @@ type BatchTx[TX any] interface {
 	CommitAll(ctx context.Context, ws []Write) error
 }
 
+// A HandoverStore is a [TxStore] that can begin the next caller's transaction in the
+// round trip of a commit.
+type HandoverStore[TX any] interface {
+	// CommitAndClaim is tx.Commit(ctx, w), whose outcome does not depend on the rest.
+	// It may also start Claim(claim, o) on the same connection. next is then not nil, and
+	// must be called.
+	CommitAndClaim(ctx context.Context, tx Tx[TX], w *Write, claim Write, o TxOptions) (next Handover[TX], err error)
+}
+
+// A Handover finishes a [TxStore.Claim] that a commit has started.
+type Handover[TX any] func(context.Context) (Tx[TX], View, error)
+
 // Free reports whether a transaction can claim the key.
 func (v View) Free() bool { return v.Vacant() && !v.Locked }

@@ -38,7 +38,7 @@ type queue struct {
 	mu      sync.Mutex
 	limit   int
 	used    [ranks]int
-	waiting [ranks]list.List // of chan struct{}
+	waiting [ranks]list.List // of *waiter
 	passed  int              // callers who have gone before the waiting background
 
 	pool  any // if it is in pools
@@ -49,6 +49,14 @@ type queue struct {
 type place struct {
 	queue atomic.Pointer[queue]
 	rank  rank
+	// heir is set if the holder of a place may begin this one's transaction as it leaves.
+	heir *transaction
+}
+
+type waiter struct {
+	place   *place
+	turn    chan struct{}
+	granted bool // it is out of the line, and its turn has come or is about to
 }
 
 // take returns once the caller has a place in q, or has given up.
@@ -62,7 +70,7 @@ func (p *place) take(ctx context.Context, q *queue, limit int, patience time.Dur
 	case r != nested && q.waiting[r].Len() >= maxWaiting:
 		return errOverloaded
 	default:
-		if err := q.wait(ctx, r, patience); err != nil {
+		if err := q.wait(ctx, p, r, patience); err != nil {
 			return err
 		}
 	}
@@ -76,27 +84,28 @@ func (q *queue) hasRoom(r rank) bool {
 }
 
 // wait releases q.mu meanwhile.
-func (q *queue) wait(ctx context.Context, r rank, patience time.Duration) error {
-	turn := make(chan struct{})
-	waiter := q.waiting[r].PushBack(turn)
+func (q *queue) wait(ctx context.Context, p *place, r rank, patience time.Duration) error {
+	w := &waiter{place: p, turn: make(chan struct{})}
+	element := q.waiting[r].PushBack(w)
 	q.mu.Unlock()
 	timer := time.NewTimer(patience)
 	defer timer.Stop()
 	select {
-	case <-turn:
+	case <-w.turn:
 	case <-ctx.Done():
 	case <-timer.C:
 	}
 	q.mu.Lock()
-	select {
-	case <-turn:
-		if ctx.Err() == nil {
+	if w.granted {
+		q.mu.Unlock()
+		<-w.turn
+		if q.mu.Lock(); ctx.Err() == nil || p.heir != nil && p.heir.handover != nil {
 			return nil
 		}
 		q.used[r]--
 		q.admit()
-	default:
-		q.waiting[r].Remove(waiter)
+	} else {
+		q.waiting[r].Remove(element)
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -107,14 +116,42 @@ func (q *queue) wait(ctx context.Context, r rank, patience time.Duration) error 
 // admit gives the free places to those who wait. q.mu must be held.
 func (q *queue) admit() {
 	for r := q.next(); r != ranks; r = q.next() {
-		turn, _ := q.waiting[r].Remove(q.waiting[r].Front()).(chan struct{})
-		close(turn)
+		close(q.grant(r).turn)
 		if q.used[r]++; r == background {
 			q.passed = 0
 		} else if q.waiting[background].Len() > 0 {
 			q.passed++
 		}
 	}
+}
+
+func (q *queue) grant(r rank) *waiter {
+	w, _ := q.waiting[r].Remove(q.waiting[r].Front()).(*waiter)
+	w.granted = true
+	return w
+}
+
+// bequeath gives p to the waiter whose turn is next, if that is a transaction of e. The
+// caller still has the connection, and closes the waiter's turn once it is done with it.
+func (p *place) bequeath(e *Engine) *waiter {
+	q := p.queue.Load()
+	if q == nil || p.rank != fresh {
+		return nil
+	}
+	q.mu.Lock()
+	first := q.waiting[fresh].Front()
+	var w *waiter
+	if first != nil && q.waiting[nested].Len()+q.waiting[background].Len() == 0 {
+		w, _ = first.Value.(*waiter)
+	}
+	if w == nil || w.place.heir == nil || w.place.heir.call.engine != e || !p.queue.CompareAndSwap(q, nil) {
+		q.mu.Unlock()
+		return nil
+	}
+	q.grant(fresh)
+	q.mu.Unlock()
+	usePool(q.pool, -1)
+	return w
 }
 
 // next returns the rank whose turn it is, or ranks if there is none.

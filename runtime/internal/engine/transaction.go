@@ -20,7 +20,12 @@ type Tx interface {
 type TxStore interface {
 	claim(context.Context, storage.Write, storage.TxOptions) (Tx, storage.View, error)
 	begin(context.Context, string, storage.TxOptions) (Tx, error)
+	handsOver() bool
+	commitAndClaim(context.Context, Tx, *storage.Write, *transaction) error
 }
+
+// A handover finishes a claim that another call's commit has started.
+type handover func(context.Context) (Tx, storage.View, error)
 
 // Transactions returns the TxStore whose transactions are a storage.Tx[TX].
 func Transactions[TX any](s storage.TxStore[TX]) TxStore { return txStore[TX]{s} }
@@ -43,6 +48,28 @@ func (s txStore[TX]) begin(ctx context.Context, scope string, o storage.TxOption
 	return s.Begin(ctx, scope, o)
 }
 
+func (s txStore[TX]) handsOver() bool {
+	_, ok := s.TxStore.(storage.HandoverStore[TX])
+	return ok
+}
+
+func (s txStore[TX]) commitAndClaim(ctx context.Context, tx Tx, w *storage.Write, next *transaction) error {
+	store, _ := s.TxStore.(storage.HandoverStore[TX])
+	own, ok := tx.(storage.Tx[TX])
+	if !ok {
+		return tx.Commit(ctx, w)
+	}
+	claim, err := store.CommitAndClaim(ctx, own, w, *next.claim, next.call.txOptions())
+	if claim != nil {
+		next.handover = func(ctx context.Context) (Tx, storage.View, error) { return claim(ctx) }
+	}
+	return err
+}
+
+func (c *Call) txOptions() storage.TxOptions {
+	return storage.TxOptions{Isolation: c.op.Isolation, Timeout: c.op.Timeout}
+}
+
 // A transaction is a store's Tx that a method or a step is using, and the context
 // of the code inside it.
 type transaction struct {
@@ -52,6 +79,8 @@ type transaction struct {
 	tx         Tx
 	connection place
 	limit      *time.Timer
+	claim      *storage.Write
+	handover   handover
 
 	ended, found atomic.Bool // found is set by TxFrom
 	committed    bool
@@ -120,16 +149,22 @@ func (e *Engine) wouldBlock(ctx context.Context) bool {
 // there is no transaction afterwards unless the key was free.
 func (t *transaction) open(ctx context.Context, store TxStore, claim *storage.Write, r rank) (view storage.View, err error) {
 	c := t.call
+	if t.claim = claim; claim != nil && store.handsOver() {
+		t.connection.heir = t
+	}
 	if err := c.takeConnection(ctx, &t.connection, r); err != nil {
 		return view, err
 	}
 	ctx, cancel := c.engine.storeContext(&c.detached)
 	defer cancel()
 	var tx Tx
-	if o := (storage.TxOptions{Isolation: c.op.Isolation, Timeout: c.op.Timeout}); claim != nil {
-		tx, view, err = store.claim(ctx, *claim, o)
-	} else {
-		tx, err = store.begin(ctx, c.ID.Scope, o)
+	switch {
+	case t.handover != nil:
+		tx, view, err = t.handover(ctx)
+	case claim != nil:
+		tx, view, err = store.claim(ctx, *claim, c.txOptions())
+	default:
+		tx, err = store.begin(ctx, c.ID.Scope, c.txOptions())
 	}
 	if err == nil && tx != nil {
 		t.tx, t.limit = tx, time.AfterFunc(c.op.Timeout+overtime, t.connection.leave)
@@ -158,7 +193,13 @@ func (t *transaction) end(commit bool, w *storage.Write) (err error) {
 	if !commit {
 		return t.tx.Rollback(ctx)
 	}
-	err = t.tx.Commit(ctx, w)
+	if next := t.connection.bequeath(t.call.engine); next != nil {
+		defer close(next.turn)
+		heir := next.place.heir
+		err = heir.call.op.Transactions.commitAndClaim(ctx, t.tx, w, heir)
+	} else {
+		err = t.tx.Commit(ctx, w)
+	}
 	t.committed = err == nil
 	return err
 }

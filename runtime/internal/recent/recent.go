@@ -14,6 +14,8 @@ import (
 type Set struct {
 	seed maphash.Seed
 	tags [1 << 17]atomic.Uint32
+	// retries rises with each unseen key that had a record, and falls with each that had none.
+	retries atomic.Int32
 }
 
 // New returns an empty set.
@@ -24,4 +26,33 @@ func (s *Set) Add(id storage.ID) bool {
 	h := maphash.Comparable(s.seed, id)
 	tag := uint32(h>>32) | 1
 	return s.tags[h%uint64(len(s.tags))].Swap(tag) == tag
+}
+
+const maxRetries = 16
+
+// A Guess is about one key.
+type Guess struct {
+	Likely bool // to have a record
+	unseen *Set // nil if the key was in the set
+}
+
+// Guess adds id. Behind a load balancer most retries come to a process that has not
+// seen their keys, so it also goes by what the latest such keys turned out to be.
+func (s *Set) Guess(id storage.ID) Guess {
+	if s.Add(id) {
+		return Guess{Likely: true}
+	}
+	return Guess{s.retries.Load() > maxRetries/2, s}
+}
+
+// Learn is told whether the key had a record.
+func (g Guess) Learn(had bool) {
+	if g.unseen == nil {
+		return
+	}
+	if n := g.unseen.retries.Load(); had && n < maxRetries {
+		g.unseen.retries.Store(n + 1)
+	} else if !had && n > 0 {
+		g.unseen.retries.Store(n - 1)
+	}
 }
