@@ -25,7 +25,9 @@ type call[R, T any] struct {
 	trace    tracelink.Link
 	fault    *problem.Problem // why it may not run, though it may be the retry of one that did
 	admitted bool             // the engine answers it
-	own      answer.Answer    // of its latest run
+	snapshot []byte           // of req, which the method may change
+	ran      bool
+	own      answer.Answer // of its latest run
 	ownEnd   machine.End
 	reply    engine.Reply
 }
@@ -52,36 +54,56 @@ func (m *Method[R, T]) serve(ctx context.Context, read func(*call[R, T]) *proble
 		defer done(&a)
 	}
 	defer c.identity.Release()
-	a = c.answer(ctx, read)
+	request, p := c.prepare(ctx, read)
+	if c.admitted {
+		request.Repeatable = m.sharesCommits && c.takeSnapshot()
+		c.reply = m.wrapper.engine.Do(ctx, request)
+	}
+	return c.answer(ctx, request, p)
+}
+
+// prepare sets c.admitted if the request is to be run.
+func (c *call[R, T]) prepare(ctx context.Context, read func(*call[R, T]) *problem.Problem) (request engine.Request, p *problem.Problem) {
+	if p = c.identify(ctx); p == nil {
+		p = read(c)
+	}
+	if p == nil {
+		request, p = c.admit(ctx)
+	}
+	c.admitted = p == nil && c.fault == nil
+	return request, p
+}
+
+// answer is given what prepare returned, once an admitted request has its reply.
+func (c *call[R, T]) answer(ctx context.Context, request engine.Request, p *problem.Problem) answer.Answer {
+	m, a := c.method, answer.Answer{Problem: cmp.Or(c.fault, p)}
+	if p == nil && c.fault != nil && c.id.Key != "" && problem.IsFinal(c.fault) {
+		c.reply, c.admitted = m.wrapper.engine.Recall(ctx, request, c.fault)
+	}
+	if c.admitted {
+		a = m.rebuild(ctx, m.rules.To(c.reply, c.own))
+	}
 	c.log(ctx, a.Problem)
 	return a
 }
 
-func (c *call[R, T]) answer(ctx context.Context, read func(*call[R, T]) *problem.Problem) answer.Answer {
-	m, p := c.method, c.identify(ctx)
-	if p == nil {
-		p = read(c)
+// takeSnapshot reports whether the method can now be run more than once.
+func (c *call[R, T]) takeSnapshot() bool {
+	if m := c.method; m.copier != nil && c.id.Key != "" {
+		c.snapshot, _ = m.copier.Marshal(m.allocate(&c.req).Elem())
 	}
-	var request engine.Request
-	if p == nil {
-		request, p = c.admit(ctx)
-	}
-	switch {
-	case p != nil:
-	case c.fault == nil:
-		c.admitted = true
-		c.reply = m.wrapper.engine.Do(ctx, request)
-	case c.id.Key != "" && problem.IsFinal(c.fault):
-		c.reply, c.admitted = m.wrapper.engine.Recall(ctx, request, c.fault)
-	}
-	if !c.admitted {
-		return answer.Answer{Problem: cmp.Or(c.fault, p)}
-	}
-	return m.rebuild(ctx, m.rules.To(c.reply, c.own))
+	return c.snapshot != nil
 }
 
 // Run implements [engine.Work].
 func (c *call[R, T]) Run(ctx context.Context, running *engine.Call, tx engine.Tx) engine.Ending {
+	if m := c.method; c.ran && c.snapshot != nil {
+		c.req = *new(R)
+		if err := m.copier.Unmarshal(c.snapshot, m.allocate(&c.req).Elem()); err != nil {
+			return c.Fail(running, idempotent.Retryable(err))
+		}
+	}
+	c.ran = true
 	value, err := c.method.run(ctx, tx, c.req)
 	return c.conclude(running, value, err)
 }

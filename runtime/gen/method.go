@@ -20,6 +20,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/payload"
 	"github.com/idemgen/idemgen/runtime/internal/reqhash"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A Method is one protected method, with request R and result T. A transport serves
@@ -42,6 +43,8 @@ type Method[R, T any] struct {
 	needsBody       bool
 	hashSecrets     []identity.Secret
 	payload         *payload.Codec // nil unless requests are stored
+	copier          *payload.Codec // nil unless a transaction can be repeated within one call
+	sharesCommits   bool           // the store may ask for that in any call
 }
 
 // Leased adds a method that runs at most once for a key.
@@ -69,6 +72,10 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 		policy.RerunFor = op.TTL
 	}
 	m.hashSecrets = identity.Secrets(w.config.HashSecrets, w.config.Engine.Keys, len(op.Secrets) > 0)
+	if store != nil && !op.Async {
+		m.copier, _ = payload.New(m.request, m.codec) // or else its calls share no transaction
+		_, m.sharesCommits = w.config.Engine.Store.(storage.SingleWriter)
+	}
 	var restore func(context.Context, engine.Request) error
 	if op.Resume || op.Async {
 		restore = m.restore

@@ -16,6 +16,14 @@ type Result[T any] struct {
 	Replayed bool
 }
 
+// A BatchResult is the answer to one request of a generated batch call: what the
+// direct call would have returned for it.
+type BatchResult[T any] struct {
+	Value    T
+	Replayed bool
+	Err      error // a [*Problem]; see [IsFinal]
+}
+
 // A Status is where a key stands, as a generated Lookup method reports it.
 type Status[T any] struct {
 	// State is [StateRetryable] only if some steps are finished. A key whose

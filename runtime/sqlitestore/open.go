@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,12 @@ type Store struct {
 	// Parsing a statement costs more than running it, so they are prepared once.
 	reads, writes *db.Queries
 	current       atomic.Pointer[tx] // the last transaction begun on the writer
+
+	open     atomic.Pointer[commit] // nil unless finished transactions are waiting
+	waiting  atomic.Int64           // for the writer
+	flushing atomic.Bool
+	failed   time.Time // when a shared commit last did; guarded by the writer
+	slow     sync.Map  // the operations that commit alone
 }
 
 // Open opens or creates the database file at path, in WAL mode with full sync

@@ -22,6 +22,9 @@ func (s *Store) Get(ctx context.Context, id storage.ID) (storage.View, error) {
 func (s *Store) get(ctx context.Context, id storage.ID) (storage.View, error) {
 	// Before the read, or a commit in between would be missed by both.
 	locked := s.current.Load().holds(id)
+	if c := s.open.Load(); c != nil && !locked {
+		_, locked = c.held.Load(id)
+	}
 	view, err := read(ctx, s.reads, id)
 	view.Locked = locked
 	return view, err

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -31,12 +32,17 @@ func (s *Store) Claim(ctx context.Context, claim storage.Write, o storage.TxOpti
 
 // ClaimAll implements [storage.BatchStore]. It waits for the writer only if a key is free.
 func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[*sql.Tx], []storage.View, error) {
-	return sqltx.ClaimAll(ctx, &tx{store: s}, claims, o.Timeout, true)
+	t := &tx{store: s}
+	if len(claims) == 1 {
+		_, slow := s.slow.Load(claims[0].Record.Operation)
+		t.operation, t.shares = claims[0].Record.Operation, !slow && o.Repeatable
+	}
+	return sqltx.ClaimAll(ctx, t, claims, o.Timeout, true)
 }
 
 // write commits what fn does on the writer.
 func (s *Store) write(ctx context.Context, fn func(*tx) error) error {
-	t := &tx{store: s}
+	t := &tx{store: s, shares: true}
 	if _, err := t.Begin(ctx, ctx); err != nil {
 		return err
 	}
@@ -44,7 +50,16 @@ func (s *Store) write(ctx context.Context, fn func(*tx) error) error {
 	if err := fn(t); err != nil {
 		return err
 	}
-	return t.inner.Commit()
+	return t.finish(ctx)
+}
+
+// finish is the store's commit, as opposed to a method's.
+func (t *tx) finish(ctx context.Context) error {
+	t.finished.Store(true)
+	if err := t.inner.Commit(); err != nil {
+		return err
+	}
+	return t.await(ctx)
 }
 
 // A tx is a transaction on the writer, and its [sqltx.Dialect]. SQLite ends one by
@@ -52,6 +67,13 @@ func (s *Store) write(ctx context.Context, fn func(*tx) error) error {
 type tx struct {
 	store *Store
 	inner *sql.Tx
+
+	shares    bool // it may leave its commit to others, or make theirs
+	operation string
+	commit    atomic.Pointer[commit] // the one that it depends on
+	eviction  *time.Timer
+	evicted   atomic.Bool // it kept others waiting, and was rolled back
+	finished  atomic.Bool
 
 	held       sync.Map // by storage.ID
 	committed  atomic.Bool
@@ -69,13 +91,22 @@ func (t *tx) Read(ctx context.Context, id storage.ID) (storage.View, error) {
 
 // Begin waits for the writer. Every write starts here, so that the hooks always
 // report to the right transaction.
-func (t *tx) Begin(_, life context.Context) (_ *sql.Tx, err error) {
-	if t.inner, err = t.store.writer.BeginTx(life, nil); err == nil {
-		t.held.Clear()
-		t.rolledBack.Store(false)
-		t.store.current.Store(t)
+func (t *tx) Begin(_, life context.Context) (*sql.Tx, error) {
+	s := t.store
+	t.Release(func() {})
+	s.waiting.Add(1)
+	inner, err := s.writer.BeginTx(context.WithValue(life, txKey{}, t), nil)
+	if s.waiting.Add(-1); err != nil && !s.flushing.Swap(true) {
+		go s.flush()
 	}
-	return t.inner, err
+	if t.inner = inner; err == nil && t.operation != "" && t.commit.Load() != nil {
+		t.eviction = time.AfterFunc(maxDelay, func() {
+			if t.evicted.Store(!t.finished.Load()); t.evicted.Load() && inner.Rollback() == nil {
+				s.slow.Store(t.operation, true)
+			}
+		})
+	}
+	return inner, err
 }
 
 func (t *tx) Claim(ctx context.Context, w storage.Write) (bool, error) {
@@ -99,6 +130,16 @@ func (t *tx) Fault() error {
 }
 
 func (t *tx) Commit(ctx context.Context, ws []storage.Write) error {
+	err := t.apply(ctx, ws)
+	if err != nil && t.evicted.Load() && !t.committed.Load() {
+		return errEvicted
+	}
+	return err
+}
+
+var errEvicted = fmt.Errorf("%w: it kept finished calls waiting", storage.ErrTxLost)
+
+func (t *tx) apply(ctx context.Context, ws []storage.Write) error {
 	switch {
 	case t.committed.Load():
 		return storage.ErrTxEnded
@@ -110,21 +151,27 @@ func (t *tx) Commit(ctx context.Context, ws []storage.Write) error {
 			return cmp.Or(err, sqltx.ErrChanged)
 		}
 	}
-	err := t.inner.Commit()
+	err := t.finish(ctx)
 	if e, ok := errors.AsType[*sqlite.Error](err); ok && e.Code() == sqlite3.SQLITE_CONSTRAINT_FOREIGNKEY {
 		return fmt.Errorf("%w: %w", storage.ErrTxRefused, err) // a deferred foreign key
 	}
 	return err
 }
 
-func (t *tx) Rollback(context.Context) error {
-	if _ = t.inner.Rollback(); t.committed.Load() { // it fails only if the transaction is already over
+// Rollback waits for the commit of the writes that the method has seen.
+func (t *tx) Rollback(ctx context.Context) error {
+	switch _ = t.inner.Rollback(); { // it fails only if the transaction is already over
+	case t.committed.Load():
 		return storage.ErrTxEnded
+	case t.evicted.Load():
+		return errEvicted
 	}
-	return t.Fault()
+	return cmp.Or(t.Fault(), t.await(ctx))
 }
 
 func (t *tx) Release(end func()) {
-	end()
+	if end(); t.eviction != nil {
+		t.eviction.Stop()
+	}
 	t.held.Clear()
 }

@@ -75,6 +75,8 @@ type Tx[TX any] interface {
 type TxOptions struct {
 	Isolation sql.IsolationLevel
 	Timeout   time.Duration // how long the method may use the transaction
+	// Repeatable says that the runtime will make another attempt after [ErrTxLost].
+	Repeatable bool
 }
 
 // Errors with which a [Tx] reports what a method did to it.
@@ -90,6 +92,10 @@ var (
 	// committed, and that error counts as the method's.
 	ErrTxRefused = errors.New("the database refused the method's writes at the commit")
 )
+
+// ErrTxLost is wrapped around the error of a transaction that shared its commit with
+// others, and was rolled back on their account.
+var ErrTxLost = errors.New("the transaction was rolled back for another's sake")
 
 // ErrNotSent is wrapped around an error of [Store.Swap] when the write certainly
 // did not reach the database, so that there is nothing to undo.

@@ -16,7 +16,7 @@ import (
 // Run checks what every store must do, leased methods included, and what a
 // [storage.ResumeStore] must if it is one.
 func Run(t *testing.T, store idempotent.Store) {
-	tests := slices.Concat(contractTests, leasedTests, faultTests, recoveryTests, stepTests)
+	tests := slices.Concat(contractTests, leasedTests, faultTests, recoveryTests, stepTests, sharingTests)
 	if _, ok := store.(storage.ResumeStore); ok {
 		tests = append(tests, resumeTests...)
 	}
@@ -37,7 +37,7 @@ type Database[TX any] struct {
 // RunTx is [Run], and also checks transactional methods and committing steps.
 func RunTx[TX any](t *testing.T, db Database[TX]) {
 	Run(t, db.Store)
-	tests := append(txTests[TX](), txStepTests[TX]()...)
+	tests := slices.Concat(txTests[TX](), txStepTests[TX](), sharingTxTests[TX]())
 	if _, ok := db.Store.(storage.ResumeStore); ok {
 		tests = append(tests, resumeTxTests[TX]()...)
 	}

@@ -67,6 +67,7 @@ func (m method) declare() {
 		m.s.doc(m.contract(m.HandlerName())...)
 	} else {
 		m.directCall()
+		m.batchCall()
 		m.s.doc(m.HandlerName() + " serves " + m.Func.Name() + " over HTTP.")
 	}
 	m.handler(m.HandlerName(), "Handler")
@@ -132,6 +133,17 @@ func (m method) directCall() {
 	s.wrapperMethod(c.receiver, m.Func.Name()).Params(c.params...).
 		Params(s.runtime("Result").Types(m.resultType()), jen.Error()).
 		Block(jen.Return(jen.Id(c.receiver).Dot(m.field).Dot("Call").Call(jen.Id(c.ctx), c.key, c.request)))
+}
+
+func (m method) batchCall() {
+	s, l, name := m.s, m.s.locals, m.BatchName()
+	if name == "" {
+		return
+	}
+	s.doc(name + " is " + m.Func.Name() + " for each request, in order. Neighbours in one scope share a transaction, and one that fails does not affect the others.")
+	s.wrapperMethod(l.api, name).Params(jen.Id(l.ctx).Add(s.std("context", "Context")), jen.Id(l.req).Index().Add(m.requestType())).
+		Index().Add(s.runtime("BatchResult").Types(m.resultType())).
+		Block(jen.Return(jen.Id(l.api).Dot(m.field).Dot("CallAll").Call(jen.Id(l.ctx), jen.Id(l.req))))
 }
 
 // directRequest returns the direct call's last parameters, and the request made of them.

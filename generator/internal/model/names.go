@@ -2,6 +2,7 @@ package model
 
 import (
 	"go/token"
+	"go/types"
 	"slices"
 	"strconv"
 	"strings"
@@ -88,11 +89,25 @@ func (m *Method) LookupName() string {
 	return "lookup" + Exported(m.Func.Name())
 }
 
+// BatchName names the wrapper's batch call, or is empty if it has none. A method of
+// the service that has that name keeps it.
+func (m *Method) BatchName() string {
+	name := m.Func.Name() + "Batch"
+	own, _, _ := types.LookupFieldOrMethod(m.Func.Signature().Recv().Type(), true, m.Func.Pkg(), name)
+	if m.Tx == nil || m.KeyPath == "" || m.Plain || own != nil {
+		return ""
+	}
+	return name
+}
+
 // WrapperMethods returns the names that the method takes on the wrapper.
 func (m *Method) WrapperMethods() []string {
 	names := []string{m.HandlerName(), m.LookupName(), m.StatusHandlerName()}
 	if m.Plain {
 		return names
+	}
+	if batch := m.BatchName(); batch != "" {
+		names = append(names, batch)
 	}
 	return append([]string{m.Func.Name()}, names...)
 }

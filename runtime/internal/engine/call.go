@@ -22,6 +22,9 @@ type Request struct {
 	Label     string
 	Work      Work
 
+	// Repeatable says that Work can run again from the same request, whatever it did to it.
+	Repeatable bool
+
 	Payload []byte // the request, encoded, if the operation stores it
 	Trace   string // stored with it
 	// Due is the record that an attempt in the background was found with.
@@ -138,7 +141,11 @@ func (c *Call) attempt() Reply {
 	case c.Due != nil:
 		return c.resumeTransaction(&c.detached)
 	}
-	return c.transact(&c.detached)
+	r := c.transact(&c.detached)
+	if c.Repeatable && errors.Is(r.Cause, storage.ErrTxLost) {
+		return c.transact(&c.detached)
+	}
+	return r
 }
 
 func (c *Call) policy() machine.Policy {

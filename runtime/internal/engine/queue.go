@@ -218,7 +218,7 @@ func (c *Call) takeConnection(ctx context.Context, p *place, r rank) error {
 	if r == nested {
 		patience = max(patience, c.op.Timeout)
 		for t := transactionFrom(ctx); t != nil; t = t.outer {
-			if q := t.connection.queue.Load(); q != nil && q.pool == capacity.Pool {
+			if q := t.owner().connection.queue.Load(); q != nil && q.pool == capacity.Pool {
 				return nil
 			}
 		}

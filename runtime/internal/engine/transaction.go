@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -10,64 +11,8 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// A Tx is a [storage.Tx] of any type.
-type Tx interface {
-	Commit(context.Context, *storage.Write) error
-	Rollback(context.Context) error
-}
-
-// A TxStore is a [storage.TxStore] of any type. [Transactions] makes one.
-type TxStore interface {
-	claim(context.Context, storage.Write, storage.TxOptions) (Tx, storage.View, error)
-	begin(context.Context, string, storage.TxOptions) (Tx, error)
-	handsOver() bool
-	commitAndClaim(context.Context, Tx, *storage.Write, *transaction) error
-}
-
-// A handover finishes a claim that another call's commit has started.
-type handover func(context.Context) (Tx, storage.View, error)
-
-// Transactions returns the TxStore whose transactions are a storage.Tx[TX].
-func Transactions[TX any](s storage.TxStore[TX]) TxStore { return txStore[TX]{s} }
-
-// Handle returns what a method receives of tx, if that is a TX.
-func Handle[TX any](tx Tx) (handle TX, ok bool) {
-	if t, ok := tx.(storage.Tx[TX]); ok {
-		return t.Handle(), true
-	}
-	return handle, false
-}
-
-type txStore[TX any] struct{ storage.TxStore[TX] }
-
-func (s txStore[TX]) claim(ctx context.Context, w storage.Write, o storage.TxOptions) (Tx, storage.View, error) {
-	return s.Claim(ctx, w, o)
-}
-
-func (s txStore[TX]) begin(ctx context.Context, scope string, o storage.TxOptions) (Tx, error) {
-	return s.Begin(ctx, scope, o)
-}
-
-func (s txStore[TX]) handsOver() bool {
-	_, ok := s.TxStore.(storage.HandoverStore[TX])
-	return ok
-}
-
-func (s txStore[TX]) commitAndClaim(ctx context.Context, tx Tx, w *storage.Write, next *transaction) error {
-	store, _ := s.TxStore.(storage.HandoverStore[TX])
-	own, ok := tx.(storage.Tx[TX])
-	if !ok {
-		return tx.Commit(ctx, w)
-	}
-	claim, err := store.CommitAndClaim(ctx, own, w, *next.claim, next.call.txOptions())
-	if claim != nil {
-		next.handover = func(ctx context.Context) (Tx, storage.View, error) { return claim(ctx) }
-	}
-	return err
-}
-
 func (c *Call) txOptions() storage.TxOptions {
-	return storage.TxOptions{Isolation: c.op.Isolation, Timeout: c.op.Timeout}
+	return storage.TxOptions{Isolation: c.op.Isolation, Timeout: c.op.Timeout, Repeatable: c.Repeatable}
 }
 
 // A transaction is a store's Tx that a method or a step is using, and the context
@@ -81,6 +26,8 @@ type transaction struct {
 	limit      *time.Timer
 	claim      *storage.Write
 	handover   handover
+	lead       *transaction    // whose Tx a member of a batch shares
+	writes     []storage.Write // for a lead to commit
 
 	ended, found atomic.Bool // found is set by TxFrom
 	committed    bool
@@ -138,7 +85,7 @@ func AfterCommit(ctx context.Context, fn func(context.Context)) {
 func (e *Engine) wouldBlock(ctx context.Context) bool {
 	store, ok := e.Store.(storage.SingleWriter)
 	for t := transactionFrom(ctx); ok && t != nil; t = t.outer {
-		if other, _ := t.call.engine.Store.(storage.SingleWriter); !t.ended.Load() && other != nil && other.SingleWriter() == store.SingleWriter() {
+		if other, _ := t.call.engine.Store.(storage.SingleWriter); !t.owner().ended.Load() && other != nil && other.SingleWriter() == store.SingleWriter() {
 			return true
 		}
 	}
@@ -152,25 +99,36 @@ func (t *transaction) open(ctx context.Context, store TxStore, claim *storage.Wr
 	if t.claim = claim; claim != nil && store.handsOver() {
 		t.connection.heir = t
 	}
+	err = t.start(ctx, r, func(ctx context.Context) (tx Tx, err error) {
+		switch {
+		case t.handover != nil:
+			tx, view, err = t.handover(ctx)
+		case claim != nil:
+			tx, view, err = store.claim(ctx, *claim, c.txOptions())
+		default:
+			tx, err = store.begin(ctx, c.ID.Scope, c.txOptions())
+		}
+		return tx, err
+	})
+	return view, err
+}
+
+func (t *transaction) start(ctx context.Context, r rank, begin func(context.Context) (Tx, error)) error {
+	c := t.call
 	if err := c.takeConnection(ctx, &t.connection, r); err != nil {
-		return view, err
+		return err
 	}
 	ctx, cancel := c.engine.storeContext(&c.detached)
 	defer cancel()
-	var tx Tx
-	switch {
-	case t.handover != nil:
-		tx, view, err = t.handover(ctx)
-	case claim != nil:
-		tx, view, err = store.claim(ctx, *claim, c.txOptions())
-	default:
-		tx, err = store.begin(ctx, c.ID.Scope, c.txOptions())
-	}
+	tx, err := begin(ctx)
 	if err == nil && tx != nil {
 		t.tx, t.limit = tx, time.AfterFunc(c.op.Timeout+overtime, t.connection.leave)
 	}
-	return view, err
+	return err
 }
+
+// owner is the transaction that has the connection.
+func (t *transaction) owner() *transaction { return cmp.Or(t.lead, t) }
 
 // enter returns the context for code that runs inside the transaction.
 func (t *transaction) enter(ctx context.Context) (context.Context, error) {
@@ -193,7 +151,9 @@ func (t *transaction) end(commit bool, w *storage.Write) (err error) {
 	if !commit {
 		return t.tx.Rollback(ctx)
 	}
-	if next := t.connection.bequeath(t.call.engine); next != nil {
+	if batch, ok := t.tx.(batchTx); ok && t.writes != nil {
+		err = batch.CommitAll(ctx, t.writes)
+	} else if next := t.connection.bequeath(t.call.engine); next != nil {
 		defer close(next.turn)
 		heir := next.place.heir
 		err = heir.call.op.Transactions.commitAndClaim(ctx, t.tx, w, heir)

@@ -20,9 +20,7 @@ func (c *Call) transact(ctx context.Context) (r Reply) {
 		if c.engine.inFlight.running(c.ID) {
 			return refuse(contract.InProgress, nil)
 		}
-		content := c.unfinished(storage.StateProcessing, nil, nil)
-		content.Request, content.Body = false, nil // if the method commits this, it must not be resumed
-		claim = new(c.write(storage.View{}, token(), content, c.op.Timeout+c.engine.StoreTimeout))
+		claim = c.txClaim()
 	}
 	t := &transaction{call: c}
 	defer t.runHooks(ctx)
@@ -52,6 +50,12 @@ func (c *Call) transact(ctx context.Context) (r Reply) {
 	r = t.finish(ctx, e, view, claim.Record.Owner)
 	r.TxUnused = unused
 	return r
+}
+
+func (c *Call) txClaim() *storage.Write {
+	content := c.unfinished(storage.StateProcessing, nil, nil)
+	content.Request, content.Body = false, nil // if the method commits this, it must not be resumed
+	return new(c.write(storage.View{}, token(), content, c.op.Timeout+c.engine.StoreTimeout))
 }
 
 // perform runs the method, and reports whether it succeeded without using the

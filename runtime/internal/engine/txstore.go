@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// A Tx is a [storage.Tx] of any type.
+type Tx interface {
+	Commit(context.Context, *storage.Write) error
+	Rollback(context.Context) error
+}
+
+// A TxStore is a [storage.TxStore] of any type. [Transactions] makes one.
+type TxStore interface {
+	claim(context.Context, storage.Write, storage.TxOptions) (Tx, storage.View, error)
+	begin(context.Context, string, storage.TxOptions) (Tx, error)
+	claimsAll() bool
+	claimAll(context.Context, []storage.Write, storage.TxOptions) (Tx, []storage.View, error)
+	handsOver() bool
+	commitAndClaim(context.Context, Tx, *storage.Write, *transaction) error
+}
+
+// A handover finishes a claim that another call's commit has started.
+type handover func(context.Context) (Tx, storage.View, error)
+
+// Transactions returns the TxStore whose transactions are a storage.Tx[TX].
+func Transactions[TX any](s storage.TxStore[TX]) TxStore { return txStore[TX]{s} }
+
+// Handle returns what a method receives of tx, if that is a TX.
+func Handle[TX any](tx Tx) (handle TX, ok bool) {
+	if t, ok := tx.(storage.Tx[TX]); ok {
+		return t.Handle(), true
+	}
+	return handle, false
+}
+
+type txStore[TX any] struct{ storage.TxStore[TX] }
+
+func (s txStore[TX]) claim(ctx context.Context, w storage.Write, o storage.TxOptions) (Tx, storage.View, error) {
+	return s.Claim(ctx, w, o)
+}
+
+func (s txStore[TX]) begin(ctx context.Context, scope string, o storage.TxOptions) (Tx, error) {
+	return s.Begin(ctx, scope, o)
+}
+
+func (s txStore[TX]) handsOver() bool {
+	_, ok := s.TxStore.(storage.HandoverStore[TX])
+	return ok
+}
+
+func (s txStore[TX]) commitAndClaim(ctx context.Context, tx Tx, w *storage.Write, next *transaction) error {
+	store, _ := s.TxStore.(storage.HandoverStore[TX])
+	own, ok := tx.(storage.Tx[TX])
+	if !ok {
+		return tx.Commit(ctx, w)
+	}
+	claim, err := store.CommitAndClaim(ctx, own, w, *next.claim, next.call.txOptions())
+	if claim != nil {
+		next.handover = func(ctx context.Context) (Tx, storage.View, error) { return claim(ctx) }
+	}
+	return err
+}
+
+type batchTx interface {
+	CommitAll(context.Context, []storage.Write) error
+}
+
+func (s txStore[TX]) claimsAll() bool {
+	_, ok := s.TxStore.(storage.BatchStore[TX])
+	return ok
+}
+
+func (s txStore[TX]) claimAll(ctx context.Context, ws []storage.Write, o storage.TxOptions) (Tx, []storage.View, error) {
+	store, _ := s.TxStore.(storage.BatchStore[TX])
+	return store.ClaimAll(ctx, ws, o)
+}
