@@ -34,6 +34,9 @@ const (
 	roundTime = 100 * time.Millisecond
 )
 
+// crowds are the numbers of callers at once.
+var crowds = []int{1, 16, 64}
+
 // A rival is one way to serve a request.
 type rival struct {
 	name string

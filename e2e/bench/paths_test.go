@@ -92,7 +92,7 @@ func withDuplicate(m *gen.Method[shop.CreateOrder, shop.Order]) rival {
 
 func BenchmarkHTTP(b *testing.B) {
 	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
-	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 16}}
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}
 	defer client.CloseIdleConnections()
 	var mu sync.Mutex
 	latencies := map[string][]time.Duration{}
@@ -118,7 +118,7 @@ func BenchmarkHTTP(b *testing.B) {
 		}}
 	}
 	rivals := []rival{over("unprotected", p.unprotected), over("transactional", p.transactional), over("three commits", p.baseline)}
-	for _, callers := range []int{1, 16} {
+	for _, callers := range crowds {
 		clear(latencies)
 		compare(b, "pgx, over loopback HTTP", callers, rivals...)
 		for _, r := range rivals {

@@ -2,6 +2,8 @@ package bench_test
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -49,21 +51,64 @@ func BenchmarkPostgres(b *testing.B) {
 	rivals := []rival{first("unprotected", p.unprotected), first("transactional", p.transactional), first("leased", p.leased), first("three commits", p.baseline)}
 	ceilings := []rival{first("the protocol by hand", byHand(p.pool, true)), first("one more row by hand", byHand(p.pool, false))}
 	var panels []panel
-	for _, callers := range []int{1, 16} {
+	for _, callers := range crowds {
 		rates := compare(b, "pgx, first requests", callers, slices.Concat(rivals, ceilings)...)
 		fmt.Printf("  against three commits: transactional %.2f, leased %.2f\n", median(ratiosOf(rates[1], rates[3])), median(ratiosOf(rates[2], rates[3])))
 		fmt.Printf("  against the protocol by hand: transactional %.2f\n", median(ratiosOf(rates[1], rates[4])))
-		panels = append(panels, panelOf(callers, rivals, rates))
+		if callers != 16 {
+			panels = append(panels, panelOf(callers, rivals, rates))
+		}
 	}
 	check(b, os.WriteFile("../../docs/performance.svg", chart(panels), 0o644))
+}
+
+// BenchmarkLeased has a method that uses no database, so the baseline is its claim and update.
+func BenchmarkLeased(b *testing.B) {
+	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
+	ours := leasedOn(b, p.store, noWork).CreateHandler()
+	for _, callers := range crowds {
+		compare(b, "pgx, leased with no work", callers, first("claim and update", shop.ThreeCommits(p.pool, noWork)), first("leased", ours))
+	}
+}
+
+func BenchmarkBatch(b *testing.B) {
+	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
+	api := must(shop.NewIdempotentPgx(shop.Pgx{}, p.store, shop.PgxScopes{Tenant: shop.Tenant}))
+	stopLater(b, api)
+	for _, size := range []int{10, 500} {
+		events := func() []shop.Event {
+			all := make([]shop.Event, size)
+			for i := range all {
+				all[i] = shop.Event{ID: rand.Text(), CreateOrder: shop.CreateOrder{ProductID: "book", Amount: 1999}}
+			}
+			return all
+		}
+		compare(b, fmt.Sprintf("pgx, lists of %d events", size), 1, rival{"single calls", func() (faults error) {
+			for _, e := range events() {
+				_, err := api.Consume(signedIn, e)
+				faults = errors.Join(faults, err)
+			}
+			return faults
+		}}, rival{"one batch", func() (faults error) {
+			for _, result := range api.ConsumeBatch(signedIn, events()) {
+				faults = errors.Join(faults, result.Err)
+			}
+			return faults
+		}})
+	}
+	orders, records := number(b, p.pool, "SELECT count(*) FROM orders"), number(b, p.pool, "SELECT count(*) FROM idempotency_records WHERE state = 'completed'")
+	if orders != records {
+		b.Fatalf("%d orders for %d records", orders, records)
+	}
 }
 
 func BenchmarkReplays(b *testing.B) {
 	p := openPostgres(b, testserver.StartPostgres(b).Database(b))
 	rivals := []rival{replays(b, "three commits", p.baseline), replays(b, "transactional", p.transactional), replays(b, "leased", p.leased), p.replaysElsewhere(b)}
 	before := number(b, p.pool, "SELECT txid_snapshot_xmax(txid_current_snapshot())")
-	compare(b, "pgx, replays", 1, rivals...)
-	compare(b, "pgx, replays", 16, rivals...)
+	for _, callers := range crowds {
+		compare(b, "pgx, replays", callers, rivals...)
+	}
 	fmt.Printf("  transactions that wrote, autovacuum's included: %d\n", number(b, p.pool, "SELECT txid_snapshot_xmax(txid_current_snapshot())")-before)
 }
 
@@ -93,7 +138,7 @@ func BenchmarkDistantPostgres(b *testing.B) {
 		time.Sleep(time.Millisecond)
 		return testserver.Pass
 	})
-	for _, callers := range []int{1, 16} {
+	for _, callers := range crowds {
 		compare(b, "pgx, 1 ms added to each round trip", callers,
 			first("unprotected", p.unprotected), first("transactional", p.transactional), first("three commits", p.baseline))
 	}

@@ -27,8 +27,8 @@ import (
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
 )
 
-func compareSQL(b *testing.B, title string, db *sql.DB, store idempotent.TxStore[*sql.Tx]) {
-	unprotected := shop.Unprotected(func(ctx context.Context, req shop.CreateOrder) (o shop.Order, err error) {
+func unprotectedSQL(db *sql.DB) http.Handler {
+	return shop.Unprotected(func(ctx context.Context, req shop.CreateOrder) (o shop.Order, err error) {
 		tx, err := db.BeginTx(ctx, nil)
 		if err != nil {
 			return o, err
@@ -39,11 +39,12 @@ func compareSQL(b *testing.B, title string, db *sql.DB, store idempotent.TxStore
 		}
 		return o, tx.Commit()
 	})
+}
+
+func protectedSQL(b *testing.B, store idempotent.TxStore[*sql.Tx]) http.Handler {
 	api := must(shop.NewIdempotentSQL(shop.SQL{}, store, shop.SQLScopes{Tenant: shop.Tenant}))
 	stopLater(b, api)
-	for _, callers := range []int{1, 16} {
-		compare(b, title, callers, first("unprotected", unprotected), first("transactional", api.CreateHandler()), replays(b, "replay", api.CreateHandler()))
-	}
+	return api.CreateHandler()
 }
 
 func BenchmarkSQLite(b *testing.B) {
@@ -51,17 +52,24 @@ func BenchmarkSQLite(b *testing.B) {
 	b.Cleanup(func() { _ = store.Close() })
 	must(store.DB().Exec(shop.SQLiteSchema))
 	store.DB().SetMaxOpenConns(1) // the unprotected handler queues too, instead of sleeping on a busy file
-	compareSQL(b, "SQLite", store.DB(), store)
+	ours := protectedSQL(b, store)
+	for _, callers := range crowds {
+		compare(b, "SQLite", callers, first("unprotected", unprotectedSQL(store.DB())), first("transactional", ours), replays(b, "replay", ours))
+	}
 }
 
 func BenchmarkDatabaseSQL(b *testing.B) {
-	db := must(sql.Open("pgx", testserver.StartPostgres(b).Database(b)))
+	url := testserver.StartPostgres(b).Database(b)
+	p, db := openPostgres(b, url), must(sql.Open("pgx", url))
 	b.Cleanup(func() { _ = db.Close() })
+	db.SetMaxOpenConns(16)
 	db.SetMaxIdleConns(16)
-	store := pgstore.NewSQL(db)
-	check(b, store.Migrate(b.Context()))
-	must(db.Exec(shop.PostgresSchema))
-	compareSQL(b, "PostgreSQL on database/sql", db, store)
+	opened, anyDriver := protectedSQL(b, pgstore.OpenSQL(p.pool)), protectedSQL(b, pgstore.NewSQL(db))
+	for _, callers := range crowds {
+		rates := compare(b, "PostgreSQL on database/sql", callers, first("unprotected", unprotectedSQL(db)),
+			first("OpenSQL", opened), first("NewSQL", anyDriver), first("pgx", p.transactional), first("three commits on pgx", p.baseline))
+		fmt.Printf("  OpenSQL against pgx %.2f; NewSQL against three commits %.2f\n", median(ratiosOf(rates[1], rates[3])), median(ratiosOf(rates[2], rates[4])))
+	}
 }
 
 // fiberApp returns a function that sends Fiber one order, through middleware.
@@ -109,7 +117,7 @@ func BenchmarkRedis(b *testing.B) {
 		check(b, theirs(keys[i]))
 	}
 	var next atomic.Int64
-	for _, callers := range []int{1, 16} {
+	for _, callers := range crowds {
 		rates := compare(b, "Redis", callers,
 			first("unprotected", shop.Unprotected(noWork)), first("first", ours), replays(b, "replay", ours),
 			rival{"Fiber, unprotected", func() error { return plain(rand.Text()) }},
@@ -135,7 +143,7 @@ func compareReplicated(b *testing.B, alone http.Handler) {
 	client := redis.NewClient(&redis.Options{Addr: master.Addr})
 	b.Cleanup(func() { _ = client.Close() })
 	ours := leasedOn(b, must(redisstore.New(b.Context(), client)), noWork).CreateHandler()
-	for _, callers := range []int{1, 16} {
+	for _, callers := range []int{1, 64} {
 		compare(b, "Redis with a replica", callers, first("first, no replica", alone), first("first", ours), replays(b, "replay", ours))
 	}
 }

@@ -18,6 +18,7 @@ const _ = gen.SupportsV2
 // PgxMethods is what IdempotentPgx needs of Pgx.
 type PgxMethods interface {
 	Create(ctx context.Context, tx pgx.Tx, req CreateOrder) (Order, error)
+	Consume(ctx context.Context, tx pgx.Tx, e Event) (Order, error)
 }
 
 // PgxScopes says who owns a caller's keys. Every function is required; one that
@@ -30,6 +31,7 @@ type PgxScopes struct {
 type IdempotentPgx struct {
 	wrapper *gen.Wrapper
 	create  *gen.Method[CreateOrder, Order]
+	consume *gen.Method[Event, Order]
 }
 
 // NewIdempotentPgx wraps svc, and keeps its records in store. Call Shutdown
@@ -46,6 +48,11 @@ func NewIdempotentPgx(svc PgxMethods, store idempotent.TxStore[pgx.Tx], scopes P
 		Status: 201,
 		Routed: true,
 	}, svc.Create)
+	api.consume = gen.Transactional(api.wrapper, store, gen.Operation[Event, Order]{
+		Name:     "shop.Pgx.Consume",
+		Scopes:   []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		KeyField: "ID",
+	}, svc.Consume)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
 	}
@@ -91,6 +98,41 @@ func (api *IdempotentPgx) CreateStatusHandler() http.Handler {
 func _(req CreateOrder) {
 	_ = &req.Amount
 	_ = &req.ProductID
+}
+
+// Consume calls Pgx.Consume for a new key, and replays its outcome for a
+// repeated one. It is transactional: what it writes through its transaction
+// commits exactly once. The key is ID.
+func (api *IdempotentPgx) Consume(ctx context.Context, req Event) (idempotent.Result[Order], error) {
+	return api.consume.Call(ctx, "", req)
+}
+
+// ConsumeBatch is Consume for each request, in order. Neighbours in one scope
+// share a transaction, and one that fails does not affect the others.
+func (api *IdempotentPgx) ConsumeBatch(ctx context.Context, req []Event) []idempotent.BatchResult[Order] {
+	return api.consume.CallAll(ctx, req)
+}
+
+// ConsumeHandler serves Consume over HTTP.
+func (api *IdempotentPgx) ConsumeHandler() http.Handler {
+	return api.consume.Handler()
+}
+
+// LookupConsume reports what became of the call to Consume with this key, in
+// the caller's scope.
+func (api *IdempotentPgx) LookupConsume(ctx context.Context, key string) (idempotent.Status[Order], error) {
+	return api.consume.Lookup(ctx, key)
+}
+
+// ConsumeStatusHandler serves LookupConsume over HTTP.
+func (api *IdempotentPgx) ConsumeStatusHandler() http.Handler {
+	return api.consume.StatusHandler()
+}
+
+// If this does not compile, a field that the annotation of Consume names has
+// changed. Update the annotation and run go generate.
+func _(req Event) {
+	_ = &req.ID
 }
 
 // SQLMethods is what IdempotentSQL needs of SQL.

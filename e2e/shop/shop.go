@@ -79,6 +79,19 @@ func (s Pgx) Create(ctx context.Context, tx pgx.Tx, req CreateOrder) (Order, err
 	return s.after(ctx, req, tx.QueryRow(ctx, InsertOrder, req.ProductID, req.Amount))
 }
 
+// An Event is an order that carries its own key.
+type Event struct {
+	ID string `json:"id"`
+	CreateOrder
+}
+
+// Consume places the order of an event.
+//
+//idempotent:scope=tenant keyfield=ID
+func (s Pgx) Consume(ctx context.Context, tx pgx.Tx, e Event) (Order, error) {
+	return s.after(ctx, e.CreateOrder, tx.QueryRow(ctx, InsertOrder, e.ProductID, e.Amount))
+}
+
 // SQL is a transactional service on database/sql.
 type SQL struct{ Hook }
 

@@ -46,6 +46,12 @@ SELECT true
 WHERE CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
   AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END;
 
+-- name: HasLZ4 :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals))::boolean;
+
+-- name: UseLZ4 :exec
+SELECT set_config('default_toast_compression', 'lz4', true);
+
 -- name: CheckDeferred :exec
 -- Runs the method's deferred triggers, while its role is still set.
 SET CONSTRAINTS ALL IMMEDIATE;
@@ -98,7 +104,8 @@ WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(re
 -- name: Insert :one
 -- This, Update and Renew turn synchronous_commit on: a claim that a crash or a
 -- failover can take back would let the method run twice. They also let through the
--- warning that a wait for the standby was cancelled.
+-- warning that a wait for the standby was cancelled. As the first statement of a
+-- method's transaction, it does the work of Enter too.
 INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
@@ -110,8 +117,10 @@ SELECT
 WHERE CASE WHEN sqlc.arg(state)::text = 'processing' THEN pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
   AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
   AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
+  AND CASE WHEN sqlc.arg(idle_limit)::text = '' THEN true ELSE
+    set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_limit)::text, true) || set_config('statement_timeout', sqlc.arg(statement_limit)::text, true) IS NOT NULL END
 ON CONFLICT DO NOTHING
-RETURNING created_at, updated_at, expires_at;
+RETURNING created_at, updated_at, expires_at, now()::timestamptz AS began, current_setting('role')::text AS role;
 
 -- name: Update :one
 UPDATE idempotency_records SET

@@ -56,6 +56,7 @@ type database[S session] struct {
 	groups
 	settings atomic.Pointer[settings] // nil until the schema has been checked
 	splits   atomic.Bool              // see [session.splitsStatements]
+	hasLZ4   atomic.Bool
 	swept    atomic.Pointer[sweepPosition]
 	setsRole sync.Map // of bool, by operation
 }
@@ -141,6 +142,11 @@ func (d *database[S]) inspect(ctx context.Context, s S) error {
 	if err := s.alone(ctx, func(q *db.Queries) { row, _ = q.Settings(ctx) }); err != nil {
 		return err
 	}
+	var hasLZ4 bool
+	if err := s.alone(ctx, func(q *db.Queries) { hasLZ4, _ = q.HasLZ4(ctx) }); err != nil {
+		return err
+	}
+	d.hasLZ4.Store(hasLZ4)
 	d.splits.Store(s.splitsStatements(row.Pid))
 	d.settings.Store(&settings{row, time.Now()})
 	return nil

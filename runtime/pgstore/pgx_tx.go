@@ -118,6 +118,7 @@ func (t *tx) finish(ctx context.Context, ws []storage.Write) error {
 			if w.Expect != 0 {
 				_ = q.DeleteRevision(ctx, db.DeleteRevisionParams{Scope: w.ID.Scope, Key: w.ID.Key, Revision: w.Expect})
 			}
+			t.database.compressFast(ctx, q, &w)
 			recordErr = q.Finish(ctx, finishParams(w, t.entered.Began))
 		}
 		if hasStandby {

@@ -71,7 +71,12 @@ func (d *database[S]) swapAlone(ctx context.Context, w storage.Write) (view stor
 	}
 	defer s.release()
 	var written storage.View
-	switch err = d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) { written = put(ctx, q, w) }); {
+	switch err = d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) {
+		if d.shares() { // and so sends both statements as one transaction
+			d.compressFast(ctx, q, &w)
+		}
+		written = put(ctx, q, w)
+	}); {
 	case isDenied(err), sqlstate.Of(err) == readOnlyTransaction:
 		return view, false, sqltx.NotSent(err)
 	case err != nil:

@@ -39,7 +39,7 @@ func (s *SQLStore) ClaimAll(ctx context.Context, claims []storage.Write, o stora
 	if err != nil {
 		return nil, make([]storage.View, len(claims)), explain(err)
 	}
-	return sqltx.ClaimAll(ctx, &sqlTx{sqlSession: session, transaction: d.transaction(o)}, claims, o.Timeout, s.recent.Add(claims[0].ID))
+	return sqltx.ClaimAll(ctx, &sqlTx{sqlSession: session, transaction: d.transaction(o), claimed: true}, claims, o.Timeout, s.recent.Add(claims[0].ID))
 }
 
 // A sqlTx is the [sqltx.Dialect] of PostgreSQL.
@@ -47,7 +47,7 @@ type sqlTx struct {
 	*sqlSession
 	transaction[*sqlSession]
 	inner   *sql.Tx
-	claimed bool
+	claimed bool // it writes claims, the first of which sets its limits
 }
 
 var errUnusable = errors.New("the method left rows open, or a statement of its own was cancelled")
@@ -64,17 +64,34 @@ func (t *sqlTx) Begin(ctx, life context.Context) (_ *sql.Tx, err error) {
 	if t.inner, err = t.conn.BeginTx(life, &sql.TxOptions{Isolation: t.options.Isolation}); err != nil {
 		return nil, err
 	}
-	err = t.run(t.inner, func(q *db.Queries) { t.enter(ctx, q, nil) })
-	if err == nil && t.entered.ReadOnly {
-		err = errReadOnly
-	}
 	t.monitor.fault.Store(nil)
+	if t.entered = (db.EnterRow{}); !t.claimed {
+		err = t.setUp(func(q *db.Queries) { t.enter(ctx, q, nil) })
+	}
 	return t.inner, err
 }
 
+func (t *sqlTx) setUp(script func(*db.Queries)) error {
+	err := t.run(t.inner, script)
+	if t.entered.ReadOnly || sqlstate.Of(err) == readOnlyTransaction {
+		return errReadOnly
+	}
+	return err
+}
+
 func (t *sqlTx) Claim(ctx context.Context, w storage.Write) (ok bool, err error) {
-	t.claimed = true
-	err = t.run(t.inner, func(q *db.Queries) { ok = put(ctx, q, w).Record != nil })
+	err = t.setUp(func(q *db.Queries) {
+		if first := t.entered.Began.IsZero(); first && w.Expect == 0 {
+			p, limits := insertParams(w), t.limits(ctx, q)
+			p.IdleLimit, p.StatementLimit = limits.IdleLimit, limits.StatementLimit
+			row, err := q.Insert(ctx, p)
+			t.entered, ok = db.EnterRow{Began: row.Began, Role: row.Role}, err == nil
+			return
+		} else if first {
+			t.enter(ctx, q, nil)
+		}
+		ok = put(ctx, q, w).Record != nil
+	})
 	return ok, err
 }
 
@@ -112,7 +129,7 @@ func (t *sqlTx) write(ctx context.Context, ws []storage.Write) (err error) {
 			_ = q.RequireStandby(ctx)
 		}
 		for _, w := range ws {
-			if t.claimed && !finishClaim(ctx, q, w, t.entered.Began) || !t.claimed && put(ctx, q, w).Record == nil {
+			if t.database.compressFast(ctx, q, &w); t.claimed && !finishClaim(ctx, q, w, t.entered.Began) || !t.claimed && put(ctx, q, w).Record == nil {
 				changed = sqltx.ErrChanged
 				return
 			}

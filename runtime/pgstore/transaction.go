@@ -30,6 +30,15 @@ func (d *database[S]) transaction(o storage.TxOptions) transaction[S] {
 // enter is the part of a script that comes right after BEGIN. It tries the lock of
 // the first of claims, if there is one.
 func (t *transaction[S]) enter(ctx context.Context, q *db.Queries, claims []storage.Write) {
+	p := t.limits(ctx, q)
+	if len(claims) > 0 {
+		p.LockID = pgtype.Int8{Int64: lockID(claims[0].ID), Valid: true}
+	}
+	t.entered, _ = q.Enter(ctx, p)
+}
+
+// limits returns the transaction's time limits, and first renews the settings if they are old.
+func (t *transaction[S]) limits(ctx context.Context, q *db.Queries) db.EnterParams {
 	if t.started.Sub(t.known.read) > settingsAge {
 		if row, err := q.Settings(ctx); err == nil {
 			t.database.settings.Store(&settings{row, time.Now()})
@@ -37,11 +46,7 @@ func (t *transaction[S]) enter(ctx context.Context, q *db.Queries, claims []stor
 	}
 	ours := min((t.options.Timeout + sqltx.Grace).Milliseconds(), math.MaxInt32)
 	tighter := func(theirs int64) string { return strconv.FormatInt(min(ours, cmp.Or(theirs, ours)), 10) }
-	p := db.EnterParams{IdleLimit: tighter(t.known.IdleLimit), StatementLimit: tighter(t.known.StatementLimit)}
-	if len(claims) > 0 {
-		p.LockID = pgtype.Int8{Int64: lockID(claims[0].ID), Valid: true}
-	}
-	t.entered, _ = q.Enter(ctx, p)
+	return db.EnterParams{IdleLimit: tighter(t.known.IdleLimit), StatementLimit: tighter(t.known.StatementLimit)}
 }
 
 // A runner runs a script inside the transaction.

@@ -239,6 +239,17 @@ func (q *Queries) Get(ctx context.Context, arg GetParams) (GetRow, error) {
 	return i, err
 }
 
+const hasLZ4 = `-- name: HasLZ4 :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals))::boolean
+`
+
+func (q *Queries) HasLZ4(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, hasLZ4)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const hasMigrations = `-- name: HasMigrations :one
 SELECT (to_regclass('idempotency_migrations') IS NOT NULL)::boolean
 `
@@ -273,36 +284,43 @@ SELECT
 WHERE CASE WHEN $9::text = 'processing' THEN pg_try_advisory_xact_lock($14::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
   AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
   AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
+  AND CASE WHEN $15::text = '' THEN true ELSE
+    set_config('idle_in_transaction_session_timeout', $15::text, true) || set_config('statement_timeout', $16::text, true) IS NOT NULL END
 ON CONFLICT DO NOTHING
-RETURNING created_at, updated_at, expires_at
+RETURNING created_at, updated_at, expires_at, now()::timestamptz AS began, current_setting('role')::text AS role
 `
 
 type InsertParams struct {
-	CreatedAt   pgtype.Timestamptz
-	Ttl         int64
-	Revision    int64
-	Owner       int64
-	Status      int32
-	Scope       string
-	Key         string
-	Operation   string
-	State       string
-	Label       string
-	RequestHash []byte
-	Body        []byte
-	Detail      []byte
-	Lock        int64
+	CreatedAt      pgtype.Timestamptz
+	Ttl            int64
+	Revision       int64
+	Owner          int64
+	Status         int32
+	Scope          string
+	Key            string
+	Operation      string
+	State          string
+	Label          string
+	RequestHash    []byte
+	Body           []byte
+	Detail         []byte
+	Lock           int64
+	IdleLimit      string
+	StatementLimit string
 }
 
 type InsertRow struct {
 	CreatedAt time.Time
 	UpdatedAt time.Time
 	ExpiresAt time.Time
+	Began     time.Time
+	Role      string
 }
 
 // This, Update and Renew turn synchronous_commit on: a claim that a crash or a
 // failover can take back would let the method run twice. They also let through the
-// warning that a wait for the standby was cancelled.
+// warning that a wait for the standby was cancelled. As the first statement of a
+// method's transaction, it does the work of Enter too.
 func (q *Queries) Insert(ctx context.Context, arg InsertParams) (InsertRow, error) {
 	row := q.db.QueryRow(ctx, insert,
 		arg.CreatedAt,
@@ -319,9 +337,17 @@ func (q *Queries) Insert(ctx context.Context, arg InsertParams) (InsertRow, erro
 		arg.Body,
 		arg.Detail,
 		arg.Lock,
+		arg.IdleLimit,
+		arg.StatementLimit,
 	)
 	var i InsertRow
-	err := row.Scan(&i.CreatedAt, &i.UpdatedAt, &i.ExpiresAt)
+	err := row.Scan(
+		&i.CreatedAt,
+		&i.UpdatedAt,
+		&i.ExpiresAt,
+		&i.Began,
+		&i.Role,
+	)
 	return i, err
 }
 
@@ -550,6 +576,15 @@ func (q *Queries) Update(ctx context.Context, arg UpdateParams) (UpdateRow, erro
 	var i UpdateRow
 	err := row.Scan(&i.CreatedAt, &i.UpdatedAt, &i.ExpiresAt)
 	return i, err
+}
+
+const useLZ4 = `-- name: UseLZ4 :exec
+SELECT set_config('default_toast_compression', 'lz4', true)
+`
+
+func (q *Queries) UseLZ4(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, useLZ4)
+	return err
 }
 
 const waitForLock = `-- name: WaitForLock :exec
