@@ -62,9 +62,13 @@ func TestGuaranteesHold(t *testing.T) {
 }
 
 func everyFault(t *testing.T) {
-	onEach(t, stores, func(t *testing.T, store string) {
+	onEach(t, append([]string{"opensql"}, stores...), func(t *testing.T, store string) {
 		s := newSite(t, store, 3)
-		s.play(plan{ops: operations(store), intents: *intentCount, lanes: s.everyFault(store), faults: *faultCount})
+		lanes := s.everyFault(store)
+		if *full && (store == "pgx" || store == "opensql") { // a short run may make no group
+			lanes[len(lanes)-1] = append(lanes[len(lanes)-1], s.groupFaults()...)
+		}
+		s.play(plan{ops: operations(store), intents: *intentCount, lanes: lanes, faults: *faultCount})
 	})
 }
 

@@ -159,6 +159,16 @@ func (s *site) network(kind string) lane {
 		tamper("deliver writes late", s.wire, deliverLate, append(commit, claim)...))
 }
 
+// groupFaults strike messages that several callers share. They have an array of states.
+func (s *site) groupFaults() lane {
+	groups := []string{"processing\x00\x00\x00\nprocessing", "completed\x00\x00\x00\tcompleted"}
+	return lane{
+		tamper("cut before a group's commit", s.wire, cutBefore, groups...),
+		tamper("cut after a group's commit", s.wire, cutAfter, groups...),
+		tamper("deliver a group late", s.wire, deliverLate, groups...),
+	}
+}
+
 // everyFault returns all that can happen to the site.
 func (s *site) everyFault(kind string) []lane {
 	network := s.network(kind)

@@ -63,6 +63,7 @@ const (
 // kinds add a server's routes.
 var kinds = map[string]func(*http.ServeMux, role){
 	"pgx":               servePgx,
+	"opensql":           serveOpenSQL,
 	"sql":               serveSQL("pgx"),
 	"pq":                serveSQL("postgres"),
 	"sqlite":            serveSQLite,
@@ -107,10 +108,19 @@ func openPool(r role) *pgxpool.Pool {
 
 func servePgx(mux *http.ServeMux, r role) {
 	pool := openPool(r)
-	serveServices(mux, r, pgstore.New(pool), func(ctx context.Context) (func(), error) {
+	serveServices(mux, r, pgstore.New(pool), borrowFrom(pool))
+}
+
+func serveOpenSQL(mux *http.ServeMux, r role) {
+	pool := openPool(r)
+	serveServices(mux, r, pgstore.OpenSQL(pool), borrowFrom(pool))
+}
+
+func borrowFrom(pool *pgxpool.Pool) borrower {
+	return func(ctx context.Context) (func(), error) {
 		conn, err := pool.Acquire(ctx)
 		return conn.Release, err
-	})
+	}
 }
 
 func serveSQL(driver string) func(*http.ServeMux, role) {
