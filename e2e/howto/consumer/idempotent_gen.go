@@ -68,6 +68,12 @@ func (api *IdempotentLedger) Credit(ctx context.Context, req Deposit) (idempoten
 	return api.credit.Call(ctx, "", req)
 }
 
+// CreditBatch is Credit for each request, in order. Neighbours in one scope
+// share a transaction, and one that fails does not affect the others.
+func (api *IdempotentLedger) CreditBatch(ctx context.Context, req []Deposit) []idempotent.BatchResult[idempotent.NoResult] {
+	return api.credit.CallAll(ctx, req)
+}
+
 // CreditHandler serves Credit over HTTP.
 func (api *IdempotentLedger) CreditHandler() http.Handler {
 	return api.credit.Handler()

@@ -68,6 +68,12 @@ func (api *IdempotentService) CreateOrder(ctx context.Context, req *shopv1.Creat
 	return api.createOrder.Call(ctx, "", req)
 }
 
+// CreateOrderBatch is CreateOrder for each request, in order. Neighbours in one
+// scope share a transaction, and one that fails does not affect the others.
+func (api *IdempotentService) CreateOrderBatch(ctx context.Context, req []*shopv1.CreateOrderRequest) []idempotent.BatchResult[*shopv1.Order] {
+	return api.createOrder.CallAll(ctx, req)
+}
+
 // CreateOrderHandler serves CreateOrder over HTTP.
 func (api *IdempotentService) CreateOrderHandler() http.Handler {
 	return api.createOrder.Handler()

@@ -75,6 +75,12 @@ func (api *IdempotentReceiver) Paid(ctx context.Context, req Event) (idempotent.
 	return api.paid.Call(ctx, "", req)
 }
 
+// PaidBatch is Paid for each request, in order. Neighbours in one scope share a
+// transaction, and one that fails does not affect the others.
+func (api *IdempotentReceiver) PaidBatch(ctx context.Context, req []Event) []idempotent.BatchResult[idempotent.NoResult] {
+	return api.paid.CallAll(ctx, req)
+}
+
 // PaidHandler serves Paid over HTTP.
 func (api *IdempotentReceiver) PaidHandler() http.Handler {
 	return api.paid.Handler()
