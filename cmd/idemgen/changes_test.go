@@ -177,12 +177,12 @@ var changes = []struct {
 	{"hashed pointer", []string{"Amount int32", "Amount *int32"}, "from int32 to *int32", ""},
 	{"own form", []string{"time.Time", "time.Duration"}, "from time.Time to int64", ""},
 	{"nested tag", []string{`json:"sku"`, `json:"sku" idempotent:"-"`}, "request.item.sku gained or lost", ""},
-	{"renamed result member", []string{`json:"total"`, `json:"sum"`}, `json:"total"`, `[]string{"total"}`},
+	{"renamed result member", []string{`json:"total"`, `json:"sum"`}, `json:"total"`, "!Dropped:"},
 	{"moved result member", []string{`'json:"total"'`, `'json:"-"'`, "Rate int", "Rate int; T int 'json:\"total\"'"}, "result.Tax.total is new", ""},
 	{"narrower result member", []string{"Total  int32", "Total int16"}, "result.total changed from int32 to int16", ""},
 	{"quoted result member", []string{`json:"total"`, `json:"total,string"`}, "to int32,string", ""},
 	{"new result", []string{"e Event) error", "e Event) (Order, error)"}, "result changed from none to object", ""},
-	{"renamed step member", []string{"ChargeID", "Reference"}, "step:charge.ChargeID is gone", `[]string{"ChargeID"}`},
+	{"renamed step member", []string{"ChargeID", "Reference"}, "step:charge.ChargeID is gone", "!Dropped:"},
 	{"retyped step", []string{"c Charge,", "c string,"}, "step:charge changed from object to string", ""},
 	{"renamed step", []string{`"charge"`, `"pay"`}, `the step "charge" was renamed`, ""},
 	{"renamed step behind an interface", []string{"reserve-%d", "hold-%d"}, `the step "reserve-*" was renamed`, ""},
@@ -226,8 +226,8 @@ func TestOnlyHarmfulChangesStopGeneration(t *testing.T) {
 		if strings.Contains(about.FindString(accepted), "accepted: ") != (c.stops != "") {
 			t.Errorf("%s: -accept said %q", c.name, about.FindString(accepted))
 		}
-		if code := read(t, module, pkg(i), "idempotent_gen.go"); !strings.Contains(code, c.emits) {
-			t.Errorf("%s: the output lacks %s", c.name, c.emits)
+		if text, absent := strings.CutPrefix(c.emits, "!"); strings.Contains(read(t, module, pkg(i), "idempotent_gen.go"), text) == absent {
+			t.Errorf("%s: the output does not match %s", c.name, c.emits)
 		}
 	}
 	removeOutput(t, module)

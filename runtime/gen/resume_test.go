@@ -48,7 +48,7 @@ func TestResumedMethodGetsItsScopeOrDoesNotRun(t *testing.T) {
 		id := idempotent.ID{Scope: idempotent.EncodeScope("a/b", "x/y,z"), Key: "k"}
 		_, _ = instance(t, store, op, failing(errors.New("crash")), idempotent.WithWorkers(0)).Call(asTenant(t.Context(), "x/y,z"), "k", order{Note: "private"})
 		var tenants []any
-		resumed := func(ctx context.Context, o order) (order, error) {
+		resumed := func(ctx context.Context, _ order) (order, error) {
 			tenants = append(tenants, ctx.Value(tenantKey{}))
 			return order{}, nil
 		}

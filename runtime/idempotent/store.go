@@ -31,13 +31,17 @@ const (
 	StateUnknown    = storage.StateUnknown    // it may or may not have had its effect
 )
 
-// The types in the methods of a [Store] and a [TxStore].
 type (
-	Record     = storage.Record    // what is kept for one key
-	View       = storage.View      // what a store saw of one key
-	Write      = storage.Write     // a record to put in place of another
-	Tx[TX any] = storage.Tx[TX]    // an open transaction
-	TxOptions  = storage.TxOptions // its isolation and time limit
+	// A Record is what a [Store] keeps for one key. See [storage.Record].
+	Record = storage.Record
+	// A View is what a store saw of one key.
+	View = storage.View
+	// A Write puts a record in place of another.
+	Write = storage.Write
+	// A Tx is the open transaction of a [TxStore].
+	Tx[TX any] = storage.Tx[TX]
+	// TxOptions are a transaction's isolation and time limit.
+	TxOptions = storage.TxOptions
 )
 
 // What a [Tx] reports about a method.

@@ -151,15 +151,16 @@ func (c *comparison) stored(root string) {
 }
 
 // removed takes a member for renamed if its object has gained one, and for moved if
-// another object has gained one of its name.
+// another object has gained one of its name. Only one that is neither counts as dropped,
+// so that even an accepted rename is an error at run time, and not an empty value.
 func (c *comparison) removed(p pair, all []pair) {
-	c.now.Dropped[p.path] = p.was.Type
 	for _, added := range all {
 		if added.was == nil && (added.parent == p.parent || lastName(added.path) == lastName(p.path)) {
 			c.at(added.now.Pos, fmt.Sprintf("%s is gone and %s is new, as in a rename", p.path, added.path),
-				"a retry would get "+added.path+" empty",
+				"a retry would get 503, since its record has no "+added.path,
 				fmt.Sprintf("keep the name with the tag json:%q; if the two are unrelated, make one change and generate, then the other", unescape(lastName(p.path))))
 			return
 		}
 	}
+	c.now.Dropped[p.path] = p.was.Type
 }

@@ -189,7 +189,7 @@ func Leave(a Attempt, e End) (storage.State, time.Duration) {
 		return storage.StateFailed, a.TTL
 	case e == Denied:
 		return storage.StateRetryable, a.TTL
-	case inDoubt && !(a.HasRequest && a.Recovers), a.HasRequest && a.Last:
+	case inDoubt && (!a.HasRequest || !a.Recovers), a.HasRequest && a.Last:
 		return storage.StateUnknown, storage.Forever
 	case inDoubt:
 		return storage.StateUnknown, a.Backoff

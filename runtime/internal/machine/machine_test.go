@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/idemgen/idemgen/runtime/internal/machine" //nolint:revive,staticcheck // keeps the table readable
+	. "github.com/idemgen/idemgen/runtime/internal/machine" //nolint:revive // keeps the table readable
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
