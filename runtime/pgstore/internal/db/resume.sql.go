@@ -23,7 +23,7 @@ WITH due AS MATERIALIZED (
 ), reserved AS (
     UPDATE idempotency_records r SET expires_at = clock_timestamp() + $3::bigint * interval '1 microsecond'
     FROM due
-    WHERE r.ctid = ANY (ARRAY(SELECT place FROM due)) AND (r.tableoid = due.part AND r.ctid = due.place) IS TRUE
+    WHERE r.tableoid = due.part AND r.ctid = due.place
     RETURNING due.expires_at AS was_due, json_build_object(
         'ID', json_build_object('Scope', r.scope, 'Key', r.key),
         'View', json_build_object('Now', clock_timestamp(), 'Record', json_build_object(
