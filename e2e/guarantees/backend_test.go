@@ -26,18 +26,18 @@ import (
 type site struct {
 	Postgres, SQLite string // one of these holds the orders
 	Redis            string // holds the records, if set
-	Leased           bool
+	Leased, OpenSQL  bool
 }
 
 // eachSite runs test under both guarantees on every store that has them.
 func eachSite(t *testing.T, test func(*testing.T, site)) {
-	for _, name := range []string{"pgx", "pgx leased", "sqlite", "sqlite leased", "redis leased"} {
+	for _, name := range []string{"pgx", "pgx leased", "pgx OpenSQL", "sqlite", "sqlite leased", "redis leased"} {
 		t.Run(name, func(t *testing.T) { test(t, newSite(t, name)) })
 	}
 }
 
 func newSite(t *testing.T, name string) site {
-	s := site{Leased: strings.HasSuffix(name, "leased")}
+	s := site{Leased: strings.HasSuffix(name, "leased"), OpenSQL: strings.HasSuffix(name, "OpenSQL")}
 	if strings.HasPrefix(name, "pgx") {
 		s.Postgres = testserver.Postgres(t)
 	} else {
@@ -78,6 +78,10 @@ func (s site) open(t *testing.T) *backend {
 		store := pgstore.New(pool)
 		check(t, store.Migrate(t.Context()))
 		b.store, b.db = store, stdlib.OpenDBFromPool(pool)
+		if s.OpenSQL {
+			store := pgstore.OpenSQL(pool)
+			b.store, b.db = store, store.DB()
+		}
 		must(b.db.Exec(shop.PostgresSchema))
 	} else {
 		store := must(sqlitestore.Open(s.SQLite))
@@ -103,7 +107,7 @@ func (b *backend) handler(hook shop.Hook) http.Handler {
 	var service api
 	if store, ok := b.store.(*pgstore.Store); ok && !b.Leased {
 		service = must(shop.NewIdempotentPgx(shop.Pgx{Hook: hook}, store, shop.PgxScopes{Tenant: shop.Tenant}))
-	} else if store, ok := b.store.(*sqlitestore.Store); ok && !b.Leased {
+	} else if store, ok := b.store.(idempotent.TxStore[*sql.Tx]); ok && !b.Leased {
 		service = must(shop.NewIdempotentSQL(shop.SQL{Hook: hook}, store, shop.SQLScopes{Tenant: shop.Tenant}))
 	} else {
 		service = must(shop.NewIdempotentLeased(shop.Leased(func(ctx context.Context, req shop.CreateOrder) (o shop.Order, err error) {

@@ -26,8 +26,8 @@ import (
 const poolSize = 10
 
 var (
-	sqlDrivers = []string{"pgx", "sql", "pq", "sqlite"}
-	allDrivers = []string{"pgx", "sql", "pq", "sqlite", "redis"}
+	sqlDrivers = []string{"pgx", "OpenSQL", "sql", "pq", "sqlite"}
+	allDrivers = []string{"pgx", "OpenSQL", "sql", "pq", "sqlite", "redis"}
 )
 
 // A deployment is a store on a server of its own, whose pool the methods share.
@@ -94,14 +94,16 @@ func (d *deployment) openPostgres(driver string) {
 	d.usesDB(db, shop.PostgresSchema)
 	store := pgstore.NewSQL(db)
 	check(d.t, store.Migrate(d.t.Context()))
-	if d.store = store; driver != "pgx" {
+	if d.store = store; driver != "pgx" && driver != "OpenSQL" {
 		return
 	}
 	config := must(pgxpool.ParseConfig(url))
 	config.MaxConns = poolSize
 	pool := must(pgxpool.NewWithConfig(context.Background(), config))
 	d.t.Cleanup(func() { go pool.Close() }) // it would wait for the calls that a failed test leaves hanging
-	d.store = pgstore.New(pool)
+	if d.store = pgstore.New(pool); driver == "OpenSQL" {
+		d.store = pgstore.OpenSQL(pool)
+	}
 	d.borrow = func(ctx context.Context) (func(), error) {
 		conn, err := pool.Acquire(ctx)
 		return conn.Release, err

@@ -44,7 +44,7 @@ type service struct {
 type opener = func(t *testing.T, url string) service
 
 func eachDriver(t *testing.T, test func(*testing.T, opener)) {
-	for name, open := range map[string]opener{"pgx": openPgx, "stdlib": openSQL("pgx"), "pq": openSQL("postgres")} {
+	for name, open := range map[string]opener{"pgx": openPgx, "OpenSQL": openPoolSQL, "stdlib": openSQL("pgx"), "pq": openSQL("postgres")} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, open)
@@ -52,10 +52,15 @@ func eachDriver(t *testing.T, test func(*testing.T, opener)) {
 	}
 }
 
-func openPgx(t *testing.T, url string) service {
+func openPool(t *testing.T, url string) *pgxpool.Pool {
 	pool, err := pgxpool.New(context.Background(), fmt.Sprintf("%s&pool_max_conns=%d", url, poolSize))
 	check(t, err)
 	t.Cleanup(pool.Close)
+	return pool
+}
+
+func openPgx(t *testing.T, url string) service {
+	pool := openPool(t, url)
 	s := newService(t, pgstore.New(pool), func(ctx context.Context, tx pgx.Tx, sql string) error {
 		_, err := tx.Exec(ctx, sql)
 		return err
@@ -80,17 +85,30 @@ func openDB(t *testing.T, driver, url string) *sql.DB {
 func openSQL(driver string) opener {
 	return func(t *testing.T, url string) service {
 		db := openDB(t, driver, url)
-		s := newService(t, pgstore.NewSQL(db), func(ctx context.Context, tx *sql.Tx, sql string) error {
-			_, err := tx.ExecContext(ctx, sql)
-			return err
-		})
-		s.inUse = func() int { return db.Stats().InUse }
-		s.viaPool = func(ctx context.Context, sql string) error {
-			_, err := db.ExecContext(ctx, sql)
-			return err
-		}
-		return s
+		return sqlService(t, pgstore.NewSQL(db), db)
 	}
+}
+
+func openPoolSQL(t *testing.T, url string) service {
+	pool := openPool(t, url)
+	store := pgstore.OpenSQL(pool)
+	t.Cleanup(func() { _ = store.DB().Close() })
+	s := sqlService(t, store, store.DB())
+	s.inUse = func() int { return int(pool.Stat().AcquiredConns()) }
+	return s
+}
+
+func sqlService(t *testing.T, store idempotent.TxStore[*sql.Tx], db *sql.DB) service {
+	s := newService(t, store, func(ctx context.Context, tx *sql.Tx, sql string) error {
+		_, err := tx.ExecContext(ctx, sql)
+		return err
+	})
+	s.inUse = func() int { return db.Stats().InUse }
+	s.viaPool = func(ctx context.Context, sql string) error {
+		_, err := db.ExecContext(ctx, sql)
+		return err
+	}
+	return s
 }
 
 func newService[TX any](t *testing.T, store idempotent.TxStore[TX], exec func(context.Context, TX, string) error) service {

@@ -2,11 +2,14 @@ package pgstore
 
 import (
 	"context"
-	"strings"
+	"errors"
+	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/idemgen/idemgen/runtime/internal/group"
-	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -30,6 +33,8 @@ type groupWrite struct {
 	storage.Write
 	view storage.View
 	err  error
+	// decided is set by the group as it sends the write, or by the caller as it leaves.
+	decided atomic.Bool
 }
 
 func newDatabase[S session](drv driver[S]) *database[S] {
@@ -38,22 +43,35 @@ func newDatabase[S session](drv driver[S]) *database[S] {
 	return d
 }
 
+// isRefused reports whether the database undid a statement, which may be the fault of
+// one member. An error that ends the connection may come after the commit.
+func isRefused(err error) bool {
+	var report *pgconn.PgError
+	return errors.As(err, &report) && report.SeverityUnlocalized == "ERROR"
+}
+
 // lookup reads a record, together with other callers' if there are many.
 func (d *database[S]) lookup(ctx context.Context, id storage.ID) (storage.View, error) {
-	r := &groupRead{id: id}
-	alone := func() {
-		var s S
-		if s, r.err = d.open(ctx, 0); r.err == nil {
-			defer s.release()
-			r.view, r.err = d.read(ctx, s, id)
-		}
-	}
 	if !d.shares() {
-		alone()
-	} else if err := d.reads.Do(ctx, r, alone); err != nil {
+		return d.lookupAlone(ctx, id)
+	}
+	r, alone := &groupRead{id: id}, false
+	if err := d.reads.Do(ctx, r, func() { alone = true; r.view, r.err = d.lookupAlone(ctx, id) }); err != nil {
 		return storage.View{}, err
 	}
+	if !alone && isRefused(r.err) {
+		return d.lookupAlone(ctx, id)
+	}
 	return r.view, r.err
+}
+
+func (d *database[S]) lookupAlone(ctx context.Context, id storage.ID) (storage.View, error) {
+	s, err := d.open(ctx, 0)
+	if err != nil {
+		return storage.View{}, err
+	}
+	defer s.release()
+	return d.read(ctx, s, id)
 }
 
 func (d *database[S]) readGroup(ctx context.Context, reads []*groupRead) {
@@ -64,18 +82,26 @@ func (d *database[S]) readGroup(ctx context.Context, reads []*groupRead) {
 	var rows []db.GetGroupRow
 	s, err := d.open(ctx, 0)
 	if err == nil {
-		err = d.single(ctx, s, func(q *db.Queries) { rows, _ = q.GetGroup(ctx, p) })
+		err = d.single(ctx, s, func(q *db.Queries) {
+			_ = q.EnterGroup(ctx)
+			rows, _ = q.GetGroup(ctx, p)
+		})
 		s.release()
 	}
-	found := make(map[storage.ID]storage.View, len(rows))
+	// A key has a row for each of its readers, so no two share a record's memory.
+	found := make(map[storage.ID][]storage.View, len(rows))
 	for _, r := range rows {
-		found[storage.ID{Scope: r.Scope, Key: r.Key}] = viewOf(db.IdempotencyRecord{
+		id := storage.ID{Scope: r.Scope, Key: r.Key}
+		found[id] = append(found[id], viewOf(db.IdempotencyRecord{
 			CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt, Revision: r.Revision, Owner: r.Owner, Status: r.Status,
 			Operation: r.Operation, State: r.State, Label: r.Label, RequestHash: r.RequestHash, Body: r.Body, Detail: r.Detail,
-		}, r.Now)
+		}, r.Now))
 	}
 	for _, r := range reads {
-		r.view, r.err = found[r.id], err
+		views := found[r.id]
+		if r.err = err; len(views) > 0 {
+			r.view, found[r.id] = views[0], views[1:]
+		}
 	}
 }
 
@@ -89,6 +115,8 @@ func (d *database[S]) swap(ctx context.Context, w storage.Write) (view storage.V
 		queue = &d.updates
 	}
 	switch left := queue.Do(ctx, member, func() { alone = true; view, ok, err = d.swapAlone(ctx, w) }); {
+	case left != nil && !member.decided.Swap(true):
+		return view, false, sqltx.NotSent(left)
 	case left != nil:
 		return view, false, left
 	case alone:
@@ -104,6 +132,18 @@ func (d *database[S]) swap(ctx context.Context, w storage.Write) (view storage.V
 
 // writeGroup makes one commit of writes, which are all inserts or all updates.
 func (d *database[S]) writeGroup(ctx context.Context, writes []*groupWrite) {
+	s, err := d.open(ctx, patienceFor(writes[0].Expect))
+	if err != nil {
+		for _, w := range writes {
+			w.err = sqltx.NotSent(err)
+		}
+		return
+	}
+	defer s.release()
+	// Nobody would finish the claim of a caller who left during the wait for the pool.
+	if writes = slices.DeleteFunc(writes, func(w *groupWrite) bool { return w.decided.Swap(true) }); len(writes) == 0 {
+		return
+	}
 	var p db.UpdateGroupParams
 	byRevision := make(map[int64]*groupWrite, len(writes))
 	for _, w := range writes {
@@ -112,7 +152,7 @@ func (d *database[S]) writeGroup(ctx context.Context, writes []*groupWrite) {
 			addWrite(&p, &w.Write)
 		}
 	}
-	rows, err := d.applyGroup(ctx, p)
+	rows, err := d.applyGroup(ctx, s, p)
 	for _, row := range rows {
 		w := byRevision[row.Revision]
 		w.view = written(w.Record, db.UpdateRow{CreatedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt, ExpiresAt: row.ExpiresAt})
@@ -122,16 +162,10 @@ func (d *database[S]) writeGroup(ctx context.Context, writes []*groupWrite) {
 	}
 }
 
-// applyGroup returns no rows and no error if the database refused the statement, which
-// may be the fault of one row.
-func (d *database[S]) applyGroup(ctx context.Context, p db.UpdateGroupParams) ([]db.UpdateGroupRow, error) {
-	s, err := d.open(ctx, patienceFor(p.Expects[0]))
-	if err != nil {
-		return nil, sqltx.NotSent(err)
-	}
-	defer s.release()
+// applyGroup returns no rows and no error if the database refused the statement.
+func (d *database[S]) applyGroup(ctx context.Context, s S, p db.UpdateGroupParams) ([]db.UpdateGroupRow, error) {
 	var rows []db.UpdateGroupRow
-	err = d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) {
+	err := d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) {
 		if _ = q.EnterGroup(ctx); p.Expects[0] != 0 {
 			rows, _ = q.UpdateGroup(ctx, p)
 			return
@@ -144,13 +178,13 @@ func (d *database[S]) applyGroup(ctx context.Context, p db.UpdateGroupParams) ([
 			rows = append(rows, db.UpdateGroupRow(row))
 		}
 	})
-	switch state := sqlstate.Of(err); {
+	switch {
 	case err == nil:
 		return rows, nil
-	case state == "", strings.HasPrefix(state, "08"), strings.HasPrefix(state, "57P"): // the connection ended, perhaps after the commit
-		return nil, err
+	case isRefused(err):
+		return nil, nil
 	}
-	return nil, nil
+	return nil, err
 }
 
 func addWrite(p *db.UpdateGroupParams, w *storage.Write) {

@@ -2,6 +2,7 @@ package pgstore
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -9,9 +10,12 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// maxHandovers is how often a connection passes between callers before the pool gets it
+// How often and for how long a connection passes between callers before the pool gets it
 // back, for its other users and its own upkeep.
-const maxHandovers = 16
+const (
+	maxHandovers    = 16
+	maxHandoverTime = 250 * time.Millisecond
+)
 
 // A successor is the transaction that begins in the round trip of another's commit.
 type successor struct {
@@ -24,23 +28,31 @@ type successor struct {
 // CommitAndClaim implements [storage.HandoverStore].
 func (s *Store) CommitAndClaim(ctx context.Context, current storage.Tx[pgx.Tx], w *storage.Write, claim storage.Write, o storage.TxOptions) (storage.Handover[pgx.Tx], error) {
 	t, ok := current.(*tx)
-	if !ok || !t.driver.shares() || t.guard.bypassed.Load() || t.handovers == maxHandovers {
+	if !ok || !t.mayHandOver() || s.recent.Likely(claim.ID) {
 		return nil, current.Commit(ctx, w)
 	}
 	next := &successor{tx: &tx{pgxSession: t.pgxSession, transaction: t.database.transaction(o)}, claims: []storage.Write{claim}, views: make([]storage.View, 1)}
-	guess := s.recent.Guess(claim.ID)
-	if !guess.Likely && beginCommands[o.Isolation] != "" && !next.tx.isSerializable() {
+	if beginCommands[o.Isolation] != "" && !next.tx.isSerializable() {
 		t.next = next
 	}
 	if err := t.Commit(ctx, w); !next.begun {
 		return nil, err
 	}
-	t.handovers++
+	if t.handovers++; t.handovers == 1 {
+		t.firstHandover = time.Now()
+	}
 	return func(ctx context.Context) (storage.Tx[pgx.Tx], storage.View, error) {
-		guess.Learn(next.views[0].Record != nil)
+		s.recent.Guess(claim.ID).Learn(next.views[0].Record != nil)
 		tx, err := next.tx.admit(ctx, next.claims, next.views, nil)
 		return tx, next.views[0], err
 	}, nil
+}
+
+// mayHandOver is false for a transaction that holds no key. Its commit has no need of our
+// table, and must not wait or fail while the successor's statements are prepared.
+func (t *tx) mayHandOver() bool {
+	return t.driver.shares() && !t.driver.simple && t.held != nil && !t.guard.bypassed.Load() &&
+		(t.handovers == 0 || t.handovers < maxHandovers && time.Since(t.firstHandover) < maxHandoverTime)
 }
 
 // script follows the COMMIT.

@@ -76,8 +76,8 @@ func (s *PoolStore) CommitAndClaim(ctx context.Context, current storage.Tx[*sql.
 // A poolTx shows a transaction on pgx as a *sql.Tx, and is the driver's side of that.
 type poolTx struct {
 	*tx
-	handle     *sql.Tx
-	rolledBack atomic.Bool // the method has asked for that
+	handle *sql.Tx
+	kept   atomic.Bool // the handle was ended by Commit, and not by Rollback
 }
 
 func asSQL(ctx context.Context, inner storage.Tx[pgx.Tx], err error) (storage.BatchTx[*sql.Tx], error) {
@@ -100,7 +100,7 @@ func (t *poolTx) Pool() any { return t.driver.db }
 // end closes the handle's rows and statements, and reports whether its writes may be committed.
 func (t *poolTx) end() bool {
 	_ = t.handle.Commit() // which the driver refuses
-	return !t.rolledBack.Load()
+	return t.kept.Load()
 }
 
 func (t *poolTx) Commit(ctx context.Context, w *storage.Write) error {

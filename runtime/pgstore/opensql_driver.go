@@ -30,6 +30,10 @@ type poolConn struct {
 	method *poolTx
 }
 
+// IsValid sends each connection back to the pool after use, even if the service has called
+// SetMaxIdleConns. Only the pool runs its hooks, and drops one that is left in a transaction.
+func (*poolConn) IsValid() bool { return false }
+
 func (c *poolConn) BeginTx(ctx context.Context, o sqldriver.TxOptions) (sqldriver.Tx, error) {
 	if c.method == nil {
 		return c.stdlibConn.BeginTx(ctx, o)
@@ -56,18 +60,38 @@ func (c *poolConn) QueryContext(ctx context.Context, query string, args []sqldri
 }
 
 func (c *poolConn) PrepareContext(ctx context.Context, query string) (sqldriver.Stmt, error) {
-	return guarded(ctx, c, query, func() (sqldriver.Stmt, error) { return c.stdlibConn.PrepareContext(ctx, query) })
+	stmt, err := guarded(ctx, c, query, func() (sqldriver.Stmt, error) { return c.stdlibConn.PrepareContext(ctx, query) })
+	if err != nil {
+		return nil, err
+	}
+	return poolStmt{stmt, c, query}, nil
+}
+
+// A poolStmt passes the guard each time, since it may outlive the method that prepared it.
+// pgx finds a prepared statement by its text.
+type poolStmt struct {
+	sqldriver.Stmt
+	conn  *poolConn
+	query string
+}
+
+func (s poolStmt) ExecContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+	return s.conn.ExecContext(ctx, s.query, args)
+}
+
+func (s poolStmt) QueryContext(ctx context.Context, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
+	return s.conn.QueryContext(ctx, s.query, args)
 }
 
 // A methodTx sends nothing: the store ends the transaction.
 type methodTx struct{ *poolTx }
 
-func (methodTx) Commit() error { return errNotYours }
-
-func (t methodTx) Rollback() error {
-	t.rolledBack.Store(true)
-	return nil
+func (t methodTx) Commit() error {
+	t.kept.Store(true)
+	return errNotYours
 }
+
+func (methodTx) Rollback() error { return nil }
 
 // A lentConn is a connection that the store has taken through [PoolStore.DB].
 type lentConn struct {

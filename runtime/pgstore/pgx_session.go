@@ -24,6 +24,7 @@ type pgxDriver struct {
 	names   *names
 	claims  int
 	hooked  bool    // the pool prepares a connection for each user, perhaps by its context
+	simple  bool    // a batch is one text, which the server can refuse as a whole
 	db      *sql.DB // that of OpenSQL, through which connections are then taken
 	reserve func() (*pgxpool.Pool, error)
 }
@@ -32,6 +33,7 @@ func newPgxDriver(pool *pgxpool.Pool, n *names) *pgxDriver {
 	config := pool.Config()
 	d := &pgxDriver{pool: pool, names: n, claims: max(1, int(config.MaxConns)-1)}
 	d.hooked = config.PrepareConn != nil || config.BeforeAcquire != nil || config.AfterRelease != nil //nolint:staticcheck // services still set it
+	d.simple = config.ConnConfig.DefaultQueryExecMode == pgx.QueryExecModeSimpleProtocol
 	d.reserve = sync.OnceValues(d.openReserve)
 	return d
 }
@@ -95,7 +97,8 @@ type pgxSession struct {
 	conn    *pgx.Conn
 	monitor *monitor
 
-	handovers int
+	handovers     int
+	firstHandover time.Time
 }
 
 func (s *pgxSession) exchange(ctx context.Context, script func(*db.Queries)) error {

@@ -23,9 +23,13 @@ func New() *Set { return &Set{seed: maphash.MakeSeed()} }
 
 // Add reports whether id was already there.
 func (s *Set) Add(id storage.ID) bool {
+	slot, tag := s.find(id)
+	return slot.Swap(tag) == tag
+}
+
+func (s *Set) find(id storage.ID) (slot *atomic.Uint32, tag uint32) {
 	h := maphash.Comparable(s.seed, id)
-	tag := uint32(h>>32) | 1
-	return s.tags[h%uint64(len(s.tags))].Swap(tag) == tag
+	return &s.tags[h%uint64(len(s.tags))], uint32(h>>32) | 1
 }
 
 const maxRetries = 16
@@ -42,8 +46,16 @@ func (s *Set) Guess(id storage.ID) Guess {
 	if s.Add(id) {
 		return Guess{Likely: true}
 	}
-	return Guess{s.retries.Load() > maxRetries/2, s}
+	return Guess{s.mostlyRetries(), s}
 }
+
+// Likely is what Guess would say. It does not add id.
+func (s *Set) Likely(id storage.ID) bool {
+	slot, tag := s.find(id)
+	return slot.Load() == tag || s.mostlyRetries()
+}
+
+func (s *Set) mostlyRetries() bool { return s.retries.Load() > maxRetries/2 }
 
 // Learn is told whether the key had a record.
 func (g Guess) Learn(had bool) {
