@@ -24,6 +24,11 @@ const (
 	pauseFor = time.Second
 )
 
+// savepoint must not be a name that a method would choose for its own.
+const savepoint = "idemgen_shared_commit"
+
+var errInDoubt = errors.New("a shared commit may or may not have been made")
+
 // A commit is one that finished transactions are waiting for.
 type commit struct {
 	began time.Time
@@ -58,7 +63,11 @@ func (s *Store) end(err error) error {
 		return err
 	}
 	if err != nil {
-		c.err, s.failed = fmt.Errorf("%w: %s", storage.ErrTxLost, err.Error()), time.Now()
+		lost := storage.ErrTxLost
+		if s.current.Load().committed.Load() {
+			lost = errInDoubt
+		}
+		c.err, s.failed = fmt.Errorf("%w: %s", lost, err.Error()), time.Now()
 	}
 	close(c.done)
 	return c.err
@@ -115,7 +124,7 @@ func (c watchedConn) BeginTx(ctx context.Context, o driver.TxOptions) (_ driver.
 	if c.store.current.Store(t); t.commit.Load() == nil {
 		_, err = c.sqliteConn.BeginTx(ctx, o)
 	} else {
-		err = c.exec("SAVEPOINT idempotency")
+		err = c.exec("SAVEPOINT " + savepoint)
 	}
 	return driverTx{c, t}, err
 }
@@ -125,16 +134,24 @@ type driverTx struct {
 	t *tx
 }
 
+// stillOpen returns the open commit, unless the method's own SQL has made it.
+func (d driverTx) stillOpen() *commit {
+	if d.t.committed.Load() && !d.t.rolledBack.Load() {
+		_ = d.store.end(nil)
+	}
+	return d.store.open.Load()
+}
+
 func (d driverTx) Commit() error {
 	s, t := d.store, d.t
-	open := s.open.Load()
+	open := d.stillOpen()
 	if !t.shares || !t.finished.Load() || t.rolledBack.Load() || !s.mayWait(open) {
 		return d.commit()
 	}
 	if open == nil {
 		open = &commit{began: time.Now(), done: make(chan struct{})}
 		s.open.Store(open)
-	} else if d.exec("RELEASE idempotency") != nil {
+	} else if d.exec("RELEASE "+savepoint) != nil {
 		return d.commit()
 	}
 	for id := range t.held.Range {
@@ -146,12 +163,12 @@ func (d driverTx) Commit() error {
 
 func (d driverTx) Rollback() error {
 	s, t := d.store, d.t
-	open := s.open.Load()
+	open := d.stillOpen()
 	if open == nil {
 		return d.exec("ROLLBACK")
 	}
 	// This fails if SQLite has rolled everything back, as it does when a write is cancelled.
-	if err := d.exec("ROLLBACK TO idempotency; RELEASE idempotency"); err != nil {
+	if err := d.exec("ROLLBACK TO " + savepoint + "; RELEASE " + savepoint); err != nil {
 		_ = d.exec("ROLLBACK")
 		_ = s.end(errors.New("another call ended the transaction"))
 		t.commit.Store(nil)

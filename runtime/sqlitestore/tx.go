@@ -40,9 +40,16 @@ func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.
 	return sqltx.ClaimAll(ctx, t, claims, o.Timeout, true)
 }
 
-// write commits what fn does on the writer.
+// write commits what fn does on the writer. It calls fn again if a shared commit is lost.
 func (s *Store) write(ctx context.Context, fn func(*tx) error) error {
-	t := &tx{store: s, shares: true}
+	err := (&tx{store: s, shares: true}).run(ctx, fn)
+	if errors.Is(err, storage.ErrTxLost) {
+		return (&tx{store: s}).run(ctx, fn)
+	}
+	return err
+}
+
+func (t *tx) run(ctx context.Context, fn func(*tx) error) error {
 	if _, err := t.Begin(ctx, ctx); err != nil {
 		return err
 	}
@@ -96,13 +103,15 @@ func (t *tx) Begin(_, life context.Context) (*sql.Tx, error) {
 	t.Release(func() {})
 	s.waiting.Add(1)
 	inner, err := s.writer.BeginTx(context.WithValue(life, txKey{}, t), nil)
-	if s.waiting.Add(-1); err != nil && !s.flushing.Swap(true) {
+	// Once life has ended, t may have been rolled back while it still counted as waiting.
+	if s.waiting.Add(-1); cmp.Or(err, life.Err()) != nil && !s.flushing.Swap(true) {
 		go s.flush()
 	}
 	if t.inner = inner; err == nil && t.operation != "" && t.commit.Load() != nil {
 		t.eviction = time.AfterFunc(maxDelay, func() {
-			if t.evicted.Store(!t.finished.Load()); t.evicted.Load() && inner.Rollback() == nil {
-				s.slow.Store(t.operation, true)
+			if t.evicted.Store(!t.finished.Load()); t.evicted.Load() {
+				s.slow.Store(t.operation, true) // first, so that its next attempt commits alone
+				_ = inner.Rollback()
 			}
 		})
 	}
@@ -113,6 +122,8 @@ func (t *tx) Claim(ctx context.Context, w storage.Write) (bool, error) {
 	_, ok, err := put(ctx, t.queries(), w)
 	if ok {
 		t.held.Store(w.ID, true)
+	} else if t.evicted.Load() {
+		err = errEvicted
 	}
 	return ok, err
 }

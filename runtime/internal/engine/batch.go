@@ -80,7 +80,9 @@ func (e *Engine) share(items []*Item) (n int, failed bool) {
 	defer func() {
 		lead.close()
 		for _, m := range members {
-			e.inFlight.ended(m.call)
+			e.inFlight.ended(m.call) // before any hook, which may call with a neighbour's key
+		}
+		for _, m := range members {
 			m.runHooks(&m.call.detached)
 			m.call.over.Store(true)
 		}
@@ -89,6 +91,7 @@ func (e *Engine) share(items []*Item) (n int, failed bool) {
 	if !lead.claimAll(members) {
 		return len(items), false
 	}
+	defer time.AfterFunc(lead.call.op.Timeout+shareFor+overtime, lead.call.turn.leave).Stop()
 	n, failed = runMembers(lead, members, len(items))
 	for _, m := range members {
 		if m.held {
