@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jmoiron/sqlx"
 	_ "github.com/lib/pq"
 	"gorm.io/driver/postgres"
@@ -30,13 +31,11 @@ func openSqlx(t *testing.T, url string) *sqlx.DB {
 	return db
 }
 
-func openGorm(t *testing.T, url string) (*gorm.DB, *sql.DB) {
-	db, err := gorm.Open(postgres.Open(url))
+func openGorm(t *testing.T, pool *pgxpool.Pool) (*gorm.DB, *pgstore.PoolStore) {
+	store := pgstore.OpenSQL(pool)
+	db, err := gorm.Open(postgres.New(postgres.Config{Conn: store.DB()}))
 	try.Must(t, err)
-	sqlDB, err := db.DB()
-	try.Must(t, err)
-	t.Cleanup(func() { _ = sqlDB.Close() })
-	return db, sqlDB
+	return db, store
 }
 
 type create = func(context.Context, string, Order) (idempotent.Result[Order], error)
@@ -65,6 +64,17 @@ func wantExactlyOnce(t *testing.T, db try.Database, create create) {
 
 func TestSqlxWritesCommitWithTheRecord(t *testing.T) {
 	database := try.Open(t, try.Orders)
+	pool := database.Pool
+	store := pgstore.OpenSQL(pool)
+	db := sqlx.NewDb(store.DB(), "pgx")
+	api, err := NewIdempotentSqlxService(&SqlxService{db}, store, SqlxServiceScopes{Tenant: auth.TenantID})
+	try.Must(t, err)
+	try.ShutDown(t, api)
+	wantExactlyOnce(t, database, api.Create)
+}
+
+func TestSqlxOnLibPq(t *testing.T) {
+	database := try.Open(t, try.Orders)
 	db := openSqlx(t, database.URL)
 	api, err := NewIdempotentSqlxService(&SqlxService{db}, pgstore.NewSQL(db.DB), SqlxServiceScopes{Tenant: auth.TenantID})
 	try.Must(t, err)
@@ -74,8 +84,8 @@ func TestSqlxWritesCommitWithTheRecord(t *testing.T) {
 
 func TestGormWritesCommitWithTheRecord(t *testing.T) {
 	database := try.Open(t, try.Orders)
-	db, sqlDB := openGorm(t, database.URL)
-	api, err := NewIdempotentGormService(&GormService{db}, pgstore.NewSQL(sqlDB), GormServiceScopes{Tenant: auth.TenantID})
+	db, store := openGorm(t, database.Pool)
+	api, err := NewIdempotentGormService(&GormService{db}, store, GormServiceScopes{Tenant: auth.TenantID})
 	try.Must(t, err)
 	try.ShutDown(t, api)
 	wantExactlyOnce(t, database, api.Create)
@@ -90,9 +100,9 @@ func (f gormFunc) Create(_ context.Context, tx *sql.Tx, o Order) (Order, error) 
 // callTwice returns the error of a retry of a method with the given body.
 func callTwice(t *testing.T, database try.Database, body func(*gorm.DB) error) error {
 	ctx := auth.WithTenant(t.Context(), "acme")
-	db, sqlDB := openGorm(t, database.URL)
+	db, store := openGorm(t, database.Pool)
 	svc := gormFunc(func(tx *sql.Tx) error { return body(inTx(ctx, db, tx)) })
-	api, err := NewIdempotentGormService(svc, pgstore.NewSQL(sqlDB), GormServiceScopes{Tenant: auth.TenantID})
+	api, err := NewIdempotentGormService(svc, store, GormServiceScopes{Tenant: auth.TenantID})
 	try.Must(t, err)
 	try.ShutDown(t, api)
 	_, _ = api.Create(ctx, "k", Order{})
@@ -109,13 +119,13 @@ func TestGormTransactionIsASavepoint(t *testing.T) {
 	database.Want("SELECT item FROM orders", "(kept)")
 }
 
-func TestEarlyCommitIsNotRepeated(t *testing.T) {
+func TestEarlyCommitIsRefused(t *testing.T) {
 	database := try.Open(t, try.Orders)
 	err := callTwice(t, database, func(db *gorm.DB) error { return db.Create(&Order{Item: "tea"}).Commit().Error })
-	if !errors.Is(err, idempotent.ErrOutcomeUnknown) {
+	if err == nil || errors.Is(err, idempotent.ErrOutcomeUnknown) {
 		t.Errorf("got %v", err)
 	}
-	database.Want("SELECT item FROM orders", "(tea)")
+	database.Want("SELECT item FROM orders", "")
 }
 
 func TestStoreOnLibPq(t *testing.T) {
