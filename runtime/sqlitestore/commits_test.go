@@ -180,7 +180,7 @@ func TestStoresOwnWriteOutlivesANeighbourThatEndsTheTransaction(t *testing.T) {
 	for name, then := range map[string]func(context.Context, *sql.Tx) error{"cancelled write": cancelledWrite, "COMMIT": statement("COMMIT")} {
 		t.Run(name, func(t *testing.T) {
 			f := open(t)
-			w := storage.Write{ID: storage.ID{Key: "own"}, Record: storage.Record{State: storage.StateProcessing, Revision: 1, Owner: 1}, TTL: time.Hour}
+			w := storage.Write{ID: storage.ID{Key: "own"}, Record: storage.Record{State: storage.StateProcessing, Hash: []byte{1}, Revision: 1, Owner: 1}, TTL: time.Hour}
 			wait := f.leaveCommitOpen(func() {
 				if _, ok, err := f.Swap(t.Context(), w); !ok {
 					t.Errorf("the write failed: %v", err)
