@@ -143,6 +143,7 @@ func (c *Call) attempt() Reply {
 	}
 	r := c.transact(&c.detached)
 	if c.Repeatable && errors.Is(r.Cause, storage.ErrTxLost) {
+		c.Repeatable = false // so that it commits alone
 		return c.transact(&c.detached)
 	}
 	return r
