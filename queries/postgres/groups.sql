@@ -2,7 +2,7 @@
 -- was not applied, and is tried again alone.
 
 -- name: EnterGroup :exec
--- A group must not wait for one locked row. Nor may it be planned as a scan while the
+-- A group must not wait for a lock. Nor may it be planned as a scan while the
 -- table is small, since the plan is kept.
 SELECT true
 WHERE set_config('lock_timeout', '50ms', true) IS NOT NULL AND set_config('enable_seqscan', 'off', true) IS NOT NULL
@@ -65,4 +65,4 @@ RETURNING r.revision, r.created_at, r.updated_at, r.expires_at;
 -- name: TakeTable :exec
 -- Fails at once where a read would wait, as behind an ALTER TABLE. It comes before the
 -- statements that ride on another caller's commit, whose answer must not wait for them.
-LOCK TABLE ONLY idempotency_records IN ACCESS SHARE MODE NOWAIT;
+LOCK TABLE idempotency_records IN ACCESS SHARE MODE NOWAIT;

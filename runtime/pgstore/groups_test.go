@@ -144,6 +144,11 @@ func eachSetup(t *testing.T, test func(t *testing.T, url string)) {
 	})
 }
 
+const partition = `ALTER TABLE idempotency_records RENAME TO model;
+	CREATE TABLE idempotency_records (LIKE model INCLUDING ALL) PARTITION BY HASH (scope, key);
+	CREATE TABLE part0 PARTITION OF idempotency_records FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+	CREATE TABLE part1 PARTITION OF idempotency_records FOR VALUES WITH (MODULUS 2, REMAINDER 1)`
+
 func TestGroupsTakeFewCommits(t *testing.T) {
 	few := func(w *wire, table string) {
 		w.lifeCycle("")
@@ -157,6 +162,11 @@ func TestGroupsTakeFewCommits(t *testing.T) {
 	eachSetup(t, func(t *testing.T, url string) { few(openWire(t, url), "idempotency_records") })
 	t.Run("serializable by default", func(t *testing.T) {
 		few(openWire(t, testserver.Postgres(t)+"&default_transaction_isolation=serializable"), "idempotency_records")
+	})
+	t.Run("partitioned", func(t *testing.T) {
+		w := openWire(t, testserver.Postgres(t))
+		w.exec(partition)
+		few(w, "idempotency_records")
 	})
 	t.Run("WithSchema", func(t *testing.T) {
 		w := openWire(t, testserver.Postgres(t))

@@ -159,6 +159,23 @@ func TestHandoverThatFailsLeavesTheCommitAlone(t *testing.T) {
 	})
 }
 
+func TestHandoverDoesNotWaitForALockedPartition(t *testing.T) {
+	w := openWire(t, testserver.Postgres(t))
+	w.exec(partition)
+	if _, next := w.handOver("a", "b", nil); next == nil {
+		t.Fatal("no handover")
+	} else if tx, _, err := next(t.Context()); err != nil || tx.Rollback(t.Context()) != nil {
+		t.Fatal(err)
+	}
+	const inFirst = "satisfies_hash_partition('idempotency_records'::regclass, 2, 0, ''::text, '" + member + "' || i)"
+	first := strconv.Itoa(w.number("SELECT min(i) FROM generate_series(1, 99) i WHERE " + inFirst))
+	second := strconv.Itoa(w.number("SELECT min(i) FROM generate_series(1, 99) i WHERE NOT " + inFirst))
+	if _, next := w.handOver(first, second, func() { w.hold("LOCK part1") }); next != nil {
+		t.Fatal("the key was claimed in a locked partition")
+	}
+	w.wantRows(2)
+}
+
 func TestHandoverDoesNotTieAnUnkeyedCommitToTheTable(t *testing.T) {
 	f := open(t, testserver.Postgres(t))
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)

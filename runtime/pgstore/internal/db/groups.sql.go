@@ -18,7 +18,7 @@ WHERE set_config('lock_timeout', '50ms', true) IS NOT NULL AND set_config('enabl
 
 // Get, Insert and Update for several callers at once. A write that is not returned
 // was not applied, and is tried again alone.
-// A group must not wait for one locked row. Nor may it be planned as a scan while the
+// A group must not wait for a lock. Nor may it be planned as a scan while the
 // table is small, since the plan is kept.
 func (q *Queries) EnterGroup(ctx context.Context) error {
 	_, err := q.db.Exec(ctx, enterGroup)
@@ -180,7 +180,7 @@ func (q *Queries) InsertGroup(ctx context.Context, arg InsertGroupParams) ([]Ins
 }
 
 const takeTable = `-- name: TakeTable :exec
-LOCK TABLE ONLY idempotency_records IN ACCESS SHARE MODE NOWAIT
+LOCK TABLE idempotency_records IN ACCESS SHARE MODE NOWAIT
 `
 
 // Fails at once where a read would wait, as behind an ALTER TABLE. It comes before the
