@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,16 +23,16 @@ func crash(t *testing.T, store idempotent.Store, op orderOp, opts ...idempotent.
 
 func TestRecordThatCannotBeRestoredBacksOffAndLetsItsClientRetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, op, tries := memstore.New(), orderOp{Resume: true}, 0
+		store, op, tries := memstore.New(), orderOp{Resume: true}, new(atomic.Int64)
 		crash(t, store, op)
 		time.Sleep(time.Minute)
 		m := instance(t, store, op, echo, idempotent.WithResumeContext(func(context.Context, idempotent.Access) (context.Context, error) {
-			tries++
+			tries.Add(1)
 			return nil, errors.New("no such session")
 		}))
 		time.Sleep(time.Hour + 7*time.Second)
-		if tries > 25 {
-			t.Errorf("%d tries in an hour", tries)
+		if tries.Load() > 25 {
+			t.Errorf("%d tries in an hour", tries.Load())
 		}
 		if _, err := m.Call(t.Context(), "k", order{}); err != nil {
 			t.Errorf("the retry, an hour after the crash: %v", err)
@@ -53,9 +54,9 @@ func TestAsyncTransactionResumesWithinTheLeasePlusTwoSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, w := memstore.WithTx(0), (*gen.Wrapper)(nil)
 		w = gen.NewWrapper(store, quiet)
-		var at []time.Time
+		starts := make(chan time.Time, 2)
 		m := gen.Transactional(w, store, orderOp{Async: true}, func(_ context.Context, _ int, o order) (order, error) {
-			if at = append(at, time.Now()); len(at) == 1 {
+			if starts <- time.Now(); len(starts) == 1 {
 				runtime.Goexit()
 			}
 			return o, nil
@@ -63,8 +64,9 @@ func TestAsyncTransactionResumesWithinTheLeasePlusTwoSeconds(t *testing.T) {
 		_ = w.Start()
 		defer func() { _ = w.Shutdown(t.Context()) }()
 		_, _ = m.Call(t.Context(), "k", order{})
-		if time.Sleep(time.Hour); at[1].Sub(at[0]) > 17*time.Second {
-			t.Errorf("resumed after %v", at[1].Sub(at[0]))
+		time.Sleep(time.Hour)
+		if first, second := <-starts, <-starts; second.Sub(first) > 17*time.Second {
+			t.Errorf("resumed after %v", second.Sub(first))
 		}
 	})
 }
