@@ -169,8 +169,10 @@ func (s *Store) confirm(ctx context.Context, id storage.ID, view storage.View) e
 		cmd := redis.NewCmd(ctx, "eval", "return redis.call('APPEND', KEYS[1], '')", 1, key)
 		cmd.SetFirstKeyPos(scriptKeyPos)
 		r := &request{cmd: cmd, replicas: count.needed}
-		err = s.batched(ctx, r)
-		return cmp.Or(err, r.unconfirmed)
+		if err = s.batched(ctx, r); err != nil {
+			return err // and r may still be in use
+		}
+		return r.unconfirmed
 	}
 	return errNoSlot
 }

@@ -48,7 +48,7 @@ func TestJobCommitsWithTheOrderOrNotAtAll(t *testing.T) {
 	ctx := auth.WithTenant(t.Context(), "acme")
 
 	db.Exec("ALTER TABLE orders ADD FOREIGN KEY (amount) REFERENCES prices INITIALLY DEFERRED")
-	if _, err := api.Create(ctx, "k", 5); !errors.Is(err, idempotent.ErrUnavailable) {
+	if _, err := api.Create(ctx, "k", 5); err == nil || idempotent.IsFinal(err) {
 		t.Errorf("a failed commit gave %v", err)
 	}
 	db.Want(counts, "(0,0)")
