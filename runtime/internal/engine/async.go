@@ -57,8 +57,7 @@ func (e *Engine) checkBacklog(ctx context.Context) error {
 	defer r.counting.Unlock()
 	backlog := r.backlog.Load()
 	if time.Since(r.counted) >= e.pace() || backlog >= limit && backlog > r.count {
-		ctx, cancel := e.storeContext(ctx)
-		defer cancel()
+		ctx = e.storeContext(ctx)
 		n, err := r.store.Queued(ctx, r.async, e.MaxBacklog)
 		if r.count, r.counted = backlog, time.Now(); err != nil {
 			return err

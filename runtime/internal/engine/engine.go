@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/codec"
@@ -65,6 +66,7 @@ type Engine struct {
 	running sync.WaitGroup
 	sweeper *time.Timer
 
+	deadline atomic.Pointer[sharedDeadline]
 	calls    queue
 	polls    queue
 	inFlight inFlight

@@ -118,8 +118,7 @@ func (t *transaction) start(ctx context.Context, r rank, begin func(context.Cont
 	if err := c.takeConnection(ctx, &t.connection, r); err != nil {
 		return err
 	}
-	ctx, cancel := c.engine.storeContext(&c.detached)
-	defer cancel()
+	ctx = c.engine.storeContext(&c.detached)
 	tx, err := begin(ctx)
 	if err == nil && tx != nil {
 		t.tx, t.limit = tx, time.AfterFunc(c.op.Timeout+overtime, t.connection.leave)
@@ -146,8 +145,7 @@ func (t *transaction) end(commit bool, w *storage.Write) (err error) {
 		return nil
 	}
 	t.limit.Stop()
-	ctx, cancel := t.call.engine.storeContext(&t.call.detached)
-	defer cancel()
+	ctx := t.call.engine.storeContext(&t.call.detached)
 	if !commit {
 		return t.tx.Rollback(ctx)
 	}

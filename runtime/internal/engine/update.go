@@ -44,8 +44,7 @@ func (e *Engine) update(ctx context.Context, v storage.View, next func(storage.V
 // its revision, and then made again: to be visible, it need not be on a replica.
 // The error wraps ErrNotSent only if no try was sent.
 func (e *Engine) swap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
-	ctx, cancel := e.storeContext(ctx)
-	defer cancel()
+	ctx = e.storeContext(ctx)
 	for try, sent := 1, false; ; {
 		v, ok, err := e.Store.Swap(ctx, w)
 		switch revision := w.Record.Revision; {
@@ -67,18 +66,8 @@ func (e *Engine) swap(ctx context.Context, w storage.Write) (storage.View, bool,
 }
 
 func (e *Engine) get(ctx context.Context, id storage.ID) (storage.View, error) {
-	ctx, cancel := e.storeContext(ctx)
-	defer cancel()
+	ctx = e.storeContext(ctx)
 	return e.Store.Get(ctx, id)
-}
-
-// storeContext bounds one exchange with the store. It ignores the cancellation
-// of ctx: a write abandoned half-way leaves its outcome in doubt.
-func (e *Engine) storeContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	if ctx.Done() != nil {
-		ctx = context.WithoutCancel(ctx)
-	}
-	return context.WithTimeout(ctx, e.StoreTimeout)
 }
 
 // write returns the write that puts content over v, on this call's behalf.
