@@ -18,8 +18,12 @@ import (
 
 func downstream[R any](t *testing.T, want string, req R, hash ...string) {
 	t.Helper()
-	m := gen.Leased(gen.NewWrapper(memstore.New()), gen.Operation[R, string]{Name: "pay", Hash: hash},
+	w := gen.NewWrapper(memstore.New(), idempotent.WithSweepInterval(0))
+	m := gen.Leased(w, gen.Operation[R, string]{Name: "pay", Hash: hash},
 		func(ctx context.Context, _ R) (string, error) { return idempotent.DownstreamKey(ctx, "charge"), nil })
+	if err := w.Start(); err != nil {
+		t.Fatalf("%s: %v", want, err)
+	}
 	if res, err := m.Call(t.Context(), "k", req); res.Value != want {
 		t.Errorf("%s: got %s %v", want, res.Value, err)
 	}
