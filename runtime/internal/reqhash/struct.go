@@ -82,6 +82,9 @@ func (c *compiler) field(f fields.Field) (codec, error) {
 	if f.Proto != "" {
 		return c.messageField(f)
 	}
+	if f.Bookkeeping && strings.HasSuffix(f.GoPath, "XXX_raceDetectHookData") { // empty unless built with -race
+		return func(*state, reflect.Value) bool { return true }, nil
+	}
 	encode, err := c.compile(f.Type)
 	if f.Bookkeeping {
 		encode = legacyOnly(encode)
