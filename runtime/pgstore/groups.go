@@ -65,6 +65,21 @@ func (d *database[S]) lookup(ctx context.Context, id storage.ID) (storage.View, 
 	return r.view, r.err
 }
 
+// Peek implements [storage.PeekStore].
+func (r *records[S]) Peek(ctx context.Context, id storage.ID) (view storage.View, err error) {
+	if !r.recent.Likely(id) {
+		return view, nil
+	}
+	d, err := r.pick(ctx, id.Scope)
+	if err == nil && d.shares() {
+		view, err = d.lookup(ctx, id)
+	}
+	if !view.Vacant() {
+		r.recent.Guess(id).Learn(true)
+	}
+	return view, explain(err)
+}
+
 func (d *database[S]) lookupAlone(ctx context.Context, id storage.ID) (storage.View, error) {
 	s, err := d.open(ctx, 0)
 	if err != nil {

@@ -53,7 +53,7 @@ func (d *pgxDriver) openReserve() (*pgxpool.Pool, error) {
 }
 
 func (d *pgxDriver) capacity() storage.Capacity {
-	return storage.Capacity{Pool: d.pool, Claims: d.claims}
+	return storage.Capacity{Pool: d.pool, Claims: d.claims, Grouped: d.shares()}
 }
 
 func (d *pgxDriver) shares() bool { return !d.hooked }

@@ -10,12 +10,22 @@ type Capacity struct {
 	// Claims is how many transactions and claims may be under way at once. It
 	// leaves a connection for the methods' other queries. Zero means no limit.
 	Claims int
+	// Grouped says that concurrent calls of Swap share connections. A claim then waits for
+	// its turn among the transactions, and keeps no place.
+	Grouped bool
 }
 
 // A LimitedStore is a [Store] with few connections. Calls wait for it in a queue.
 type LimitedStore interface {
 	// Capacity describes the database that serves scope. It must not block.
 	Capacity(ctx context.Context, scope string) Capacity
+}
+
+// A PeekStore is a [LimitedStore] that can answer a retry without the connection that a
+// transaction waits for.
+type PeekStore interface {
+	// Peek reads id if it is likely to have a record. A vacant view says nothing.
+	Peek(ctx context.Context, id ID) (View, error)
 }
 
 // A CountingTx is a [Tx] that sees the statements sent through its handle.

@@ -14,7 +14,7 @@ import (
 // accept stores the request for an attempt in the background.
 func (c *Call) accept(ctx context.Context) Reply {
 	var connection place
-	if err := c.takeConnection(c.caller, &connection, c.rank()); err != nil {
+	if err := c.takeForClaim(&connection); err != nil {
 		return unavailable(err)
 	}
 	defer connection.leave()

@@ -42,7 +42,7 @@ func (c *Call) claim(ctx context.Context) (l *lease, view storage.View, err erro
 		return nil, view, errBacklog
 	}
 	var connection place
-	if err := c.takeConnection(c.caller, &connection, c.rank()); err != nil {
+	if err := c.takeForClaim(&connection); err != nil {
 		return nil, view, err
 	}
 	defer connection.leave()

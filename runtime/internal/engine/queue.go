@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 const (
@@ -180,55 +178,4 @@ func (p *place) leave() {
 	if q.mu.Unlock(); q.pool != nil {
 		usePool(q.pool, -1)
 	}
-}
-
-// pools has the queue of each pool of connections that is in use. It is global
-// because any number of engines and stores may share one.
-var pools = struct {
-	sync.Mutex
-	queues map[any]*queue
-}{queues: map[any]*queue{}}
-
-func usePool(pool any, users int) *queue {
-	pools.Lock()
-	defer pools.Unlock()
-	q := pools.queues[pool]
-	if q == nil {
-		q = &queue{pool: pool}
-		pools.queues[pool] = q
-	}
-	if q.users += users; q.users == 0 {
-		delete(pools.queues, pool)
-	}
-	return q
-}
-
-// takeConnection waits until the store has a connection to spare, unless ctx
-// ends first. Inside a transaction on the same pool it does not wait: the place
-// that it would wait for may be that transaction's.
-func (c *Call) takeConnection(ctx context.Context, p *place, r rank) error {
-	var capacity storage.Capacity
-	if store, ok := c.engine.Store.(storage.LimitedStore); ok {
-		capacity = store.Capacity(ctx, c.ID.Scope)
-	}
-	if capacity.Claims == 0 || capacity.Pool == nil {
-		return nil
-	}
-	patience := c.engine.StoreTimeout
-	if r == nested {
-		patience = max(patience, c.op.Timeout)
-		for t := transactionFrom(ctx); t != nil; t = t.outer {
-			if q := t.owner().connection.queue.Load(); q != nil && q.pool == capacity.Pool {
-				return nil
-			}
-		}
-		if c.within(func(c *Call) bool { return c.Due != nil }) {
-			r = background
-		}
-	}
-	err := p.take(ctx, usePool(capacity.Pool, 1), capacity.Claims, patience, r)
-	if err != nil {
-		usePool(capacity.Pool, -1)
-	}
-	return err
 }

@@ -20,6 +20,13 @@ func (c *Call) transact(ctx context.Context) (r Reply) {
 		if c.engine.inFlight.running(c.ID) {
 			return refuse(contract.InProgress, nil)
 		}
+		if store, ok := c.engine.Store.(storage.PeekStore); ok && c.Due == nil {
+			if view, err := store.Peek(c.engine.storeContext(ctx), c.ID); err != nil {
+				return unavailable(err)
+			} else if !view.Vacant() {
+				return c.answer(view)
+			}
+		}
 		claim = c.txClaim()
 	}
 	t := &transaction{call: c}

@@ -5,6 +5,7 @@ package group
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -109,6 +110,7 @@ func (q *Queue[R]) next() (members []*member[R]) {
 func (q *Queue[R]) drain(members []*member[R]) {
 	for ; members != nil; members = q.next() {
 		q.send(members)
+		runtime.Gosched() // those who can run may join the next group
 	}
 }
 
