@@ -3,10 +3,12 @@ package gen_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/group"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -35,6 +37,7 @@ type node struct {
 	mu                      sync.Mutex
 	downUntil, stalledUntil time.Time
 	crashed                 bool
+	groups                  *group.Queue[*groupCall] // nil unless it shares round trips
 }
 
 // alive waits for a stall to end.
@@ -84,10 +87,49 @@ func (n *node) exchange(name string, apply func() error) error {
 	return err
 }
 
-// ask is exchange for a call with a result.
+type groupCall struct {
+	name  string
+	apply func() error
+	err   error
+}
+
+// share is exchange through a group, whose members all suffer its mishap.
+func (n *node) share(name string, apply func() error) error {
+	if n.groups == nil {
+		return n.exchange(name, apply)
+	}
+	for range 2 { // other keys' calls keep the senders busy
+		go func() { _ = n.groups.Do(context.Background(), nil, func() { time.Sleep(2 * time.Millisecond) }) }()
+	}
+	time.Sleep(time.Nanosecond)
+	c := &groupCall{name: name, apply: apply}
+	err := n.groups.Do(context.Background(), c, func() { c.err = n.exchange(name, apply) })
+	return errors.Join(err, c.err)
+}
+
+func (n *node) sendGroup(_ context.Context, calls []*groupCall) {
+	if calls = slices.DeleteFunc(calls, func(c *groupCall) bool { return c == nil }); len(calls) == 0 {
+		return
+	}
+	name := "a group:"
+	for _, c := range calls {
+		name += " " + c.name
+	}
+	err := n.exchange(name, func() (faults error) {
+		for _, c := range calls {
+			faults = errors.Join(faults, c.apply())
+		}
+		return faults
+	})
+	for _, c := range calls {
+		c.err = err
+	}
+}
+
+// ask is share for a call with a result.
 func ask[T any](n *node, name string, apply func() (T, error)) (zero T, err error) {
 	var result T
-	if err := n.exchange(name, func() (err error) { result, err = apply(); return err }); err != nil {
+	if err := n.share(name, func() (err error) { result, err = apply(); return err }); err != nil {
 		return zero, err
 	}
 	return result, nil

@@ -16,6 +16,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/group"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
 
@@ -48,11 +49,12 @@ func TestModel(t *testing.T) {
 // playModel returns how many calls the store got.
 func playModel(t *testing.T, method modelMethod, seed uint64, plan map[int]mishap) (calls int) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{method: method, plan: plan, random: rand.New(rand.NewPCG(seed, 0)), store: memstore.WithTx(struct{}{}), start: time.Now()}
+		w := &world{method: method, plan: plan, random: rand.New(rand.NewPCG(seed, 0)), store: memstore.WithTx(struct{}{}), start: time.Now(), shares: seed%2 == 1}
 		if err := w.play(); err != nil {
 			t.Fatalf("seed %d: %v\n%s", seed, err, strings.Join(w.trace, "\n"))
 		}
 		calls = w.calls
+		time.Sleep(modelLease) // for the calls that only kept the senders busy
 	})
 	return calls
 }
@@ -63,6 +65,7 @@ type world struct {
 	plan   map[int]mishap // by the number of the call
 	store  *memstore.TxStore[struct{}]
 	start  time.Time
+	shares bool // its processes send calls of the store in groups
 
 	mu          sync.Mutex
 	random      *rand.Rand
@@ -136,6 +139,9 @@ type modelProcess struct {
 
 func (w *world) newProcess(wait time.Duration) modelProcess {
 	n := &node{world: w}
+	if w.shares {
+		n.groups = &group.Queue[*groupCall]{Send: n.sendGroup}
+	}
 	wrapper := gen.NewWrapper(n, idempotent.WithLease(modelLease), idempotent.WithSweepInterval(0), idempotent.WithLogger(slog.New(slog.DiscardHandler)))
 	p := modelProcess{n, wrapper, w.method.wrap(wrapper, n, orderOp{Name: "pay", Timeout: 3 * modelLease, Wait: wait})}
 	if err := wrapper.Start(); err != nil {
