@@ -10,7 +10,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/idemgen/idemgen/runtime/internal/group"
-	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -131,7 +130,7 @@ func (d *database[S]) swap(ctx context.Context, w storage.Write) (view storage.V
 	}
 	switch left := queue.Do(ctx, member, func() { alone = true; view, ok, err = d.swapAlone(ctx, w) }); {
 	case left != nil && !member.decided.Swap(true):
-		return view, false, sqltx.NotSent(left)
+		return view, false, storage.NotSent(left)
 	case left != nil:
 		return view, false, left
 	case alone:
@@ -140,7 +139,7 @@ func (d *database[S]) swap(ctx context.Context, w storage.Write) (view storage.V
 		return member.view, member.err == nil, member.err
 	}
 	if view, err = d.lookup(ctx, w.ID); err != nil || view.Revision() != w.Expect && !view.Vacant() {
-		return view, false, sqltx.NotSent(err)
+		return view, false, storage.NotSent(err)
 	}
 	return d.swapAlone(ctx, w)
 }
@@ -150,7 +149,7 @@ func (d *database[S]) writeGroup(ctx context.Context, writes []*groupWrite) {
 	s, err := d.open(ctx, patienceFor(writes[0].Expect))
 	if err != nil {
 		for _, w := range writes {
-			w.err = sqltx.NotSent(err)
+			w.err = storage.NotSent(err)
 		}
 		return
 	}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
-	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -49,14 +48,14 @@ func (d *database[S]) read(ctx context.Context, s S, id storage.ID) (view storag
 func (r *records[S]) Swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
 	d, err := r.pick(ctx, w.ID.Scope)
 	if err != nil {
-		return view, false, explain(sqltx.NotSent(err))
+		return view, false, explain(storage.NotSent(err))
 	}
 	if w.Expect == 0 {
 		guess := r.recent.Guess(w.ID)
 		defer func() { guess.Learn(!ok) }()
 		if guess.Likely {
 			if view, err = d.lookup(ctx, w.ID); err != nil || view.Record != nil {
-				return view, false, explain(sqltx.NotSent(err))
+				return view, false, explain(storage.NotSent(err))
 			}
 		}
 	}
@@ -67,7 +66,7 @@ func (r *records[S]) Swap(ctx context.Context, w storage.Write) (view storage.Vi
 func (d *database[S]) swapAlone(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
 	s, err := d.open(ctx, patienceFor(w.Expect))
 	if err != nil {
-		return view, false, sqltx.NotSent(err)
+		return view, false, storage.NotSent(err)
 	}
 	defer s.release()
 	var written storage.View
@@ -78,7 +77,7 @@ func (d *database[S]) swapAlone(ctx context.Context, w storage.Write) (view stor
 		written = put(ctx, q, w)
 	}); {
 	case isDenied(err), sqlstate.Of(err) == readOnlyTransaction:
-		return view, false, sqltx.NotSent(err)
+		return view, false, storage.NotSent(err)
 	case err != nil:
 		return view, false, err
 	case written.Record != nil:

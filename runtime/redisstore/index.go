@@ -72,7 +72,7 @@ func (s *Store) writeAfterEntry(ctx context.Context, w storage.Write, replicas i
 	if m.add != "" {
 		var score int64
 		if score, isNew, err = s.announce(ctx, m); err != nil {
-			return view, false, notSent(err)
+			return view, false, storage.NotSent(err)
 		}
 		deadline = append(deadline, score)
 	}

@@ -119,12 +119,12 @@ func (s *Store) Swap(ctx context.Context, w storage.Write) (storage.View, bool, 
 func (s *Store) trySwap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
 	if w.Expect == 0 && s.recent.Add(w.ID) {
 		if view, err := s.finished(ctx, w.ID); view.Record != nil || err != nil {
-			return view, false, explain(notSent(err))
+			return view, false, explain(storage.NotSent(err))
 		}
 	}
 	m, count, err := s.masterOf(ctx, s.name(w.ID))
 	if err != nil {
-		return storage.View{}, false, explain(notSent(err))
+		return storage.View{}, false, explain(storage.NotSent(err))
 	}
 	if count.missing && w.Expect == 0 {
 		// A claim could not be confirmed, but the key may already have a record.
@@ -132,7 +132,7 @@ func (s *Store) trySwap(ctx context.Context, w storage.Write) (storage.View, boo
 		if err == nil && view.Record == nil {
 			err = fmt.Errorf("the master lacks some of the %d replicas that must have each write", count.needed)
 		}
-		return view, false, explain(notSent(err))
+		return view, false, explain(storage.NotSent(err))
 	}
 	write := s.write
 	if w.Resumable && s.cluster != nil {
@@ -260,13 +260,6 @@ func (s *Store) run(ctx context.Context, send sender, replicas int, keys []strin
 	}
 	view.Now = time.UnixMilli(now)
 	return view, applied, err
-}
-
-func notSent(err error) error {
-	if err == nil || errors.Is(err, storage.ErrNotSent) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", storage.ErrNotSent, err)
 }
 
 func explain(err error) error {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -35,7 +34,7 @@ func (s *Store) Swap(ctx context.Context, w storage.Write) (view storage.View, o
 	// A write that is bound to be refused need not queue for the writer.
 	view, err = s.Get(ctx, w.ID)
 	if err != nil || view.Revision() != w.Expect || view.Locked && w.Record.State == storage.StateProcessing {
-		return view, false, sqltx.NotSent(err)
+		return view, false, storage.NotSent(err)
 	}
 	err = s.write(ctx, func(t *tx) error {
 		if view, ok, err = put(ctx, t.queries(), w); err == nil && !ok {
@@ -44,7 +43,7 @@ func (s *Store) Swap(ctx context.Context, w storage.Write) (view storage.View, o
 		return err
 	})
 	if !ok { // so no write was committed
-		return view, false, sqltx.NotSent(explain(err))
+		return view, false, storage.NotSent(explain(err))
 	}
 	return view, err == nil, explain(err)
 }

@@ -11,6 +11,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -100,3 +101,11 @@ var ErrTxLost = errors.New("the transaction was rolled back for another's sake")
 // ErrNotSent is wrapped around an error of [Store.Swap] when the write certainly
 // did not reach the database, so that there is nothing to undo.
 var ErrNotSent = errors.New("the write was not sent")
+
+// NotSent wraps [ErrNotSent] around err, unless err is nil or has it already.
+func NotSent(err error) error {
+	if err == nil || errors.Is(err, ErrNotSent) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrNotSent, err)
+}

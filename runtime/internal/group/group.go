@@ -4,7 +4,6 @@ package group
 
 import (
 	"context"
-	"fmt"
 	"runtime"
 	"sync"
 	"time"
@@ -70,7 +69,7 @@ func (q *Queue[R]) Do(ctx context.Context, r R, alone func()) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !m.taken {
-		return fmt.Errorf("%w: %w", storage.ErrNotSent, ctx.Err())
+		return storage.NotSent(ctx.Err())
 	}
 	return ctx.Err()
 }

@@ -2,7 +2,6 @@ package sqltx
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -60,12 +59,4 @@ func Writes(w *storage.Write) []storage.Write {
 // HasFailure reports whether ws stores a final error, which a passing fault may have caused.
 func HasFailure(ws []storage.Write) bool {
 	return slices.ContainsFunc(ws, func(w storage.Write) bool { return w.Record.State == storage.StateFailed })
-}
-
-// NotSent marks an error, if there is one, that left nothing to undo.
-func NotSent(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", storage.ErrNotSent, err)
 }
