@@ -59,7 +59,8 @@ func (j *journal) Commit(ctx context.Context, w *idempotent.Write) error {
 func TestStore(t *testing.T) {
 	l := &ledger{TxStore: memstore.WithTx(struct{}{}), rows: map[string]int{}}
 	storetest.RunTx(t, storetest.Database[*journal]{
-		Store: l,
+		Store:       l,
+		WhyNoReopen: "the store is in one process, and freezes with it",
 		Write: func(_ context.Context, j *journal, name string) error {
 			if j.ended {
 				return errors.New("ended")

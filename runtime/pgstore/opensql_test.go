@@ -9,6 +9,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/sqlhandle"
 	"github.com/idemgen/idemgen/runtime/storetest"
@@ -37,8 +38,14 @@ func succeedSQL(context.Context, *sql.Tx) error { return nil }
 
 func TestOpenSQLStore(t *testing.T) {
 	t.Parallel()
-	f := openPool(t, testserver.Postgres(t))
-	storetest.RunTx(t, storetest.Database[*sql.Tx]{Store: f.store, Write: writeSQL, Count: f.count})
+	url := testserver.Postgres(t)
+	f := openPool(t, url)
+	storetest.RunTx(t, storetest.Database[*sql.Tx]{
+		Store: f.store, Write: writeSQL, Count: f.count,
+		Reopen: func(t *testing.T, relay func(string) string) idempotent.TxStore[*sql.Tx] {
+			return openPool(t, testserver.Via(t, url, relay)).store
+		},
+	})
 }
 
 func TestOpenSQLTakesThreeRoundTripsOrTwoWhenQueued(t *testing.T) {

@@ -98,7 +98,12 @@ func run(sql string) body {
 
 func suite(t *testing.T, url string) {
 	f := open(t, url)
-	storetest.RunTx(t, storetest.Database[pgx.Tx]{Store: f.Store, Write: write, Count: f.count})
+	storetest.RunTx(t, storetest.Database[pgx.Tx]{
+		Store: f.Store, Write: write, Count: f.count,
+		Reopen: func(t *testing.T, relay func(string) string) idempotent.TxStore[pgx.Tx] {
+			return connect(t, testserver.Via(t, url, relay)).Store
+		},
+	})
 }
 
 func TestStore(t *testing.T) {

@@ -21,7 +21,8 @@ const oddSchema = `It's "odd"; $1 \ --`
 
 func TestSchemaOption(t *testing.T) {
 	t.Parallel()
-	f := connect(t, testserver.Postgres(t))
+	url := testserver.Postgres(t)
+	f := connect(t, url)
 	f.Store = pgstore.New(f.pool, pgstore.WithSchema(oddSchema))
 	if _, err := f.plain(succeed).Try(t.Context(), "k"); err == nil || !strings.Contains(err.Error(), "idemctl migrate") {
 		t.Fatalf("before migrating: %v", err)
@@ -30,7 +31,12 @@ func TestSchemaOption(t *testing.T) {
 		t.Fatal(err)
 	}
 	f.exec("CREATE TABLE effects (name text)")
-	storetest.RunTx(t, storetest.Database[pgx.Tx]{Store: f.Store, Write: write, Count: f.count})
+	storetest.RunTx(t, storetest.Database[pgx.Tx]{
+		Store: f.Store, Write: write, Count: f.count,
+		Reopen: func(t *testing.T, relay func(string) string) idempotent.TxStore[pgx.Tx] {
+			return pgstore.New(connect(t, testserver.Via(t, url, relay)).pool, pgstore.WithSchema(oddSchema))
+		},
+	})
 	var schema string
 	if err := f.pool.QueryRow(t.Context(), "SELECT string_agg(DISTINCT schemaname, ',') FROM pg_tables WHERE tablename LIKE 'idem%'").Scan(&schema); schema != oddSchema {
 		t.Fatalf("the tables are in %q, %v", schema, err)

@@ -65,8 +65,14 @@ func TestSQLStore(t *testing.T) {
 	for _, isolation := range []string{"read%20committed", "serializable"} {
 		t.Run(isolation, func(t *testing.T) {
 			t.Parallel()
-			f := openSQL(t, testserver.Postgres(t)+"&default_transaction_isolation="+isolation)
-			storetest.RunTx(t, storetest.Database[*sql.Tx]{Store: f.store, Write: writeSQL, Count: f.count})
+			url := testserver.Postgres(t) + "&default_transaction_isolation=" + isolation
+			f := openSQL(t, url)
+			storetest.RunTx(t, storetest.Database[*sql.Tx]{
+				Store: f.store, Write: writeSQL, Count: f.count,
+				Reopen: func(t *testing.T, relay func(string) string) idempotent.TxStore[*sql.Tx] {
+					return openSQL(t, testserver.Via(t, url, relay)).store
+				},
+			})
 		})
 	}
 }

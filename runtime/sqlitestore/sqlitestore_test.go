@@ -64,7 +64,10 @@ func succeed(context.Context, *sql.Tx) error { return nil }
 func TestStore(t *testing.T) {
 	t.Parallel()
 	f := open(t)
-	storetest.RunTx(t, storetest.Database[*sql.Tx]{Store: f.Store, Write: write, Count: f.count})
+	storetest.RunTx(t, storetest.Database[*sql.Tx]{
+		Store: f.Store, Write: write, Count: f.count,
+		WhyNoReopen: "SQLite has no server, so a frozen process keeps the lock on the file until it wakes or dies",
+	})
 }
 
 func TestEarlyCommitBecomesUnknown(t *testing.T) {

@@ -32,6 +32,15 @@ type Database[TX any] struct {
 	Write func(ctx context.Context, tx TX, name string) error
 	// Count returns the number of committed rows for name.
 	Count func(ctx context.Context, name string) (int, error)
+
+	// Reopen returns a second store on the same database, which reaches the server at
+	// host:port through the address relay("host:port"). A test stops that relay, to
+	// check that the server frees the keys of a frozen process soon after
+	// [storage.TxOptions.Timeout].
+	Reopen func(t *testing.T, relay func(addr string) string) idempotent.TxStore[TX]
+	// WhyNoReopen skips that test, for a store that cannot take a key from a frozen
+	// process, and says why. One of the two must be set.
+	WhyNoReopen string
 }
 
 // RunTx is [Run], and also checks transactional methods and committing steps.

@@ -129,12 +129,16 @@ func TestEarlyCommitIsRefused(t *testing.T) {
 }
 
 func TestStoreOnLibPq(t *testing.T) {
-	db := openSqlx(t, testserver.Postgres(t))
+	url := testserver.Postgres(t)
+	db := openSqlx(t, url)
 	store := pgstore.NewSQL(db.DB)
 	try.Must(t, store.Migrate(t.Context()))
 	db.MustExec(try.Orders)
 	storetest.RunTx(t, storetest.Database[*sql.Tx]{
 		Store: store,
+		Reopen: func(t *testing.T, relay func(string) string) idempotent.TxStore[*sql.Tx] {
+			return pgstore.NewSQL(openSqlx(t, testserver.Via(t, url, relay)).DB)
+		},
 		Write: func(ctx context.Context, tx *sql.Tx, name string) error {
 			_, err := tx.ExecContext(ctx, "INSERT INTO orders (item) VALUES ($1)", name)
 			return err
