@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-//go:embed postgres/migrations sqlite/migrations
+//go:embed mysql/migrations postgres/migrations sqlite/migrations
 var files embed.FS
 
 // An Engine is a SQL dialect.
@@ -18,6 +18,7 @@ type Engine string
 
 // The supported engines.
 const (
+	MySQL    Engine = "mysql" // and MariaDB
 	Postgres Engine = "postgres"
 	SQLite   Engine = "sqlite"
 )
