@@ -61,7 +61,7 @@ func TestGoBlocksAreCompiledCode(t *testing.T) {
 }
 
 // The blocks in these need the generator, so the tests of cmd/idemgen compile them.
-var generated = []string{"docs/annotations.md", "docs/client.md", "docs/generator.md", "docs/openapi.md", "docs/sqlc.md"}
+var generated = []string{"docs/annotations.md", "docs/client.md", "docs/generator.md", "docs/sqlc.md"}
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages := files(t, ".md")

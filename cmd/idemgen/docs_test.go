@@ -15,7 +15,7 @@ var goBlock = regexp.MustCompile("(?s)```go\n(.*?)```")
 func TestDocsCompile(t *testing.T) {
 	t.Parallel()
 	dir, count := newModule(t, t.TempDir()), 0
-	for _, page := range []string{"annotations.md", "client.md", "generator.md", "openapi.md", "sqlc.md"} {
+	for _, page := range []string{"annotations.md", "client.md", "generator.md", "sqlc.md"} {
 		var source string
 		for _, block := range goBlock.FindAllStringSubmatch(read(t, repoRoot, "docs", page), -1) {
 			if strings.HasPrefix(block[1], "package ") {
