@@ -15,8 +15,6 @@ func refuseClient(client redis.UniversalClient) error {
 		return errors.New("the client is nil")
 	case *redis.Ring:
 		return errors.New("a Ring moves keys to another shard when one is down, which would run their methods again; use a cluster")
-	case *redis.MultiDBClient:
-		return errors.New("a MultiDBClient switches to a database that lacks the records, which would run their methods again; use Sentinel or a cluster")
 	}
 	return fmt.Errorf("a %T hides which servers hold the records; pass the *redis.Client or *redis.ClusterClient inside it", client)
 }

@@ -23,13 +23,7 @@ func TestClientsThatCanMissRecordsAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	addrs := testserver.StartRedisCluster(t)
 	cluster := connect(t, addrs...)
-	piped, err := cluster.AutoPipeline()
-	if err != nil {
-		t.Fatal(err)
-	}
 	wantRefusal(t, traced{cluster}, "redisstore_test.traced")
-	wantRefusal(t, piped, "AutoPipeliner")
-	wantRefusal(t, new(redis.MultiDBClient), "MultiDBClient")
 	wantRefusal(t, connect(t, addrs[0]), "one node of a cluster")
 	wantRefusal(t, connect(t, testserver.StartRedis(t).StartRedisReplica(t).Addr), "is a replica")
 }

@@ -59,7 +59,7 @@ func (s *Store) replicas(ctx context.Context, m *master) (*replicaCount, error) 
 	err := errNoSlot
 	for key := range s.keysOn(ctx, m.client) {
 		c, err = s.countReplicas(ctx, m.client, key)
-		if _, moving := redis.IsAskError(err); !moving {
+		if _, moving := redirection(err, "ASK"); !moving {
 			break
 		}
 	}

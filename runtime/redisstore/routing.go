@@ -2,9 +2,11 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -52,7 +54,7 @@ func (s *Store) masterOf(ctx context.Context, key string) (*master, *replicaCoun
 		if err == nil || s.cluster == nil {
 			return m, count, err
 		}
-		if _, moved := redis.IsMovedError(err); !moved || try == maxRedirects {
+		if _, moved := redirection(err, "MOVED"); !moved || try == maxRedirects {
 			s.cluster.ReloadState(ctx)
 			return nil, nil, err
 		}
@@ -88,9 +90,9 @@ func (s *Store) sendToCluster(ctx context.Context, r *request) error {
 	node, err := s.nodeOf(ctx, key)
 	for try := 0; err == nil; try++ {
 		err = sendAlone(ctx, node, r)
-		addr, redirected := redis.IsMovedError(err)
+		addr, redirected := redirection(err, "MOVED")
 		if r.asking = false; !redirected {
-			addr, r.asking = redis.IsAskError(err)
+			addr, r.asking = redirection(err, "ASK")
 		}
 		if !redirected && !r.asking || try == maxRedirects {
 			break
@@ -102,10 +104,28 @@ func (s *Store) sendToCluster(ctx context.Context, r *request) error {
 	return err
 }
 
+// redirection returns the address in a reply such as "MOVED 3999 10.0.0.1:6379".
+func redirection(err error, kind string) (addr string, ok bool) {
+	reply, ok := errors.AsType[redis.Error](err)
+	if !ok || !strings.HasPrefix(reply.Error(), kind+" ") {
+		return "", false
+	}
+	words := strings.Fields(reply.Error())
+	return words[len(words)-1], true
+}
+
+// isAt reports whether the cluster knows node as addr. The client may dial another
+// address, and only its later releases keep both. Redis puts no brackets around IPv6.
+func isAt(node *redis.Client, addr string) bool {
+	bare := strings.NewReplacer("[", "", "]", "").Replace
+	named, ok := any(node).(interface{ NodeAddress() string })
+	return bare(node.Options().Addr) == bare(addr) || ok && bare(named.NodeAddress()) == bare(addr)
+}
+
 // masterAt returns the cluster's master at addr, and how many replicas it needs.
 func (s *Store) masterAt(ctx context.Context, addr string) (found *redis.Client, replicas int, err error) {
 	err = s.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
-		if node.Options().Addr != addr && node.NodeAddress() != addr {
+		if !isAt(node, addr) {
 			return nil
 		}
 		count, err := s.replicas(ctx, s.master(node))

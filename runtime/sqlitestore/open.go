@@ -8,6 +8,7 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net/url"
@@ -65,11 +66,12 @@ func open(path string) (*Store, error) {
 		return nil, err
 	}
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: settings}
-	connector, err := sqlite.NewConnector(uri.String())
+	reader, err := sql.Open("sqlite", uri.String())
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{path: path, reader: sql.OpenDB(connector), service: sql.OpenDB(connector)}
+	connector := file{reader.Driver(), uri.String()}
+	s := &Store{path: path, reader: reader, service: sql.OpenDB(connector)}
 	s.current.Store(new(tx))
 	s.writer = sql.OpenDB(watched{connector, s})
 	s.writer.SetMaxOpenConns(1)
@@ -93,6 +95,16 @@ func open(path string) (*Store, error) {
 	}
 	return s, nil
 }
+
+// A file is a connector on the registered driver, which has the service's own
+// functions and collations. The oldest release that we support has no connector.
+type file struct {
+	driver driver.Driver
+	uri    string
+}
+
+func (f file) Connect(context.Context) (driver.Conn, error) { return f.driver.Open(f.uri) }
+func (f file) Driver() driver.Driver                        { return f.driver }
 
 // useWAL retries, because SQLite does not wait when two processes switch a new
 // file at once.
