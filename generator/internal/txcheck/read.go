@@ -7,8 +7,10 @@ import (
 )
 
 var (
-	sqlToken = regexp.MustCompile(`(?s)--[^\n\r]*|/\*.*?\*/|'[^']*'|"[^"]*"|\$\d+|[\pL_][\pL\d_$]*|\S`)
-	sqlName  = regexp.MustCompile(`^["\pL_]|^[^\x00-\x7f]`)
+	sqlToken = regexp.MustCompile(`(?s)--[^\n\r]*|/\*.*?\*/|'[^']*'|"[^"]*"|\x60[\pL\d_ ]+\x60|\$\d+|[\pL_][\pL\d_$]*|\S`)
+	sqlName  = regexp.MustCompile(`^["\x60\pL_]|^[^\x00-\x7f]`)
+	// On MySQL a # starts a comment, so a quote after it starts no string.
+	hashOpensText = regexp.MustCompile(`#[^>\n][^\n]*(?:['"]|/\*)`)
 
 	// Words that change data or lock rows, and marks that start text which the
 	// tokens above would misread.
@@ -27,7 +29,12 @@ var (
 		starts_with substr substring trim upper
 		age date date_part date_trunc datetime extract julianday make_interval now strftime to_char to_timestamp unixepoch
 		array_length array_position cardinality generate_series unnest current_setting
-		json_agg json_build_object json_extract jsonb_agg jsonb_array_elements jsonb_build_object row_to_json to_json to_jsonb`)
+		json_agg json_build_object json_extract jsonb_agg jsonb_array_elements jsonb_build_object row_to_json to_json to_jsonb
+		statement_timestamp
+		against binary convert index match if field find_in_set hex unhex bin_to_uuid uuid_to_bin repeat substring_index
+		curdate date_add date_format date_sub datediff from_unixtime timestampdiff unix_timestamp utc_timestamp
+		year month day hour minute second microsecond
+		json_array json_arrayagg json_contains json_length json_object json_objectagg json_unquote`)
 )
 
 // isPlainRead reports whether sql is one SELECT that changes and locks nothing.
@@ -45,7 +52,9 @@ func isPlainRead(sql string) bool {
 		switch {
 		case slices.Contains(notInRead, token), previous == ";":
 			return false
-		case token == "share" && (previous == "for" || previous == "key"):
+		case token == "share" && (previous == "for" || previous == "key"), token == "mode" && previous == "share":
+			return false
+		case token == "for" && previous == "value": // MariaDB's NEXT VALUE FOR advances a sequence
 			return false
 		case token == "(" && sqlName.MatchString(previous) && !isHarmless(tokens[:i]):
 			return false
@@ -65,11 +74,15 @@ func isHarmless(tokens []string) bool {
 }
 
 // tokenize drops comments. It gives up where databases disagree on where a
-// comment or a string ends.
+// comment or a string ends, and at the comments that MySQL runs.
 func tokenize(sql string) (tokens []string, ok bool) {
 	for _, token := range sqlToken.FindAllString(sql, -1) {
 		switch {
-		case strings.HasPrefix(token, "/*") && strings.Contains(token[2:], "/*"), strings.HasSuffix(token, `\'`):
+		case strings.HasPrefix(token, "/*") && strings.Contains(token[2:], "/*"), hasPrefix(token, "/*!", "/*m!"):
+			return nil, false
+		case strings.HasSuffix(token, `\'`), strings.HasSuffix(token, `\"`):
+			return nil, false
+		case strings.Contains(token, "\n") && hashOpensText.MatchString(sql):
 			return nil, false
 		case !hasPrefix(token, "--", "/*"):
 			tokens = append(tokens, token)

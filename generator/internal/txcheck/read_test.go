@@ -2,6 +2,29 @@ package txcheck
 
 import "testing"
 
+func TestMySQLsDialectIsReadAsMySQLReadsIt(t *testing.T) {
+	for sql, want := range map[string]bool{
+		"SELECT `key`, `update` FROM `order items` USE INDEX (a) WHERE id = ?":            true,
+		"SELECT IF(a, DATE_FORMAT(b, '%Y'), BIN_TO_UUID(c)), UNIX_TIMESTAMP() FROM t":     true,
+		"SELECT doc #> '{a}', doc #>> '{b}' /* PostgreSQL's operators,\n not comments */": true,
+
+		"SELECT 1 FROM t LOCK IN SHARE MODE":    false,
+		"SELECT NEXT VALUE FOR s":               false,
+		"SELECT GET_LOCK('a', 1)":               false,
+		"SELECT LAST_INSERT_ID(7)":              false,
+		"SELECT `pay`(1)":                       false,
+		"SELECT `'`, pay(), `'`":                false,
+		"SELECT 1 /*!50000 , pay() */":          false,
+		"SELECT 1 /*M! , pay() */":              false,
+		"SELECT 1 # it's\n, pay() # that's all": false,
+		`SELECT "\"", pay(), "\""`:              false,
+	} {
+		if got := isPlainRead(sql); got != want {
+			t.Errorf("%q: got %v", sql, got)
+		}
+	}
+}
+
 func TestOnlyAPlainSelectIsARead(t *testing.T) {
 	for sql, want := range map[string]bool{
 		"-- name: UpdateCount :one\nSELECT count(*) FROM t WHERE id IN ($1, $2);\n": true,
