@@ -32,8 +32,8 @@ type Config struct {
 	OpenAPI string // a .json, .yaml or .yml file to describe the routed methods in
 
 	SQLC       string // the service's sqlc config; "" to write no SQL
-	SQLCEntry  string // picks one of its entries by number, name, package or out
-	SQLCEngine string // "postgresql" or "sqlite", for a config that does not exist yet
+	SQLCEntry  string // picks one of its entries by number, name, package or path
+	SQLCEngine string // "postgresql", "mysql" or "sqlite", for a config that does not exist yet
 }
 
 // Generate loads the packages and returns what has to change. It writes nothing.
@@ -68,8 +68,8 @@ func (cfg Config) validate() error {
 	if cfg.OpenAPI != "" && !slices.Contains([]string{".json", ".yaml", ".yml"}, filepath.Ext(cfg.OpenAPI)) {
 		return fmt.Errorf("-openapi is %q; name a .json, .yaml or .yml file", cfg.OpenAPI)
 	}
-	if e := cfg.SQLCEngine; e != "" && e != "postgresql" && e != "sqlite" {
-		return fmt.Errorf("-sqlc-engine is %q; use postgresql or sqlite", e)
+	if e := cfg.SQLCEngine; e != "" && !sqlc.IsEngine(e) {
+		return fmt.Errorf("-sqlc-engine is %q; use postgresql, mysql or sqlite", e)
 	}
 	return nil
 }

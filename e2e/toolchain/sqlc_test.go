@@ -32,7 +32,7 @@ func TestGeneratedSQLRunsThroughSqlcAndGoose(t *testing.T) {
 func TestSqlcAcceptsAStartedProject(t *testing.T) {
 	needsDownloads(t)
 	sqlc := testserver.Tool(t, "sqlc")
-	for config, engine := range map[string]string{"sqlc.json": "postgresql", "sqlc.yml": "sqlite"} {
+	for config, engine := range map[string]string{"sqlc.json": "postgresql", "sqlc.yaml": "mysql", "sqlc.yml": "sqlite"} {
 		p := newProject(t).withService().useCheckout()
 		p.run("go", "tool", "idemgen", "-sqlc", config, "-sqlc-engine", engine)
 		p.run(sqlc, "generate")

@@ -6,72 +6,74 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// The engines, as sqlc spells them.
-const (
-	postgresql = "postgresql"
-	sqlite     = "sqlite"
-)
-
 // An entry is one item of a config's sql list, or of packages in version 1.
 type entry struct {
-	Name    string `yaml:"name"`
-	Engine  string `yaml:"engine"`
-	Schema  paths  `yaml:"schema"`
-	Queries paths  `yaml:"queries"`
-	Path    string `yaml:"path"` // version 1
+	number          int // counted from 1
+	engine          string
+	schema, queries pathList
+	names           []string // its name, packages and paths, which other entries may have too
+	outs            []string // the folders of its generated code
+}
+
+// A field is schema or queries.
+type field struct {
+	name, advice string // the advice is for one whose config has gained a path
+	of           func(entry) pathList
+}
+
+var (
+	schemaField  = field{"schema", "that entry's database needs this migration", func(e entry) pathList { return e.schema }}
+	queriesField = field{"queries", "run sqlc generate", func(e entry) pathList { return e.queries }}
+)
+
+// entryText is an entry as the config spells it.
+type entryText struct {
+	Name    string    `yaml:"name"`
+	Engine  string    `yaml:"engine"`
+	Schema  yaml.Node `yaml:"schema"`
+	Queries yaml.Node `yaml:"queries"`
+	Path    string    `yaml:"path"` // version 1
 	Gen     struct {
 		Go struct {
 			Package string `yaml:"package"`
 			Out     string `yaml:"out"`
 		} `yaml:"go"`
 	} `yaml:"gen"`
-
-	schema, queries []location
-	out             string   // the folder of its Go code
-	names           []string // what -sqlc-entry may call it
+	Codegen []struct {
+		Out string `yaml:"out"`
+	} `yaml:"codegen"`
 }
 
-// paths is one path or a list of them.
-type paths []string
-
-func (p *paths) UnmarshalYAML(node *yaml.Node) error {
-	if node.Kind == yaml.ScalarNode {
-		*p = paths{node.Value}
-		return nil
-	}
-	return node.Decode((*[]string)(p))
-}
-
-// entries reads the config, after making one if there is none and it is needed.
-func (p *Project) entries(pkgs []Package) ([]entry, error) {
+// load reads the config, after making one if there is none and it is needed.
+func (p *Project) load(pkgs []Package) error {
 	if info, err := os.Stat(p.Config); err == nil && info.IsDir() {
-		return nil, errors.New("this is a folder\n\tname the config file, such as sqlc.yaml")
+		return errors.New("this is a folder\n\tname the config file, such as sqlc.yaml")
 	}
 	text, err := p.Files.Read(p.Config)
 	switch {
 	case err != nil:
-		return nil, err
+		return err
 	case text != nil:
-		return parseConfig(text, filepath.Dir(p.Config))
+		p.entries, err = parseConfig(text, filepath.Dir(p.Config))
+		return err
 	case len(pkgs) == 0:
-		return nil, nil
+		return nil
 	}
 	if err := p.scaffold(pkgs); err != nil {
-		return nil, err
+		return err
 	}
-	return p.entries(pkgs)
+	return p.load(pkgs)
 }
 
 // parseConfig reads JSON as YAML, as sqlc does.
 func parseConfig(text []byte, dir string) ([]entry, error) {
 	type sqlcConfig struct {
-		SQL      []entry `yaml:"sql"`
-		Packages []entry `yaml:"packages"`
+		SQL      []entryText `yaml:"sql"`
+		Packages []entryText `yaml:"packages"`
 	}
 	var config sqlcConfig
 	if err := yaml.Unmarshal(text, &config); err != nil {
@@ -80,20 +82,42 @@ func parseConfig(text []byte, dir string) ([]entry, error) {
 	for i, e := range config.Packages {
 		config.Packages[i].Engine = cmp.Or(e.Engine, postgresql) // only version 1 has a default
 	}
-	entries := slices.Concat(config.SQL, config.Packages)
+	var entries []entry
+	for i, t := range slices.Concat(config.SQL, config.Packages) {
+		e, err := t.resolve(i+1, dir)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, e)
+	}
 	if len(entries) == 0 {
 		return nil, errors.New("the config has no sql entries")
 	}
-	for i := range entries {
-		e := &entries[i]
-		e.schema, e.queries = e.Schema.locate(dir), e.Queries.locate(dir)
-		out := cmp.Or(e.Gen.Go.Out, e.Path)
-		for _, name := range []string{strconv.Itoa(i + 1), e.Name, e.Gen.Go.Package, out} {
-			if name != "" && !slices.Contains(e.names, name) {
-				e.names = append(e.names, name)
-			}
-		}
-		e.Engine, e.out = cmp.Or(e.Engine, "no engine"), filepath.Join(dir, out)
-	}
 	return entries, nil
+}
+
+func (t entryText) resolve(number int, dir string) (entry, error) {
+	schema, schemaErr := newPathList(&t.Schema, dir)
+	queries, queriesErr := newPathList(&t.Queries, dir)
+	e := entry{number: number, engine: cmp.Or(t.Engine, "no engine"), schema: schema, queries: queries}
+	outs := []string{t.Gen.Go.Out, t.Path}
+	for _, plugin := range t.Codegen {
+		outs = append(outs, plugin.Out)
+	}
+	isSet := func(s string) bool { return s != "" }
+	for _, out := range only(outs, isSet) {
+		e.outs = append(e.outs, filepath.Join(dir, out))
+	}
+	for _, name := range only(slices.Concat([]string{t.Name, t.Gen.Go.Package}, outs, queries.paths, schema.paths), isSet) {
+		e.names = append(e.names, clean(name))
+	}
+	return e, cmp.Or(schemaErr, queriesErr)
+}
+
+// clean makes db, ./db and db/ the same.
+func clean(path string) string { return filepath.ToSlash(filepath.Clean(path)) }
+
+// otherReaders returns the entries, apart from e, whose field covers the file at path.
+func (p *Project) otherReaders(e entry, f field, path string) []entry {
+	return only(p.entries, func(other entry) bool { return other.number != e.number && f.of(other).reads(path) })
 }

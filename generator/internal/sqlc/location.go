@@ -5,7 +5,40 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 )
+
+// A pathList is the value of schema or queries: one path, or a list of them.
+type pathList struct {
+	node      *yaml.Node // where the config has it
+	base      string     // the config's folder; sqlc starts there even if a path begins with a slash
+	paths     []string
+	locations []location
+}
+
+func newPathList(node *yaml.Node, base string) (pathList, error) {
+	list := pathList{node: node, base: base}
+	if err := node.Decode(&list.paths); err != nil {
+		list.paths = []string{""}
+		if node.Decode(&list.paths[0]) != nil {
+			return list, err
+		}
+	}
+	for _, path := range list.paths {
+		list.locations = append(list.locations, locate(base, path)...)
+	}
+	return list, nil
+}
+
+// reads reports whether sqlc would read a SQL file at path, which need not exist yet.
+func (l pathList) reads(path string) bool {
+	return slices.ContainsFunc(l.paths, func(listed string) bool {
+		isFile, _ := filepath.Match(glob(l.base, listed), path)
+		isFolder, _ := filepath.Match(glob(l.base, listed), filepath.Dir(path))
+		return isFile || isFolder
+	})
+}
 
 // A location is what one of the paths under schema or queries stands for.
 type location struct {
@@ -14,19 +47,21 @@ type location struct {
 	file    bool   // the pattern is the name of one file
 }
 
-// locate resolves the paths, which need not exist yet, against the config's folder.
-func (p paths) locate(base string) []location {
+// locate resolves a path, which need not exist yet, against the config's folder.
+func locate(base, path string) []location {
 	var all []location
-	for _, path := range p {
+	if !strings.HasSuffix(path, ".sql") {
 		found := expand(base, path)
-		if !strings.HasSuffix(path, ".sql") && !slices.ContainsFunc(found, isFile) {
-			for _, dir := range found {
-				all = append(all, location{dir: dir, pattern: "*"})
-			}
-			continue
+		for _, dir := range only(found, func(match string) bool { return !isFile(match) }) {
+			all = append(all, location{dir: dir, pattern: "*"})
 		}
-		name := filepath.Base(path)
-		for _, dir := range expand(base, filepath.Dir(path)) {
+		if len(all) > 0 && !slices.ContainsFunc(found, func(match string) bool { return strings.HasSuffix(match, ".sql") }) {
+			return all
+		}
+	}
+	name := filepath.Base(path)
+	for _, dir := range expand(base, filepath.Dir(path)) {
+		if !isFile(dir) { // the * in migrations/*/up.sql matches files too
 			all = append(all, location{dir: dir, pattern: name, file: !isPattern(name)})
 		}
 	}
@@ -35,15 +70,16 @@ func (p paths) locate(base string) []location {
 
 // expand returns the matches of a pattern, or a plain path as it is.
 func expand(base, path string) []string {
-	if filepath.IsAbs(path) {
-		base = ""
-	}
 	if !isPattern(path) {
 		return []string{filepath.Join(base, path)}
 	}
-	literal := strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]").Replace(base)
-	matches, _ := filepath.Glob(filepath.Join(literal, path)) // a bad pattern matches nothing
+	matches, _ := filepath.Glob(glob(base, path)) // a bad pattern matches nothing
 	return matches
+}
+
+// glob joins a folder, whose name is no pattern, and a path, which may be one.
+func glob(base, path string) string {
+	return filepath.Join(strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]").Replace(base), path)
 }
 
 func isPattern(path string) bool { return strings.ContainsAny(path, "*?[]") }
@@ -80,12 +116,12 @@ func (p *Project) read(locations ...location) ([]sqlFile, error) {
 	return files, nil
 }
 
-// target returns where to add SQL: the last folder, or else the last file.
-func target(locations []location) location {
-	if folders := only(locations, func(l location) bool { return !l.file }); len(folders) > 0 {
-		locations = folders
+// relative returns a path as the config would spell it.
+func (p *Project) relative(path string) string {
+	if rel, err := filepath.Rel(filepath.Dir(p.Config), path); err == nil {
+		path = rel
 	}
-	return locations[len(locations)-1]
+	return filepath.ToSlash(path)
 }
 
 // appendTo adds SQL to the end of one of the user's files.

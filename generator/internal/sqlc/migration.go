@@ -13,109 +13,152 @@ import (
 	"github.com/idemgen/idemgen/queries"
 )
 
-var (
-	commentOrString = regexp.MustCompile(`'[^']*'|--[^\n]*|(?s:/\*.*?\*/)`)
-	// A migration is known by what it does, so users may rename, move, reformat
-	// or squash it. A dump of the schema has the table but not the INSERT.
-	recordsVersion = regexp.MustCompile(`(?i)\bINSERT\s+INTO\s+[\w".]*idempotency_migrations"?[^;]*?VALUES\s*\(\s*(\d+)`)
-	createsTable   = regexp.MustCompile("(?i)\\bCREATE\\s+TABLE\\s+(?:IF\\s+NOT\\s+EXISTS\\s+)?(?:[\\w\"]+\\.)?[\"`]?idempotency_records\\b[^;]*request_hash")
-	takesName      = regexp.MustCompile("(?i)\\bCREATE\\s+TABLE\\s+(?:IF\\s+NOT\\s+EXISTS\\s+)?(?:\"?public\"?\\.)?[\"`]?idempotency_records\\b")
-	numbered       = regexp.MustCompile(`^(V?)(\d+)(?:\.\d+)*(__|[_.-])`)
-)
+const migrationNote = "a new migration; apply it as you do your own"
 
-func withoutComments(sql string) string {
-	return commentOrString.ReplaceAllStringFunc(sql, func(match string) string {
-		if match[0] == '\'' {
-			return match
-		}
-		return " "
-	})
-}
+var numbered = regexp.MustCompile(`^(V?)(\d+)(?:\.\d+)*(__|[_.-])`)
 
 // addMigrations adds the migrations that the entry's schema lacks.
 func (p *Project) addMigrations(e entry) error {
-	files, err := p.read(e.schema...)
+	have, err := p.versionOf(e)
 	if err != nil {
 		return err
 	}
-	have, err := schemaVersion(files)
-	if err != nil {
-		return err
-	}
-	engine := queries.Postgres
-	if e.Engine == sqlite {
-		engine = queries.SQLite
-	}
-	for _, m := range only(engine.Migrations(), func(m queries.Migration) bool { return m.Version > have }) {
+	for _, m := range only(engines[e.engine].Migrations(), func(m queries.Migration) bool { return m.Version > have }) {
 		m.SQL = string(change.Plain([]byte(m.SQL)))
-		if err := p.addMigration(target(e.schema), m); err != nil {
+		path, err := p.addMigration(e, m)
+		if err != nil {
 			return err
+		}
+		if err := p.include(e, schemaField, path); err != nil {
+			return err
+		}
+		if others := p.otherEngines(e, path); len(others) > 0 {
+			return fmt.Errorf("entry %d (%s) shares its schema with entry %d (%s), but the migration differs between engines\n\tadd a folder of migrations for %[2]s alone to the schema of entry %[1]d", e.number, e.engine, others[0].number, others[0].engine)
 		}
 	}
 	return nil
 }
 
-// schemaVersion returns the last of our migrations that the files hold, or 0.
-func schemaVersion(files []sqlFile) (int, error) {
-	version, squatter := 0, ""
-	for _, f := range only(files, func(f sqlFile) bool { return strings.Contains(strings.ToLower(f.text), "idempotency_") }) {
-		code := withoutComments(f.text)
-		if createsTable.MatchString(code) {
-			version = max(version, 1)
-		} else if takesName.MatchString(code) {
-			squatter = filepath.Base(f.path)
-		}
-		for _, m := range recordsVersion.FindAllStringSubmatch(code, -1) {
-			n, _ := strconv.Atoi(m[1])
-			version = max(version, n)
-		}
-	}
-	if version == 0 && squatter != "" {
-		return 0, fmt.Errorf("%s creates a table idempotency_records that is not idemgen's\n\trename that table, and add idemgen's migration by hand in the same change", squatter)
-	}
-	return version, nil
+// otherEngines returns the entries that read the schema file at path in another dialect than e.
+func (p *Project) otherEngines(e entry, path string) []entry {
+	return only(p.otherReaders(e, schemaField, path), func(other entry) bool { return other.engine != e.engine })
 }
 
-func (p *Project) addMigration(l location, m queries.Migration) error {
-	const note = "a new migration; apply it as you do your own"
-	siblings, err := p.read(l)
-	if err != nil {
-		return err
-	}
-	marker := upMarker(siblings)
-	if l.file {
-		if marker != "" || numbered.MatchString(l.pattern) {
-			return fmt.Errorf("schema names %s, a migration that may have been applied already\n\tname its folder instead, so that a new migration can be added", l.pattern)
+// A schemaPart is a location of a schema, with the files that sqlc reads there.
+type schemaPart struct {
+	location
+	files []sqlFile
+}
+
+// target returns where a migration goes. Each preference outranks those after it.
+func (p *Project) target(e entry) (schemaPart, error) {
+	var parts []schemaPart
+	for _, l := range e.schema.locations {
+		files, err := p.read(l)
+		if err != nil {
+			return schemaPart{}, err
 		}
-		return p.appendTo(filepath.Join(l.dir, l.pattern), m.SQL, "the idempotency tables; apply them as you do your own")
+		parts = append(parts, schemaPart{l, files})
 	}
-	all, err := p.Files.List(l.dir)
+	path := func(s schemaPart) string { return filepath.Join(s.dir, strings.ReplaceAll(s.pattern, "*", "new.sql")) }
+	parts = prefer(parts, func(s schemaPart) bool { return len(p.otherEngines(e, path(s))) == 0 })
+	parts = prefer(parts, schemaPart.hasMigrations)
+	parts = prefer(parts, func(s schemaPart) bool { return len(p.otherReaders(e, schemaField, path(s))) == 0 })
+	parts = prefer(parts, func(s schemaPart) bool { return !s.file })
+	return parts[len(parts)-1], nil
+}
+
+// hasMigrations reports whether a tool may have applied a file, and so would miss a change to it.
+func (s schemaPart) hasMigrations() bool {
+	return upMarker(s.files) != "" || s.fixedName() != "" || slices.ContainsFunc(s.files, func(f sqlFile) bool {
+		return numbered.MatchString(filepath.Base(f.path)) || strings.HasSuffix(f.path, ".up.sql")
+	})
+}
+
+// fixedName returns what every migration is called if each has a numbered folder, as with Prisma.
+func (s schemaPart) fixedName() string {
+	for _, f := range s.files {
+		if name := filepath.Base(f.path); (name == "migration.sql" || name == "up.sql") && numbered.MatchString(filepath.Base(s.dir)) {
+			return name
+		}
+	}
+	return ""
+}
+
+// addMigration returns the file that holds m, which the entry may not name yet.
+func (p *Project) addMigration(e entry, m queries.Migration) (string, error) {
+	s, err := p.target(e)
 	if err != nil {
-		return err
+		return "", err
 	}
-	stem := filepath.Join(l.dir, nextVersion(all, p.Now)+m.Name)
+	if s.file && !s.hasMigrations() {
+		path := filepath.Join(s.dir, s.pattern)
+		return path, p.appendTo(path, m.SQL, "the idempotency tables; apply them as you do your own")
+	}
+	if path, err := p.findMigration(e, s, m); path != "" || err != nil {
+		return path, err
+	}
 	down, err := render("down.sql.tmpl", m)
 	if err != nil {
-		return err
+		return "", err
 	}
-	path, text := stem+".sql", marker+m.SQL
+	if s.fixedName() != "" {
+		return p.addMigrationFolder(s, m, down)
+	}
+	return p.addMigrationFile(s, m, down)
+}
+
+// findMigration returns the file of m that was added beside s for another entry, if any.
+// It goes by the name, because a file with another name may hold that entry's tables too.
+func (p *Project) findMigration(e entry, s schemaPart, m queries.Migration) (string, error) {
+	beside := []location{{dir: s.dir, pattern: "*" + m.Name + "*"}}
+	if name := s.fixedName(); name != "" {
+		beside = locate(filepath.Dir(s.dir), filepath.Join("*"+m.Name, name))
+	}
+	files, err := p.read(beside...)
+	if err != nil {
+		return "", err
+	}
+	for _, f := range only(files, func(f sqlFile) bool { return len(p.otherEngines(e, f.path)) == 0 }) {
+		if version, err := schemaVersion([]sqlFile{f}); version == m.Version || err != nil {
+			return f.path, err
+		}
+	}
+	return "", nil
+}
+
+func (p *Project) addMigrationFile(s schemaPart, m queries.Migration, down string) (string, error) {
+	all, err := p.Files.List(s.dir)
+	if err != nil {
+		return "", err
+	}
+	stem, marker := filepath.Join(s.dir, nextVersion(all, p.Now)+m.Name), upMarker(s.files)
+	path, text, note := stem+".sql", marker+m.SQL, migrationNote
 	switch {
-	case strings.HasSuffix(l.pattern, ".up.sql") || slices.ContainsFunc(all, func(path string) bool { return strings.HasSuffix(path, ".up.sql") }):
+	case strings.HasSuffix(s.pattern, ".up.sql") || slices.ContainsFunc(all, func(path string) bool { return strings.HasSuffix(path, ".up.sql") }):
 		path = stem + ".up.sql"
-		err = p.Files.Write(stem+".down.sql", []byte(down))
+		if err := p.Files.Write(stem+".down.sql", []byte(down)); err != nil {
+			return "", err
+		}
 	case marker != "":
 		text += "\n" + strings.NewReplacer("Up", "Down", "up", "down").Replace(marker) + down
 	}
-	if err != nil {
-		return err
+	if slices.Contains(all, filepath.Join(s.dir, "atlas.sum")) {
+		note += ", after atlas migrate hash"
 	}
-	if !l.reads(filepath.Base(path)) {
-		return fmt.Errorf("the schema pattern %s would not match the new migration %s\n\tname the folder instead", l.pattern, filepath.Base(path))
+	return path, p.Files.Write(path, []byte(text), note)
+}
+
+func (p *Project) addMigrationFolder(s schemaPart, m queries.Migration, down string) (string, error) {
+	parent := filepath.Dir(s.dir)
+	dir := filepath.Join(parent, nextVersion(expand(parent, "*"), p.Now)+m.Name)
+	if isFile(filepath.Join(s.dir, "down.sql")) {
+		if err := p.Files.Write(filepath.Join(dir, "down.sql"), []byte(down)); err != nil {
+			return "", err
+		}
 	}
-	if slices.Contains(all, filepath.Join(l.dir, "atlas.sum")) {
-		return p.Files.Write(path, []byte(text), note+", after atlas migrate hash")
-	}
-	return p.Files.Write(path, []byte(text), note)
+	path := filepath.Join(dir, s.fixedName())
+	return path, p.Files.Write(path, []byte(m.SQL), migrationNote)
 }
 
 // upMarker returns the line with which goose, sql-migrate or dbmate starts a

@@ -19,12 +19,8 @@ var (
 
 // writeQueries updates the package's queries wherever they are, or adds them.
 func (p *Project) writeQueries(e entry, pkg Package) error {
-	owner, err := filepath.Rel(filepath.Dir(p.Config), pkg.Dir)
-	if err != nil {
-		return err
-	}
-	s := section{filepath.ToSlash(owner)}
-	files, err := p.read(e.queries...)
+	s := section{p.relative(pkg.Dir)}
+	files, err := p.read(e.queries.locations...)
 	if err != nil {
 		return err
 	}
@@ -36,15 +32,50 @@ func (p *Project) writeQueries(e entry, pkg Package) error {
 	if i := slices.IndexFunc(files, s.in); i >= 0 {
 		return p.replace(files[i], s, sql, note)
 	}
-	l := target(e.queries)
-	if l.file {
-		return p.appendTo(filepath.Join(l.dir, l.pattern), sql, note)
+	path, err := p.placeQueries(e, pkg, files)
+	if err != nil {
+		return err
+	}
+	return p.appendTo(path, sql, note)
+}
+
+// placeQueries returns the file for a package's first queries. It is one that no
+// other entry reads if possible, and never one that would make sqlc fail for another.
+func (p *Project) placeQueries(e entry, pkg Package, files []sqlFile) (string, error) {
+	var paths []string // the best last
+	for _, f := range only(files, func(f sqlFile) bool { return !ownFile.MatchString(filepath.Base(f.path)) }) {
+		paths = append(paths, f.path)
+	}
+	for _, l := range only(e.queries.locations, func(l location) bool { return l.file }) {
+		paths = append(paths, filepath.Join(l.dir, l.pattern))
 	}
 	name := freeName(pkg, files)
-	if !l.reads(name) {
-		return fmt.Errorf("the queries pattern %s would not match the new file %s\n\tname the folder instead", l.pattern, name)
+	for _, l := range only(e.queries.locations, func(l location) bool { return l.reads(name) }) {
+		paths = append(paths, filepath.Join(l.dir, name))
 	}
-	return p.Files.Write(filepath.Join(l.dir, name), []byte(sql), note)
+	paths = only(paths, func(path string) bool { return len(p.brokenBy(e, path)) == 0 })
+	paths = prefer(paths, func(path string) bool { return len(p.otherReaders(e, queriesField, path)) == 0 })
+	if len(paths) > 0 {
+		return paths[len(paths)-1], nil
+	}
+	// sqlc does not look into subfolders. The name is not that of an ownFile, which is
+	// deleted with its last query, because the config will go on naming it.
+	path := filepath.Join(e.queries.locations[0].dir, "idempotent", strings.TrimSuffix(name, "_gen.sql")+"_queries.sql")
+	if err := p.include(e, queriesField, path); err != nil {
+		return "", err
+	}
+	if broken := p.brokenBy(e, path); len(broken) > 0 {
+		return "", fmt.Errorf("entry %d would also read the queries for entry %d, and has another engine or lacks their table\n\tadd a folder of its own to the queries of entry %[2]d", broken[0].number, e.number)
+	}
+	return path, nil
+}
+
+// brokenBy returns the entries that would read e's queries at path, and fail on them.
+func (p *Project) brokenBy(e entry, path string) []entry {
+	return only(p.otherReaders(e, queriesField, path), func(other entry) bool {
+		version, err := p.versionOf(other)
+		return other.engine != e.engine || version == 0 || err != nil
+	})
 }
 
 // freeName ends in _gen because sqlc names its Go file after this one, and a
@@ -79,12 +110,12 @@ func (s section) render(e entry, pkg Package, files []sqlFile) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		operations = append(operations, operationData{name, literal(e.Engine, op.Name)})
+		operations = append(operations, operationData{name, literal(e.engine, op.Name)})
 	}
 	sql, err := render("queries.sql.tmpl", struct {
-		SQLite     bool
+		Engine     string
 		Operations []operationData
-	}{e.Engine == sqlite, operations})
+	}{e.engine, operations})
 	return s.begin() + sql + "\n" + s.end(), err
 }
 

@@ -68,7 +68,7 @@ func (p *Project) replace(f sqlFile, s section, sql, note string) error {
 // removeOrphans looks at each section's folder, not at this run's packages: one
 // that was deleted or renamed is in no run.
 func (p *Project) removeOrphans(e entry) error {
-	files, err := p.read(e.queries...)
+	files, err := p.read(e.queries.locations...)
 	if err != nil {
 		return err
 	}

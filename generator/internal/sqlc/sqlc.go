@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"text/template"
 	"time"
 
@@ -25,6 +24,8 @@ type Project struct {
 	Engine string // of a config that has to be made; "" to work it out
 	Now    time.Time
 	Files  *change.Set
+
+	entries []entry
 }
 
 // A Package is what the SQL depends on of one Go package.
@@ -46,22 +47,21 @@ type Operation struct {
 // packages that have no annotations any more.
 func (p *Project) Update(pkgs []Package) error {
 	pkgs = only(pkgs, func(pkg Package) bool { return len(pkg.Operations) > 0 })
-	entries, err := p.entries(pkgs)
-	if err != nil {
+	if err := p.load(pkgs); err != nil {
 		return err
 	}
-	for _, e := range entries {
+	for _, e := range p.entries {
 		if err := p.removeOrphans(e); err != nil {
 			return err
 		}
 	}
 	for _, pkg := range pkgs {
-		e, err := p.choose(entries, pkg)
+		e, err := p.choose(pkg)
 		if err != nil {
 			return err
 		}
-		if len(e.schema) == 0 || len(e.queries) == 0 {
-			return fmt.Errorf("entry %s has no schema or no queries, or their patterns match no folder", e.names[0])
+		if len(e.schema.locations) == 0 || len(e.queries.locations) == 0 {
+			return fmt.Errorf("entry %d has no schema or no queries, or their patterns match no folder", e.number)
 		}
 		if err := p.addMigrations(e); err != nil {
 			return err
@@ -73,35 +73,12 @@ func (p *Project) Update(pkgs []Package) error {
 	return nil
 }
 
-// choose returns the one entry that can hold the package's records.
-func (p *Project) choose(entries []entry, pkg Package) (entry, error) {
-	fit := only(entries, func(e entry) bool { return e.serves(pkg) })
-	if p.Entry != "" {
-		fit = only(fit, func(e entry) bool { return slices.Contains(e.names, p.Entry) })
-	} else if own := only(fit, func(e entry) bool { return slices.Contains(pkg.QueryDirs, e.out) }); len(own) > 0 {
-		fit = own
+// prefer returns the items that pass the test, or all if none does.
+func prefer[T any](all []T, test func(T) bool) []T {
+	if some := only(all, test); len(some) > 0 {
+		return some
 	}
-	switch {
-	case len(fit) == 1:
-		return fit[0], nil
-	case len(fit) > 1:
-		return entry{}, fmt.Errorf("cannot tell which entry is for the database that holds the records of %s\n\tchoose with -sqlc-entry and one of: %s", pkg.Path, describe(fit))
-	case p.Entry != "":
-		return entry{}, fmt.Errorf("-sqlc-entry %q names no entry that can hold the records of %s\n\tthe entries are: %s", p.Entry, pkg.Path, describe(entries))
-	}
-	return entry{}, fmt.Errorf("no entry can hold the records of %s: they need postgresql, or sqlite without pgx\n\tthe entries are: %s", pkg.Path, describe(entries))
-}
-
-func (e entry) serves(pkg Package) bool {
-	return e.Engine == postgresql || e.Engine == sqlite && !slices.Contains(pkg.Drivers, model.Pgx)
-}
-
-func describe(entries []entry) string {
-	var all []string
-	for _, e := range entries {
-		all = append(all, fmt.Sprintf("%s (%s)", strings.Join(e.names, " or "), e.Engine))
-	}
-	return strings.Join(all, ", ")
+	return all
 }
 
 func only[T any](all []T, keep func(T) bool) []T {
@@ -122,16 +99,13 @@ func (p *Project) scaffold(pkgs []Package) error {
 	}
 	takesSQL := slices.ContainsFunc(pkgs, func(pkg Package) bool { return slices.Contains(pkg.Drivers, model.SQL) })
 	if takesSQL && p.Engine == "" {
-		return errors.New("there is no such file, and a *sql.Tx does not tell which engine to start it for\n\tadd -sqlc-engine postgresql or -sqlc-engine sqlite")
+		return errors.New("there is no such file, and a *sql.Tx does not tell which engine to start it for\n\tadd -sqlc-engine with postgresql, mysql or sqlite")
 	}
 	engine, driver := cmp.Or(p.Engine, postgresql), "pgx/v5"
-	if takesSQL || engine == sqlite {
+	if takesSQL || engine != postgresql {
 		driver = "database/sql"
 	}
-	text, err := render(name, struct {
-		SQLite bool
-		Driver string
-	}{engine == sqlite, driver})
+	text, err := render(name, struct{ Engine, Driver string }{engine, driver})
 	if err != nil {
 		return err
 	}
