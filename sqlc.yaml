@@ -25,3 +25,20 @@ sql:
         emit_prepared_queries: true
         omit_unused_structs: true
         omit_sqlc_version: true
+  - engine: mysql
+    schema: queries/mysql/migrations
+    queries: [queries/mysql/records.sql, queries/mysql/admin.sql, queries/mysql/resume.sql]
+    gen:
+      go:
+        package: db
+        out: runtime/mysqlstore/internal/db
+        omit_unused_structs: true
+        omit_sqlc_version: true
+        overrides:
+          - {column: idempotency_records.scope, go_type: string}
+          - {column: idempotency_records.key, go_type: string}
+          - {column: idempotency_records.operation, go_type: string}
+          - {column: idempotency_records.state, go_type: string}
+          - {column: idempotency_records.label, go_type: string}
+          - {column: idempotency_records.body, go_type: {type: byte, slice: true}}
+          - {column: idempotency_records.detail, go_type: {type: byte, slice: true}}

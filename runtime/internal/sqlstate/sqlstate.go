@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"reflect"
+	"slices"
 )
 
 // Of returns the SQLSTATE in err's chain, or "".
@@ -25,7 +26,7 @@ func Passing(err error) bool {
 	if err == nil {
 		return false
 	}
-	return passingState(Of(err)) || passingInSQLite(err) || errors.Is(err, driver.ErrBadConn)
+	return passingState(Of(err)) || passingInSQLite(err) || passingInMySQL(err) || errors.Is(err, driver.ErrBadConn)
 }
 
 func passingState(state string) bool {
@@ -57,4 +58,30 @@ func passingInSQLite(err error) bool {
 		return true
 	}
 	return false
+}
+
+// passingInMySQL knows the driver's errors by name too. They have no methods to go by.
+func passingInMySQL(err error) bool {
+	switch e := err.(type) { //nolint:errorlint // this walks the chain
+	case interface{ Unwrap() error }:
+		return passingInMySQL(e.Unwrap())
+	case interface{ Unwrap() []error }:
+		return slices.ContainsFunc(e.Unwrap(), passingInMySQL)
+	case nil:
+		return false
+	}
+	v := reflect.ValueOf(err)
+	if v.Type().String() != "*mysql.MySQLError" || v.IsNil() {
+		return v.Type().String() == "*errors.errorString" && err.Error() == "invalid connection"
+	}
+	number := v.Elem().FieldByName("Number")
+	return number.CanUint() && slices.Contains(passingMySQLNumbers, number.Uint())
+}
+
+var passingMySQLNumbers = []uint64{
+	1020, 1205, 1206, 1213, 1412, 1637, 3058, 3101, 3572, // conflicts and locks
+	1290, 1792, 1836, // read only
+	1021, 1037, 1038, 1040, 1041, 1114, 1135, 1203, 1226, 1461, // resources
+	1030, 1180, 1181, 1615, // the storage engine, and a stale prepared statement
+	1047, 1053, 1152, 1158, 1159, 1160, 1161, 1317, 1927, 1969, 3024, 4031, // connection, shutdown, kill and time limits
 }

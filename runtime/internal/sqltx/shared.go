@@ -1,6 +1,7 @@
 package sqltx
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -59,4 +60,17 @@ func Writes(w *storage.Write) []storage.Write {
 // HasFailure reports whether ws stores a final error, which a passing fault may have caused.
 func HasFailure(ws []storage.Write) bool {
 	return slices.ContainsFunc(ws, func(w storage.Write) bool { return w.Record.State == storage.StateFailed })
+}
+
+// Within returns when fn does or ctx ends. It is for Commit and Rollback, which a driver
+// need not give up on a silent network.
+func Within(ctx context.Context, fn func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- fn() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -70,7 +70,11 @@ func ClaimAll(ctx context.Context, d Dialect, claims []storage.Write, timeout ti
 			return t.start(ctx, timeout), views, nil
 		}
 		if err == nil {
-			err = cmp.Or(t.abort(ctx), t.read(ctx, claims, views))
+			err = Within(ctx, t.inner.Rollback)
+			t.cancel()
+		}
+		if err == nil {
+			err = t.read(ctx, claims, views)
 		}
 	}
 	t.close(ctx)

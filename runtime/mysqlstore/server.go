@@ -1,0 +1,127 @@
+package mysqlstore
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/idemgen/idemgen/queries"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+const (
+	// serverAge is how long a check of the server stands. A failover or an operator can change it.
+	serverAge = time.Second
+	// minPacket fits a group of writes, and a record within the runtime's default limits, in hexadecimal.
+	minPacket = 8 << 20
+)
+
+// A server is what the store knows of its database.
+type server struct {
+	database     string
+	maxPacket    int
+	noAutocommit bool
+	limits       limits
+
+	read    time.Time
+	renewed atomic.Bool // someone is reading it again
+}
+
+// checkServer returns the server of c if it is fit. The schema is checked only at
+// first, so that a running release outlasts the next one's migration.
+func (s *Store) checkServer(ctx context.Context, c *session) (err error) {
+	old := s.server.Load()
+	if c.server = old; old == nil || time.Since(old.read) > serverAge && (time.Since(old.read) > 2*serverAge || !old.renewed.Swap(true)) {
+		if c.server, err = readServer(ctx, c.conn); err != nil {
+			return err
+		}
+		// After SET GLOBAL, a pool has connections of both kinds.
+		c.server.noAutocommit = c.server.noAutocommit || old != nil && old.noAutocommit
+	}
+	if err = c.requireAutocommit(ctx); err == nil && old == nil {
+		err = c.checkSchema(ctx)
+	}
+	if err == nil && c.server != old {
+		s.server.Store(c.server)
+	}
+	return err
+}
+
+// readServer fails if the server could lose a commit, or is otherwise unfit.
+func readServer(ctx context.Context, conn *sql.Conn) (*server, error) {
+	v, err := readPairs(ctx, conn, `SHOW VARIABLES WHERE Variable_name IN ('autocommit', 'binlog_format', 'innodb_flush_log_at_trx_commit',
+		'innodb_read_only', 'log_bin', 'max_allowed_packet', 'max_statement_time', 'read_only', 'sync_binlog', 'transaction_read_only', 'tx_read_only')`)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{noAutocommit: v["autocommit"] != "ON", limits: limitsFor(v), read: time.Now()}
+	s.maxPacket, _ = strconv.Atoi(v["max_allowed_packet"]) // zero is refused
+	for _, name := range []string{"read_only", "innodb_read_only", "transaction_read_only", "tx_read_only"} {
+		if v[name] != "" && v[name] != "OFF" {
+			return nil, fmt.Errorf("%s is %s, as on a replica; connect to the primary", name, v[name])
+		}
+	}
+	switch flush, logs := v["innodb_flush_log_at_trx_commit"], v["log_bin"] == "ON"; {
+	case flush != "1" && flush != "3":
+		return nil, fmt.Errorf("innodb_flush_log_at_trx_commit is %q, so a crash can lose a commit and a key can run twice; set it to 1", flush)
+	case logs && v["sync_binlog"] != "1":
+		return nil, fmt.Errorf("the binary log is on and sync_binlog is %q, so a crash can lose a commit and a key can run twice; set it to 1", v["sync_binlog"])
+	case logs && v["binlog_format"] == "STATEMENT":
+		return nil, errors.New("binlog_format is STATEMENT, so a replica could come to hold other records; set it to ROW or MIXED")
+	case s.maxPacket < minPacket:
+		return nil, fmt.Errorf("max_allowed_packet is %d, which is too small for a stored result; set it to 8M or more", s.maxPacket)
+	}
+	if err := conn.QueryRowContext(ctx, "SELECT coalesce(DATABASE(), '')").Scan(&s.database); err != nil {
+		return nil, err
+	}
+	if s.database == "" {
+		return nil, errors.New("the DSN names no database")
+	}
+	return s, nil
+}
+
+func (c *session) checkSchema(ctx context.Context) error {
+	version, err := c.queries().SchemaVersion(ctx)
+	if err == nil {
+		err = queries.MySQL.Check(int(version))
+	}
+	if err != nil {
+		return err
+	}
+	engines, err := readPairs(ctx, c.conn, `SELECT table_name, coalesce(engine, 'a view') FROM information_schema.tables
+		WHERE table_schema = DATABASE() AND table_name = 'idempotency_records'`)
+	if engine, found := engines["idempotency_records"]; found && engine != "InnoDB" {
+		return fmt.Errorf("idempotency_records is %s and not InnoDB; run ALTER TABLE idempotency_records ENGINE = InnoDB", engine)
+	}
+	return err
+}
+
+func readPairs(ctx context.Context, conn *sql.Conn, query string) (map[string]string, error) {
+	rows, err := conn.QueryContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }() // Err has its error
+	pairs := map[string]string{}
+	for rows.Next() {
+		var name, value string
+		if err := rows.Scan(&name, &value); err != nil {
+			return nil, err
+		}
+		pairs[name] = value
+	}
+	return pairs, rows.Err()
+}
+
+// lockName names the lock that a transaction holds on id. The lock only makes duplicates
+// answer at once, and keeps them from waiting on the row, which can lock its neighbours.
+func (s *server) lockName(id storage.ID) string {
+	sum := sha256.Sum256([]byte(s.database + "\x00" + id.Scope + "\x00" + id.Key))
+	return "idemgen." + hex.EncodeToString(sum[:16])
+}
