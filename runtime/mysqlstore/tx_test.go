@@ -1,0 +1,444 @@
+package mysqlstore_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/idemgen/idemgen/internal/testmethod"
+	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
+	"github.com/idemgen/idemgen/runtime/sqlhandle"
+)
+
+var errDeclined = &idempotent.Problem{Status: 402, Code: "declined"}
+
+// run sends statements, ignores their errors, and returns result.
+func run(result error, statements ...string) body {
+	return func(ctx context.Context, tx *sql.Tx) error {
+		for _, statement := range statements {
+			_, _ = tx.ExecContext(ctx, statement)
+		}
+		return result
+	}
+}
+
+const addRow = "INSERT INTO effects VALUES ('row')"
+
+func TestEarlyCommitNeverRunsAgain(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	f.exec("CREATE TABLE other (n INT)")
+	for i, commit := range []body{
+		func(_ context.Context, tx *sql.Tx) error { return tx.Commit() },
+		func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Commit(), errDeclined) },
+		run(nil, "COMMIT", addRow),
+		run(errDeclined, "COMMIT", addRow),
+		run(errDeclined, "START TRANSACTION"),
+		run(errDeclined, "SET autocommit = 1"),
+		run(nil, "CREATE TABLE made (n INT)", addRow),
+		run(errors.New("failed"), "TRUNCATE other"),
+		run(nil, "LOCK TABLES other WRITE"),
+		run(nil, "LOCK TABLES other READ"),
+	} {
+		m, key := f.method(testmethod.Op{}, commit), fmt.Sprint(i)
+		m.Want(key, "outcome-unknown")
+		m.Want(key, "outcome-unknown")
+		f.wantRows(i + 1)
+	}
+}
+
+func TestWritesAfterARawRollbackAreRefused(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	f.method(testmethod.Op{}, run(nil, "ROLLBACK", addRow, "COMMIT")).Want("k", "outcome-unknown")
+	f.wantRows(0)
+}
+
+func TestMethodThatRollsBackAndFailsMayRunAgain(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	f.db.SetMaxOpenConns(1)
+	f.method(testmethod.Op{}, func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Rollback(), errors.New("failed")) }).Want("k", "internal")
+	f.method(testmethod.Op{}, succeed).Want("k", "done")
+	f.wantRows(1)
+}
+
+func TestWriteThatCannotBeRolledBackNeverRunsAgain(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	f.method(testmethod.Op{}, run(errDeclined, "CREATE TEMPORARY TABLE scratch (n INT)", "INSERT INTO scratch VALUES (1)")).Want("temporary", "declined")
+	f.exec("ALTER TABLE effects ENGINE = MyISAM")
+	m := f.method(testmethod.Op{}, run(errors.New("failed")))
+	_, err := m.Try(t.Context(), "k")
+	if strings.Contains(err.Error(), "GTID consistency") { // MySQL can refuse the write itself
+		f.wantRows(0)
+		return
+	}
+	f.wantError(errors.Unwrap(err), "not InnoDB")
+	m.Want("k", "outcome-unknown")
+	f.wantRows(1)
+}
+
+// deadlock makes tx the victim of one, and returns that error.
+func (f *fixture) deadlock(ctx context.Context, tx *sql.Tx) error {
+	rival, err := f.db.BeginTx(f.Context(), nil)
+	f.must(err)
+	defer func() { f.must(rival.Rollback()) }()
+	lock := func(tx *sql.Tx, id int) error {
+		_, err := tx.ExecContext(ctx, "UPDATE accounts SET n = n + 1 WHERE id = ?", id)
+		return err
+	}
+	// The server undoes the transaction that has written less.
+	_, err = rival.ExecContext(ctx, "INSERT INTO effects VALUES ('rival')"+strings.Repeat(", ('rival')", 50))
+	f.must(errors.Join(err, lock(rival, 1), lock(tx, 2)))
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { _ = lock(rival, 2) })
+	err = lock(tx, 1)
+	f.wantError(err, "Deadlock")
+	return err
+}
+
+func openAccounts(t *testing.T, parameters string) *fixture {
+	f := open(t, testserver.MySQL(t)+parameters)
+	f.exec("CREATE TABLE accounts (id INT PRIMARY KEY, n INT)", "INSERT INTO accounts VALUES (1, 0), (2, 0)")
+	return f
+}
+
+func TestDeadlockCommitsNothingWhateverTheMethodReports(t *testing.T) {
+	t.Parallel()
+	f := openAccounts(t, "")
+	for i, report := range []func(error) error{
+		func(err error) error { return err },
+		func(error) error { return nil },
+		func(error) error { return errDeclined },
+		func(error) error { return idempotent.KeepWrites(errDeclined) },
+	} {
+		key := fmt.Sprint(i)
+		f.method(testmethod.Op{}, func(ctx context.Context, tx *sql.Tx) error {
+			return run(report(f.deadlock(ctx, tx)), addRow)(ctx, tx)
+		}).Want(key, "unavailable")
+		f.wantRows(i)
+		f.method(testmethod.Op{}, succeed).Want(key, "done")
+	}
+}
+
+func TestCommitAfterAnIgnoredDeadlockNeverRunsAgain(t *testing.T) {
+	t.Parallel()
+	f := openAccounts(t, "")
+	for i, commit := range []body{
+		func(_ context.Context, tx *sql.Tx) error { return tx.Commit() },
+		run(errDeclined, "COMMIT"),
+		run(errDeclined, "CREATE TABLE made (n INT)"),
+	} {
+		m, key := f.method(testmethod.Op{}, func(ctx context.Context, tx *sql.Tx) error {
+			_ = f.deadlock(ctx, tx)
+			f.must(write(ctx, tx, "row"))
+			return commit(ctx, tx)
+		}), fmt.Sprint(i)
+		m.Want(key, "outcome-unknown")
+		m.Want(key, "outcome-unknown")
+		f.wantRows(i + 1)
+	}
+}
+
+// stepped has one committing step, which writes a row and calls then.
+func (f *fixture) stepped(then body) testmethod.Method {
+	return testmethod.Leased(f.T, f.store, testmethod.Op{}, func(ctx context.Context) (string, error) {
+		done, err := idempotent.TxStep(ctx, "step", func(ctx context.Context, tx *sql.Tx) (string, error) {
+			return "done", errors.Join(write(ctx, tx, "row"), then(ctx, tx))
+		})
+		if err != nil {
+			return "", idempotent.Retryable(err)
+		}
+		return done, nil
+	})
+}
+
+func TestStepRunsAgainAfterADeadlockButNotAfterACommit(t *testing.T) {
+	t.Parallel()
+	f := openAccounts(t, "")
+	_, err := f.stepped(func(ctx context.Context, tx *sql.Tx) error {
+		_ = f.deadlock(ctx, tx)
+		return write(ctx, tx, "row")
+	}).Try(t.Context(), "deadlock")
+	if f.wantRows(0); err == nil {
+		t.Error("a step that was rolled back was reported as done")
+	}
+	f.stepped(succeed).Want("deadlock", "done")
+	for i, commit := range []body{run(nil, "COMMIT"), run(errDeclined, "START TRANSACTION"), func(_ context.Context, tx *sql.Tx) error {
+		return errors.Join(tx.Commit(), errDeclined)
+	}} {
+		_, _ = f.stepped(commit).Try(t.Context(), fmt.Sprint(i))
+		_, _ = f.stepped(succeed).Try(t.Context(), fmt.Sprint(i))
+		f.wantRows(i + 2)
+	}
+}
+
+func TestLockWaitNeverUndoesOneStatementOfACallThatCommits(t *testing.T) {
+	t.Parallel()
+	f := openAccounts(t, "?innodb_lock_wait_timeout=1")
+	rival, err := f.db.BeginTx(t.Context(), nil)
+	f.must(err)
+	_, err = rival.ExecContext(t.Context(), "UPDATE accounts SET n = n + 10 WHERE id = 1")
+	f.must(err)
+	credit := func(_ context.Context, tx *sql.Tx) error {
+		return run(nil, "UPDATE accounts SET n = n + 1 WHERE id = 1", addRow)(context.Background(), tx)
+	}
+	if _, err := f.method(testmethod.Op{Timeout: 100 * time.Millisecond}, credit).Try(t.Context(), "k"); err == nil {
+		t.Error("a call whose statement timed out was reported as done")
+	}
+	f.wantRows(0)
+	time.AfterFunc(2500*time.Millisecond, func() { _ = rival.Rollback() })
+	f.method(testmethod.Op{}, credit).Want("other", "done")
+	if n := f.text("SELECT n FROM accounts WHERE id = 1"); n != "1" {
+		t.Errorf("the account has %s", n)
+	}
+}
+
+// hold starts a call that stays in its transaction until end is given its result.
+func (f *fixture) hold(key string) (end func(error)) {
+	reached, result, done := make(chan struct{}), make(chan error), make(chan struct{})
+	m := f.method(testmethod.Op{Timeout: time.Minute}, func(ctx context.Context, _ *sql.Tx) error {
+		close(reached)
+		select {
+		case err := <-result:
+			return err
+		case <-f.Context().Done():
+			return ctx.Err()
+		}
+	})
+	go func() {
+		defer close(done)
+		_, _ = m.Try(context.Background(), key)
+	}()
+	select {
+	case <-reached:
+	case <-done:
+		f.Fatalf("the call for %q did not run", key)
+	}
+	return func(err error) {
+		result <- err
+		<-done
+	}
+}
+
+func (f *fixture) expire() { f.exec("UPDATE idempotency_records SET expires_at = 1") }
+
+func (f *fixture) wantSwept(want int) {
+	f.Helper()
+	ctx, cancel := context.WithTimeout(f.Context(), 20*time.Second)
+	defer cancel()
+	if n, err := f.store.Sweep(ctx, 1000); n != want || err != nil {
+		f.Fatalf("swept %d (%v), want %d", n, err, want)
+	}
+}
+
+// A call that waited for a lock would fail, since the holders stay until the test lets them go.
+func TestHeldKeysBlockNeitherDuplicatesNorNeighbours(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	other := connect(t, f.dsn)
+	tx, leased := other.method(testmethod.Op{}, succeed), other.leased()
+	tx.Want("c-swept", "done")
+	f.expire()
+	f.wantSwept(1)
+	tx.Want("e-expired", "done")
+	tx.Want("f-expired", "done")
+	f.expire()
+
+	first := f.hold("g-second")
+	tx.Want("g-second", "in-progress")
+	first(errors.New("rolled back"))
+	rows, held := 3, []string{"a-new", "c-swept", "e-expired", "g-second"}
+	var ends []func(error)
+	for _, key := range held {
+		ends = append(ends, f.hold(key))
+	}
+	f.wantSwept(1)
+	for _, key := range held {
+		tx.Want(key, "in-progress")
+		leased.Want(key, "in-progress")
+		if view, err := other.store.Get(t.Context(), idempotent.ID{Scope: "*", Key: key}); err != nil || !view.Locked {
+			t.Errorf("%s: got %+v, %v", key, view, err)
+		}
+		for _, neighbour := range []string{key[:1], key + "+"} {
+			tx.Want(neighbour, "done")
+			leased.Want(neighbour+"leased", "done")
+			rows += 2
+		}
+	}
+	for _, end := range ends {
+		end(nil)
+	}
+	f.wantRows(rows + len(held))
+}
+
+func TestBusyKeysNeverDeadlockEachOther(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	const keys, processes = 60, 3
+	ctx, stop := context.WithCancel(t.Context())
+	var callers, sweeper sync.WaitGroup
+	sweeper.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(time.Millisecond) {
+			if _, err := f.store.Sweep(t.Context(), 5); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	for i := range keys {
+		f.method(testmethod.Op{TTL: time.Nanosecond}, succeed).Want(fmt.Sprint(2*i), "done")
+	}
+	for range processes {
+		p := connect(t, f.dsn)
+		for _, m := range []testmethod.Method{p.method(testmethod.Op{}, run(errors.New("rolled back"))), p.method(testmethod.Op{}, succeed), p.leased()} {
+			callers.Go(func() {
+				for i := range keys {
+					if got, err := m.Try(t.Context(), fmt.Sprint(i)); !strings.HasPrefix(got, "done") && got != "in-progress" && got != "internal" {
+						t.Errorf("key %d: %s: %v", i, got, errors.Unwrap(err))
+					}
+				}
+			})
+		}
+	}
+	callers.Wait()
+	stop()
+	sweeper.Wait()
+	m := f.method(testmethod.Op{}, succeed)
+	for i := range keys {
+		_, err := m.Try(t.Context(), fmt.Sprint(i))
+		f.must(err)
+	}
+	f.wantRows(2 * keys)
+}
+
+func TestMethodHasTheIsolationThatItAsksFor(t *testing.T) {
+	t.Parallel()
+	f := openAccounts(t, "")
+	for level, wantChange := range map[sql.IsolationLevel]bool{sql.LevelDefault: false, sql.LevelReadCommitted: true} {
+		f.method(testmethod.Op{Isolation: level}, func(ctx context.Context, tx *sql.Tx) error {
+			var before, after int
+			f.must(tx.QueryRowContext(ctx, "SELECT sum(n) FROM accounts").Scan(&before))
+			f.exec("UPDATE accounts SET n = n + 1")
+			if f.must(tx.QueryRowContext(ctx, "SELECT sum(n) FROM accounts").Scan(&after)); (after != before) != wantChange {
+				t.Errorf("%v: read %d, and then %d", level, before, after)
+			}
+			return nil
+		}).Want(level.String(), "done")
+	}
+}
+
+func TestConnectionGoesBackAsItWas(t *testing.T) {
+	t.Parallel()
+	for _, parameters := range []string{"?wait_timeout=777&innodb_lock_wait_timeout=7", "?autocommit=0"} {
+		f := open(t, testserver.MySQL(t)+parameters)
+		f.db.SetMaxOpenConns(1)
+		session := func() (all string) {
+			rows, err := f.db.QueryContext(t.Context(), "SHOW SESSION VARIABLES WHERE Variable_name REGEXP 'timeout|_time$|autocommit|read_only|isolation|safe_updates|pseudo_thread_id'")
+			f.must(err)
+			for rows.Next() {
+				var name, value string
+				f.must(rows.Scan(&name, &value))
+				all += name + "=" + value + " "
+			}
+			f.must(errors.Join(rows.Err(), rows.Close()))
+			return all + "locks=" + f.text("SELECT RELEASE_ALL_LOCKS()")
+		}
+		before := session()
+		for name, use := range map[string]func(){
+			"commit":  func() { f.method(testmethod.Op{Isolation: sql.LevelSerializable}, succeed).Want("a", "done") },
+			"failure": func() { f.method(testmethod.Op{}, run(errDeclined)).Want("b", "declined") },
+			"step":    func() { f.stepped(succeed).Want("c", "done") },
+			"sweep":   func() { _, err := f.store.Sweep(t.Context(), 1); f.must(err) },
+			"expired key, and a replay": func() {
+				f.method(testmethod.Op{TTL: time.Nanosecond}, succeed).Want("d", "done")
+				for _, want := range []string{"done", "done again"} {
+					(&fixture{t, f.dsn, f.db, mysqlstore.New(f.db)}).method(testmethod.Op{}, succeed).Want("d", want)
+				}
+			},
+		} {
+			if use(); session() != before {
+				t.Errorf("%s, %s: the session was\n%s\nand is\n%s", parameters, name, before, session())
+			}
+		}
+	}
+}
+
+func TestSilentNetworkHoldsNoCallerUp(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	for i, c := range []struct {
+		lost   string
+		result error
+	}{{"COMMIT", nil}, {"ROLLBACK", errDeclined}} {
+		proxy, dsn := testserver.ProxyDSN(t, f.dsn)
+		proxy.Filter(func(sent []byte) testserver.Fault {
+			if strings.HasSuffix(string(sent), c.lost) {
+				<-t.Context().Done()
+				return testserver.CutBefore
+			}
+			return testserver.Pass
+		})
+		testmethod.Transactional(t, connect(t, dsn).store, testmethod.Op{Timeout: time.Second}, func(ctx context.Context, tx *sql.Tx) (string, error) {
+			return "done", errors.Join(write(ctx, tx, "row"), c.result)
+		}, idempotent.WithStoreTimeout(time.Second)).Want(c.lost, "unavailable")
+		m := f.method(testmethod.Op{}, succeed)
+		testserver.Eventually(t, "the key to be free", func() bool { got, _ := m.Try(t.Context(), c.lost); return got == "done" })
+		f.wantRows(i + 1)
+	}
+}
+
+func TestLostCommitHasOneEffect(t *testing.T) {
+	t.Parallel()
+	proxy, dsn := testserver.ProxyDSN(t, testserver.MySQL(t))
+	f := open(t, dsn)
+	m := f.method(testmethod.Op{}, succeed)
+	proxy.Once("COMMIT", testserver.CutAfter)
+	m.Want("after", "done")
+	m.Want("after", "done again")
+	proxy.Once("COMMIT", testserver.CutBefore)
+	m.Want("before", "unavailable")
+	f.wantRows(1)
+	testserver.Eventually(t, "the key to be free", func() bool { got, _ := m.Try(t.Context(), "before"); return got == "done" })
+	f.wantRows(2)
+}
+
+func TestOpenRowsAreNotASuccess(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	_, err := f.method(testmethod.Op{}, func(_ context.Context, tx *sql.Tx) error {
+		_, err := tx.QueryContext(t.Context(), "SELECT name FROM effects") //nolint:rowserrcheck,sqlclosecheck // the fault under test
+		return err
+	}).Try(t.Context(), "k")
+	if f.wantRows(0); err == nil {
+		t.Error("the call was reported as done")
+	}
+}
+
+func TestSQLHandleJoinsTheCall(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	handle := sqlhandle.New(f.db)
+	nested := func(result error) body {
+		return func(ctx context.Context, _ *sql.Tx) error {
+			for _, end := range []func(*sqlhandle.Tx) error{(*sqlhandle.Tx).Commit, (*sqlhandle.Tx).Rollback} {
+				tx, err := handle.BeginTx(ctx, nil)
+				f.must(err)
+				_, err = tx.ExecContext(ctx, addRow)
+				f.must(errors.Join(err, end(tx)))
+			}
+			return result
+		}
+	}
+	f.method(testmethod.Op{}, nested(errDeclined)).Want("failed", "declined")
+	f.method(testmethod.Op{}, nested(nil)).Want("k", "done")
+	f.wantRows(2)
+}
