@@ -23,6 +23,10 @@ func TestEveryCommandOnEveryStore(t *testing.T) {
 		"pgbouncer": func(t *testing.T) target {
 			return target{url: testserver.PgBouncer(t, testserver.Postgres(t))}
 		},
+		"mysql": func(t *testing.T) target {
+			addr, name, _ := mysqlPlace(t)
+			return target{url: "mysql://root@" + addr + "/" + name}
+		},
 		"redis": func(t *testing.T) target {
 			return target{url: "redis://:p%40ss@" + testserver.StartRedis(t, "--user", "default", "on", "nopass", "~*", "+@all").Addr + "/2", prefix: "shop:"}
 		},

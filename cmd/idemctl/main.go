@@ -53,6 +53,7 @@ func (a *app) command() *cobra.Command {
 Name the store with --store, or with ` + storeVariable + `:
 
   postgres://user:password@host/database
+  mysql://user:password@host:3306/database         or mariadb://, or the driver's DSN
   sqlite:path/to/file.db
   redis://:password@host:6379/0                    rediss:// for TLS
   redis+cluster://host:6379?addr=other-host:6379   rediss+cluster:// for TLS`,

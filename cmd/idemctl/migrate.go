@@ -61,6 +61,8 @@ func (a *app) printMigrations(e engine) error {
 	switch e {
 	case enginePostgres:
 		return write(pgstore.MigrationSQL(pgstore.WithSchema(a.target.schema)))
+	case engineMySQL:
+		return queries.MySQL.Apply(0, write)
 	case engineSQLite:
 		return queries.SQLite.Apply(0, write)
 	}

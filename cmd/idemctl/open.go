@@ -22,6 +22,7 @@ import (
 	"github.com/idemgen/idemgen/queries"
 	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/redisstore"
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
@@ -56,6 +57,12 @@ func (t target) open(ctx context.Context, e engine, address string) (store admin
 	case enginePostgres:
 		pool, err := openPool(ctx, address)
 		return pgstore.New(pool, pgstore.WithSchema(t.schema)), pool.Close, err
+	case engineMySQL:
+		db, err := openMySQL(ctx, address)
+		if err != nil {
+			return nil, nil, err
+		}
+		return mysqlstore.New(db), func() { _ = db.Close() }, nil
 	case engineSQLite:
 		s, err := sqlitestore.Open(address)
 		return s, func() { _ = s.Close() }, err

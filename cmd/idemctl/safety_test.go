@@ -16,6 +16,7 @@ import (
 func TestPasswordIsNeverPrinted(t *testing.T) {
 	// Every URL that can be connected to names a server of this test's own.
 	postgres, redis := testserver.StartPostgres(t).Addr, testserver.StartRedis(t).Addr
+	mysql, _, _ := mysqlPlace(t)
 	for _, url := range []string{
 		"postgres://nobody:hunter2@" + postgres + "/db",
 		"postgres://nobody@" + postgres + "/db?password=hunter2",
@@ -25,7 +26,16 @@ func TestPasswordIsNeverPrinted(t *testing.T) {
 		"postgres://nobody:1#hunter2@" + postgres + "/db",
 		"postgres://nobody:hunter2%zz@" + postgres + "/db",
 		"postgres:/nobody:hunter2@" + postgres + "/db",
-		"mysql://nobody:hunter2@" + postgres + "/db",
+		"oracle://nobody:hunter2@" + postgres + "/db",
+		"mysql://nobody:hunter2@" + postgres + "/db?timeout=100ms",
+		"mysql://nobody:hunter2@" + mysql + "/db",
+		"mariadb://nobody:1/#?hunter2%zz@" + mysql + "/db",
+		"mysql://nobody:1@x/hunter2@" + mysql + "/db",
+		"mysql://nobody:hunter2@" + mysql + "/db?tls=wrong",
+		"mysql://nobody@" + mysql + "/db?password=hunter2",
+		"mysql://nobody:hunter2@tcp(" + mysql + ")/db",
+		"nobody:hunter2@tcp(" + mysql + ")/db",
+		"nobody:hunter2/1@tcp(" + mysql + ")",
 		"host=127.0.0.1 password=hunter2",
 		"redis://nobody:hunter2@" + redis,
 		"redis://nobody:hunter2@" + redis + "/x",

@@ -20,6 +20,7 @@ type engine int
 
 const (
 	enginePostgres engine = iota
+	engineMySQL
 	engineSQLite
 	engineRedis
 	engineRedisCluster
@@ -27,18 +28,19 @@ const (
 
 var engines = map[string]engine{
 	"postgres": enginePostgres, "postgresql": enginePostgres,
+	"mysql": engineMySQL, "mariadb": engineMySQL,
 	"redis": engineRedis, "rediss": engineRedis,
 	"redis+cluster": engineRedisCluster, "rediss+cluster": engineRedisCluster,
 }
 
 // None of these repeats the URL: where its password ends is not known.
 var (
-	errNoStore = errors.New("name the store with --store or " + storeVariable + ", such as postgres://host/database, sqlite:app.db or redis://host:6379")
-	errScheme  = errors.New("the store must start with postgres://, sqlite:, redis://, rediss://, redis+cluster:// or rediss+cluster://")
+	errNoStore = errors.New("name the store with --store or " + storeVariable + ", such as postgres://host/database, mysql://user@host/database, sqlite:app.db or redis://host:6379")
+	errScheme  = errors.New("the store must start with postgres://, mysql://, mariadb://, sqlite:, redis://, rediss://, redis+cluster:// or rediss+cluster://")
 	errURL     = errors.New("the store's URL is malformed; write any of @ / ? # % in its user name or password as %40 %2F %3F %23 %25")
 )
 
-// parse returns the target's engine, and the URL or path that its driver takes.
+// parse returns the target's engine, and the URL or path to open.
 func (t target) parse() (engine, string, error) {
 	e, address, err := parseAddress(tidy(t.url))
 	switch {
@@ -60,6 +62,8 @@ func parseAddress(address string) (engine, string, error) {
 	switch {
 	case address == "":
 		return 0, "", errNoStore
+	case e == engineMySQL, !known && mysqlDSN.MatchString(address):
+		return engineMySQL, address, nil
 	case !isURL && !strings.ContainsAny(address, "=@"): // those would be a connection string
 		return engineSQLite, address, nil
 	case !known:
@@ -77,11 +81,13 @@ func parseAddress(address string) (engine, string, error) {
 
 var (
 	urlPassword   = regexp.MustCompile(`(:/[^:\s]*:).*@`)
+	dsnPassword   = regexp.MustCompile(`([^:\s]:)[^\s].*(@(?:tcp[46]?\(|unix\(|/))`)
 	namedPassword = regexp.MustCompile(`(?i)(password=).*`)
 )
 
 // redact hides the password of a URL that was given in the wrong place, and that
 // an error therefore repeats.
 func redact(text string) string {
-	return namedPassword.ReplaceAllString(urlPassword.ReplaceAllString(text, "${1}xxxxx@"), "${1}xxxxx")
+	text = dsnPassword.ReplaceAllString(urlPassword.ReplaceAllString(text, "${1}xxxxx@"), "${1}xxxxx${2}")
+	return namedPassword.ReplaceAllString(text, "${1}xxxxx")
 }
