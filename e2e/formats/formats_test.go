@@ -1,7 +1,8 @@
 // Package formats_test shows that what each release stored is still understood.
 //
 // A folder in testdata holds the records of one format version, for each store.
-// Never change one that was released. To record today's: go test -write testdata/v2
+// Never change one that was released. To record today's in the files that are missing:
+// go test -write testdata/v2
 package formats_test
 
 import (
@@ -117,6 +118,9 @@ func (s story) check(t *testing.T, store idempotent.Store) {
 }
 
 func write(t *testing.T, path string, open opener) {
+	if _, err := os.Stat(path); err == nil {
+		return
+	}
 	store, dump := open(t, "")
 	for _, s := range stories {
 		s.send(store, "then", s.ended, amount)
@@ -128,15 +132,21 @@ func write(t *testing.T, path string, open opener) {
 	check(t, os.WriteFile(path, []byte(dump()), 0o644))
 }
 
+var stores = []struct {
+	file  string
+	since int
+	open  opener
+}{{"postgres.sql", 1, openPostgres}, {"sqlite.sql", 1, openSQLite}, {"redis.txt", 1, openRedis}, {"mysql.sql", 2, openMySQL}}
+
 func TestStoredRecordsStillOpen(t *testing.T) {
-	for file, open := range map[string]opener{"postgres.sql": openPostgres, "sqlite.sql": openSQLite, "redis.txt": openRedis} {
+	for _, kind := range stores {
 		if *writeTo != "" {
-			write(t, filepath.Join(*writeTo, file), open)
+			write(t, filepath.Join(*writeTo, kind.file), kind.open)
 		}
-		for version := 1; version <= versions; version++ {
-			path := fmt.Sprintf("testdata/v%d/%s", version, file)
+		for version := kind.since; version <= versions; version++ {
+			path := fmt.Sprintf("testdata/v%d/%s", version, kind.file)
 			t.Run(path, func(t *testing.T) {
-				store, _ := open(t, string(must(os.ReadFile(path))))
+				store, _ := kind.open(t, string(must(os.ReadFile(path))))
 				for _, s := range stories {
 					if s.since <= version {
 						s.check(t, store)

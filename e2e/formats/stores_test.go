@@ -14,6 +14,7 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/queries"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/redisstore"
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
@@ -34,6 +35,46 @@ func openPostgres(t *testing.T, dump string) (idempotent.Store, func() string) {
 			FROM idempotency_records r`).Scan(&rows))
 		return pgstore.MigrationSQL() + rows
 	}
+}
+
+func openMySQL(t *testing.T, dump string) (idempotent.Store, func() string) {
+	dsn := testserver.MySQL(t)
+	script := must(sql.Open("mysql", dsn+"?multiStatements=true"))
+	must(script.Exec(dump + "DO 1"))
+	check(t, script.Close())
+	db := must(sql.Open("mysql", dsn))
+	t.Cleanup(func() { _ = db.Close() })
+	store := mysqlstore.New(db)
+	check(t, store.Migrate(t.Context()))
+	return store, func() (text string) {
+		check(t, queries.MySQL.Apply(0, func(sql string) error { text += sql; return nil }))
+		rows := must(db.Query("SELECT * FROM idempotency_records ORDER BY scope, `key`"))
+		defer rows.Close()
+		for rows.Next() {
+			text += "INSERT INTO idempotency_records VALUES (" + mysqlLiterals(t, rows) + ");\n"
+		}
+		return must(text, rows.Err())
+	}
+}
+
+func mysqlLiterals(t *testing.T, rows *sql.Rows) string {
+	values := make([]any, len(must(rows.Columns())))
+	pointers, literals := make([]any, len(values)), make([]string, len(values))
+	for i := range values {
+		pointers[i] = &values[i]
+	}
+	check(t, rows.Scan(pointers...))
+	for i, value := range values {
+		switch value := value.(type) {
+		case nil:
+			literals[i] = "NULL"
+		case []byte:
+			literals[i] = fmt.Sprintf("X'%X'", value)
+		default:
+			literals[i] = fmt.Sprint(value)
+		}
+	}
+	return strings.Join(literals, ",")
 }
 
 func openSQLite(t *testing.T, dump string) (idempotent.Store, func() string) {

@@ -17,6 +17,7 @@ import (
 	"github.com/idemgen/idemgen/e2e/shop"
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/redisstore"
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
@@ -24,23 +25,26 @@ import (
 
 // A site is where a test's data is. Another process can open it too.
 type site struct {
-	Postgres, SQLite string // one of these holds the orders
-	Redis            string // holds the records, if set
-	Leased, OpenSQL  bool
+	Postgres, MySQL, SQLite string // one of these holds the orders
+	Redis                   string // holds the records, if set
+	Leased, OpenSQL         bool
 }
 
 // eachSite runs test under both guarantees on every store that has them.
 func eachSite(t *testing.T, test func(*testing.T, site)) {
-	for _, name := range []string{"pgx", "pgx leased", "pgx OpenSQL", "sqlite", "sqlite leased", "redis leased"} {
+	for _, name := range []string{"pgx", "pgx leased", "pgx OpenSQL", "mysql", "mysql leased", "sqlite", "sqlite leased", "redis leased"} {
 		t.Run(name, func(t *testing.T) { test(t, newSite(t, name)) })
 	}
 }
 
 func newSite(t *testing.T, name string) site {
 	s := site{Leased: strings.HasSuffix(name, "leased"), OpenSQL: strings.HasSuffix(name, "OpenSQL")}
-	if strings.HasPrefix(name, "pgx") {
+	switch {
+	case strings.HasPrefix(name, "pgx"):
 		s.Postgres = testserver.Postgres(t)
-	} else {
+	case strings.HasPrefix(name, "mysql"):
+		s.MySQL = testserver.MySQL(t)
+	default:
 		s.SQLite = filepath.Join(t.TempDir(), "shop.db")
 	}
 	if strings.HasPrefix(name, "redis") {
@@ -72,7 +76,8 @@ func check(t *testing.T, err error) {
 
 func (s site) open(t *testing.T) *backend {
 	b := &backend{site: s, t: t}
-	if s.Postgres != "" {
+	switch {
+	case s.Postgres != "":
 		pool := must(pgxpool.New(t.Context(), s.Postgres))
 		t.Cleanup(pool.Close)
 		store := pgstore.New(pool)
@@ -83,7 +88,15 @@ func (s site) open(t *testing.T) *backend {
 			b.store, b.db = store, store.DB()
 		}
 		must(b.db.Exec(shop.PostgresSchema))
-	} else {
+	case s.MySQL != "":
+		b.db = must(sql.Open("mysql", s.MySQL))
+		t.Cleanup(func() { _ = b.db.Close() })
+		b.db.SetMaxOpenConns(poolSize)
+		store := mysqlstore.New(b.db)
+		check(t, store.Migrate(t.Context()))
+		b.store = store
+		must(b.db.Exec(shop.MySQLSchema))
+	default:
 		store := must(sqlitestore.Open(s.SQLite))
 		t.Cleanup(func() { _ = store.Close() })
 		b.store, b.db = store, store.DB()
@@ -108,23 +121,26 @@ func (b *backend) handler(hook shop.Hook) http.Handler {
 	if store, ok := b.store.(*pgstore.Store); ok && !b.Leased {
 		service = must(shop.NewIdempotentPgx(shop.Pgx{Hook: hook}, store, shop.PgxScopes{Tenant: shop.Tenant}))
 	} else if store, ok := b.store.(idempotent.TxStore[*sql.Tx]); ok && !b.Leased {
-		service = must(shop.NewIdempotentSQL(shop.SQL{Hook: hook}, store, shop.SQLScopes{Tenant: shop.Tenant}))
+		service = must(shop.NewIdempotentSQL(b.onSQL(hook), store, shop.SQLScopes{Tenant: shop.Tenant}))
 	} else {
-		service = must(shop.NewIdempotentLeased(shop.Leased(func(ctx context.Context, req shop.CreateOrder) (o shop.Order, err error) {
-			if err = b.db.QueryRowContext(ctx, shop.InsertOrder, req.ProductID, req.Amount).Scan(&o.ID); err != nil {
-				return o, err
-			}
-			return o, hook(ctx)
+		service = must(shop.NewIdempotentLeased(shop.Leased(func(ctx context.Context, req shop.CreateOrder) (shop.Order, error) {
+			return b.onSQL(hook).Insert(ctx, b.db, req)
 		}), b.store, shop.LeasedScopes{Tenant: shop.Tenant}))
 	}
 	b.t.Cleanup(func() { check(b.t, service.Shutdown(context.Background())) })
 	return shop.SignIn(service.CreateHandler())
 }
 
+func (s site) onSQL(hook shop.Hook) shop.SQL { return shop.SQL{Hook: hook, MySQL: s.MySQL != ""} }
+
 func nothing(context.Context) error { return nil }
 
 func (b *backend) orders(product string) (n int) {
-	check(b.t, b.db.QueryRow("SELECT count(*) FROM orders WHERE product_id = $1", product).Scan(&n))
+	query := "SELECT count(*) FROM orders WHERE product_id = $1"
+	if b.MySQL != "" {
+		query = strings.Replace(query, "$1", "?", 1)
+	}
+	check(b.t, b.db.QueryRow(query, product).Scan(&n))
 	return n
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/redisstore"
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
@@ -26,8 +27,8 @@ import (
 const poolSize = 10
 
 var (
-	sqlDrivers = []string{"pgx", "OpenSQL", "sql", "pq", "sqlite"}
-	allDrivers = []string{"pgx", "OpenSQL", "sql", "pq", "sqlite", "redis"}
+	sqlDrivers = []string{"pgx", "OpenSQL", "sql", "pq", "mysql", "sqlite"}
+	allDrivers = []string{"pgx", "OpenSQL", "sql", "pq", "mysql", "sqlite", "redis"}
 )
 
 // A deployment is a store on a server of its own, whose pool the methods share.
@@ -59,6 +60,8 @@ func deploy(t *testing.T, driver string) *deployment {
 	switch driver {
 	case "sqlite":
 		d.openSQLite()
+	case "mysql":
+		d.openMySQL()
 	case "redis":
 		d.openRedis()
 	default:
@@ -108,6 +111,17 @@ func (d *deployment) openPostgres(driver string) {
 		conn, err := pool.Acquire(ctx)
 		return conn.Release, err
 	}
+}
+
+func (d *deployment) openMySQL() {
+	server := testserver.StartMySQL(d.t)
+	d.runsOn(server)
+	db := must(sql.Open("mysql", server.MySQLDatabase(d.t)))
+	d.t.Cleanup(func() { _ = db.Close() })
+	d.usesDB(db, shop.MySQLSchema)
+	store := mysqlstore.New(db)
+	check(d.t, store.Migrate(d.t.Context()))
+	d.store = store
 }
 
 // openSQLite has no server to stop, so its outage refuses writes, as a full disk does.

@@ -82,7 +82,7 @@ func TestKeysBelongToTenantsAndRequests(t *testing.T) {
 }
 
 func TestAwkwardResultsReplayByteForByte(t *testing.T) {
-	for _, name := range []string{"pgx", "sqlite", "redis"} {
+	for _, name := range []string{"pgx", "mysql", "sqlite", "redis"} {
 		service := must(shop.NewIdempotentEcho(shop.Echo{}, newSite(t, name).open(t).store, shop.EchoScopes{Tenant: shop.Tenant}))
 		url := serve(t, shop.SignIn(service.EchoHandler()))
 		for i, body := range []string{`{"nil":true}`, `{"items":null}`, `{"items":[]}`, `{"items":[9007199254740993],"text":"a\u0000é"}`} {

@@ -13,6 +13,7 @@ import (
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 )
 
 // use keeps a connection of the pool for some time.
@@ -68,7 +69,8 @@ func (d *deployment) transactional(hook shop.Hook) orderTaker {
 		return must(shop.NewIdempotentPgx(shop.Pgx{Hook: hook}, store, shop.PgxScopes{Tenant: shop.Tenant}, quiet))
 	}
 	store, _ := d.store.(idempotent.TxStore[*sql.Tx])
-	return must(shop.NewIdempotentSQL(shop.SQL{Hook: hook}, store, shop.SQLScopes{Tenant: shop.Tenant}, quiet))
+	_, onMySQL := d.store.(*mysqlstore.Store)
+	return must(shop.NewIdempotentSQL(shop.SQL{Hook: hook, MySQL: onMySQL}, store, shop.SQLScopes{Tenant: shop.Tenant}, quiet))
 }
 
 func TestTransactionalMethodsCanReadThroughThePool(t *testing.T) {

@@ -117,14 +117,14 @@ func TestRetryRunsAtOnceAfterATransactionalCrash(t *testing.T) {
 	if asChild(t) {
 		return
 	}
-	for _, name := range []string{"pgx", "sqlite"} {
+	for _, name := range []string{"pgx", "mysql", "sqlite"} {
 		s := newSite(t, name)
 		b := s.open(t)
 		if a := post(role{Site: s, KillAt: "method"}.serve(t), "k"); a.err == nil {
 			t.Fatalf("%s: a killed server answered %+v", name, a)
 		}
 		b.wantOrders(0)
-		testserver.Eventually(t, "PostgreSQL to see the connection close", func() bool { return s.Postgres == "" || !b.hasOpenTransaction() })
+		testserver.Eventually(t, "the server to see the connection close", func() bool { return s.SQLite != "" || !b.hasOpenTransaction() })
 		if a := post(role{Site: s}.serve(t), "k"); a.status != 201 || a.replayed() {
 			t.Fatalf("%s: the retry got %+v", name, a)
 		}
@@ -133,7 +133,11 @@ func TestRetryRunsAtOnceAfterATransactionalCrash(t *testing.T) {
 }
 
 func (b *backend) hasOpenTransaction() (open bool) {
-	check(b.t, b.db.QueryRow(`SELECT EXISTS (SELECT FROM pg_stat_activity
-		WHERE datname = current_database() AND state LIKE 'idle in transaction%')`).Scan(&open))
+	query := `SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND state LIKE 'idle in transaction%')`
+	if b.MySQL != "" {
+		query = `SELECT EXISTS (SELECT 1 FROM information_schema.innodb_trx)`
+		time.Sleep(150 * time.Millisecond) // the server renews that table only if nobody has read it for 0.1 s
+	}
+	check(b.t, b.db.QueryRow(query).Scan(&open))
 	return open
 }

@@ -79,10 +79,9 @@ func (b *backend) step(ctx context.Context, r stepRole, name string, inside func
 			return id, err
 		})
 	default:
-		_, err = idempotent.TxStep(ctx, name, func(ctx context.Context, tx *sql.Tx) (id int, err error) {
+		_, err = idempotent.TxStep(ctx, name, func(ctx context.Context, tx *sql.Tx) (shop.Order, error) {
 			defer inside()
-			err = tx.QueryRowContext(ctx, shop.InsertOrder, product, 1).Scan(&id)
-			return id, err
+			return b.onSQL(nil).Insert(ctx, tx, shop.CreateOrder{ProductID: product, Amount: 1})
 		})
 	}
 	return err
@@ -92,7 +91,7 @@ func TestKillAroundEachStep(t *testing.T) {
 	if asChild(t) {
 		return
 	}
-	for _, name := range []string{"pgx", "sqlite", "redis"} {
+	for _, name := range []string{"pgx", "mysql", "sqlite", "redis"} {
 		t.Run(name, func(t *testing.T) {
 			b := newSite(t, name).open(t)
 			for _, step := range stepNames {

@@ -43,7 +43,15 @@ func TestGaugesFollowTheStore(t *testing.T) {
 		m.await(map[string]int64{"idempotent.store.up": 1, "idempotent.transactions.stuck": 1})
 		return "done", nil
 	}).Want("slow", "done")
-	testmethod.Leased(t, store, op, func(context.Context) (string, error) {
+	m.followLeasedCall(store)
+	pool.Close()
+	m.await(map[string]int64{})
+}
+
+// followLeasedCall watches a call get stuck, fail and be settled.
+func (m *telemetry) followLeasedCall(store admin.Store) {
+	t := m.t
+	testmethod.Leased(t, store, testmethod.Op{Name: "pay", Timeout: time.Minute}, func(context.Context) (string, error) {
 		m.await(map[string]int64{"idempotent.store.up": 1, "idempotent.records.processing pay": 1, "idempotent.records.stuck pay": 1})
 		return "", errors.New("the line went dead")
 	}).Want("lost", "outcome-unknown")
@@ -51,8 +59,6 @@ func TestGaugesFollowTheStore(t *testing.T) {
 
 	check(t, idempotent.Settle(t.Context(), store, idempotent.ID{Scope: "*", Key: "lost"}, idempotent.Settlement[string]{State: idempotent.StateRetryable, Reason: "checked"}))
 	m.await(map[string]int64{"idempotent.store.up": 1})
-	pool.Close()
-	m.await(map[string]int64{})
 }
 
 // A slowStore takes five seconds to start each scan.

@@ -32,6 +32,15 @@ var sized = map[string]func(*testing.B) (admin.Store, func() int64){
 			return n
 		}
 	},
+	"mysql": func(b *testing.B) (admin.Store, func() int64) {
+		db, store := openMySQL(b)
+		return store, func() (n int64) {
+			must(db.Exec("ANALYZE TABLE idempotency_records"))
+			check(b, db.QueryRow(`SELECT data_length + index_length FROM information_schema.tables
+				WHERE table_schema = DATABASE() AND table_name = 'idempotency_records'`).Scan(&n))
+			return n
+		}
+	},
 	"sqlite": func(b *testing.B) (admin.Store, func() int64) {
 		store := must(sqlitestore.Open(filepath.Join(b.TempDir(), "size.db")))
 		b.Cleanup(func() { check(b, store.Close()) })

@@ -58,10 +58,12 @@ func SignIn(next http.Handler) http.Handler {
 	})
 }
 
+type row interface{ Scan(...any) error }
+
 // A Hook runs after an order is written, if it is not nil.
 type Hook func(context.Context) error
 
-func (h Hook) after(ctx context.Context, req CreateOrder, row interface{ Scan(...any) error }) (Order, error) {
+func (h Hook) after(ctx context.Context, req CreateOrder, row row) (Order, error) {
 	o := Order{ProductID: req.ProductID, Amount: req.Amount}
 	if err := row.Scan(&o.ID); err != nil || h == nil {
 		return o, err
@@ -93,13 +95,34 @@ func (s Pgx) Consume(ctx context.Context, tx pgx.Tx, e Event) (Order, error) {
 }
 
 // SQL is a transactional service on database/sql.
-type SQL struct{ Hook }
+type SQL struct {
+	Hook
+	MySQL bool // its SQL differs from that of PostgreSQL and SQLite
+}
+
+// A Querier is a *sql.DB or a *sql.Tx.
+type Querier interface {
+	ExecContext(context.Context, string, ...any) (sql.Result, error)
+	QueryRowContext(context.Context, string, ...any) *sql.Row
+}
+
+// Insert writes an order, and then runs the hook.
+func (s SQL) Insert(ctx context.Context, db Querier, req CreateOrder) (Order, error) {
+	if !s.MySQL {
+		return s.after(ctx, req, db.QueryRowContext(ctx, InsertOrder, req.ProductID, req.Amount))
+	}
+	id, err := insertOnMySQL(ctx, db, req)
+	if err == nil && s.Hook != nil {
+		err = s.Hook(ctx)
+	}
+	return Order{ID: id, ProductID: req.ProductID, Amount: req.Amount}, err
+}
 
 // Create places an order.
 //
 //idempotent:scope=tenant hash=Amount,ProductID status=201
 func (s SQL) Create(ctx context.Context, tx *sql.Tx, req CreateOrder) (Order, error) {
-	return s.after(ctx, req, tx.QueryRowContext(ctx, InsertOrder, req.ProductID, req.Amount))
+	return s.Insert(ctx, tx, req)
 }
 
 // Leased is a service with the bare annotation, whose work is any function.

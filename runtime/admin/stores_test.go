@@ -14,6 +14,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/redisstore"
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
@@ -74,6 +75,13 @@ var stores = map[string]func(*testing.T) fixture{
 		db := must(sql.Open("pgx", migratedPool(t).Config().ConnString()))
 		t.Cleanup(func() { check(t, db.Close()) })
 		return fixture{t, pgstore.NewSQL(db), true}
+	},
+	"mysql": func(t *testing.T) fixture {
+		db := must(sql.Open("mysql", testserver.MySQL(t)))
+		t.Cleanup(func() { check(t, db.Close()) })
+		store := mysqlstore.New(db)
+		check(t, store.Migrate(t.Context()))
+		return fixture{t, store, true}
 	},
 	"redis": func(t *testing.T) fixture {
 		return redisFixture(t, redis.NewClient(&redis.Options{Addr: testserver.StartRedis(t).Addr}))

@@ -1,4 +1,4 @@
-// Package batchtest tests batch calls on PostgreSQL.
+// Package batchtest tests batch calls on PostgreSQL and MySQL.
 package batchtest
 
 import (
@@ -110,14 +110,22 @@ func apply(ctx context.Context, tx pgx.Tx, e event) error {
 }
 
 func applySQL(ctx context.Context, tx *sql.Tx, e event) error {
-	if _, err := tx.ExecContext(ctx, "INSERT INTO effects VALUES ($1)", e.ID); err != nil || e.SQL == "" {
+	if _, err := tx.ExecContext(ctx, "INSERT INTO effects VALUES ($1)", e.ID); err != nil {
 		return err
-	} else if e.SQL == "Commit()" {
+	}
+	return runSQL(ctx, tx, e.SQL)
+}
+
+func runSQL(ctx context.Context, tx *sql.Tx, text string) error {
+	switch text {
+	case "":
+		return nil
+	case "Commit()":
 		return tx.Commit()
-	} else if e.SQL == "Rollback()" {
+	case "Rollback()":
 		return tx.Rollback()
 	}
-	_, err := tx.ExecContext(ctx, e.SQL)
+	_, err := tx.ExecContext(ctx, text)
 	return err
 }
 
@@ -201,17 +209,21 @@ func TestLostCommitReplyRepeatsNothing(t *testing.T) {
 			}
 			return testserver.Pass
 		})
-		m, batch := on(url), events("a", "b", "c SELECT 'last'")
-		for i, r := range m.CallAll(t.Context(), batch) {
-			if r.Err == nil && r.Value != batch[i].ID || idempotent.IsFinal(r.Err) {
-				t.Errorf("got %+v", r)
-			}
-		}
-		testserver.Eventually(t, "a replay", func() bool { return summary(m.CallAll(t.Context(), batch)) == "a+ b+ c+" })
+		on(url).wantRepliesThenReplays(t, events("a", "b", "c SELECT 'last'"))
 		if db.wantEffects("a b c"); !cut.Load() {
 			t.Error("no reply was lost")
 		}
 	})
+}
+
+// wantRepliesThenReplays lets the first call of a, b and c fail, but not for good.
+func (m method) wantRepliesThenReplays(t *testing.T, batch []event) {
+	for i, r := range m.CallAll(t.Context(), batch) {
+		if r.Err == nil && r.Value != batch[i].ID || idempotent.IsFinal(r.Err) {
+			t.Errorf("got %+v", r)
+		}
+	}
+	testserver.Eventually(t, "a replay", func() bool { return summary(m.CallAll(t.Context(), batch)) == "a+ b+ c+" })
 }
 
 func TestMethodThatEndsTheTransactionRepeatsNoNeighbour(t *testing.T) {
