@@ -28,17 +28,21 @@ import (
 )
 
 func unprotectedSQL(db *sql.DB) http.Handler {
-	return shop.Unprotected(func(ctx context.Context, req shop.CreateOrder) (o shop.Order, err error) {
+	return shop.Unprotected(inSQLTransaction(db, shop.SQL{}))
+}
+
+func inSQLTransaction(db *sql.DB, service shop.SQL) shop.Leased {
+	return func(ctx context.Context, req shop.CreateOrder) (o shop.Order, err error) {
 		tx, err := db.BeginTx(ctx, nil)
 		if err != nil {
 			return o, err
 		}
 		defer func() { _ = tx.Rollback() }()
-		if o, err = (shop.SQL{}).Create(ctx, tx, req); err != nil {
+		if o, err = service.Create(ctx, tx, req); err != nil {
 			return o, err
 		}
 		return o, tx.Commit()
-	})
+	}
 }
 
 func protectedSQL(b *testing.B, store idempotent.TxStore[*sql.Tx]) http.Handler {
