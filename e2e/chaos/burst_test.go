@@ -23,7 +23,7 @@ func leasedBurst(t *testing.T) {
 
 // mixedBurst has transactions, steps and plain leased calls compete for one pool.
 func mixedBurst(t *testing.T) {
-	onEach(t, sized([]string{"pgx"}, stores), func(t *testing.T, store string) { burst(t, store, on(store, steady)) })
+	onEach(t, sized([]string{"pgx", "mysql"}, stores), func(t *testing.T, store string) { burst(t, store, on(store, steady)) })
 }
 
 // burst sends at least ten times what one server can do before the clients leave.

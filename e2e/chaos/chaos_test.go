@@ -65,8 +65,8 @@ func everyFault(t *testing.T) {
 	onEach(t, append([]string{"opensql"}, stores...), func(t *testing.T, store string) {
 		s := newSite(t, store, 3)
 		lanes := s.everyFault(store)
-		if *full && (store == "pgx" || store == "opensql") { // a short run may make no group
-			lanes[len(lanes)-1] = append(lanes[len(lanes)-1], s.groupFaults()...)
+		if *full && (store == "pgx" || store == "opensql" || store == "mysql") { // a short run may make no group
+			lanes[len(lanes)-1] = append(lanes[len(lanes)-1], s.groupFaults(store)...)
 		}
 		s.play(plan{ops: operations(store), intents: *intentCount, lanes: lanes, faults: *faultCount})
 	})
@@ -87,7 +87,7 @@ func throughPgBouncer(t *testing.T) {
 }
 
 func gracefulRestartsInAnOutage(t *testing.T) {
-	onEach(t, sized([]string{"pgx", "redis"}, []string{"pgx", "sql", "redis"}), func(t *testing.T, store string) {
+	onEach(t, sized([]string{"pgx", "redis"}, []string{"pgx", "sql", "mysql", "redis"}), func(t *testing.T, store string) {
 		s := newSteadySite(t, store, 2, 10*time.Millisecond)
 		s.play(plan{ops: on(store, steady), intents: sized(200, 2000), lanes: []lane{{s.restartInOutage()}}, faults: sized(0, 2), unknowns: noKey})
 	})

@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 	"syscall"
@@ -148,6 +149,8 @@ func (s *site) network(kind string) lane {
 	switch kind {
 	case "redis":
 		claim, commit = "\n\x01p", []string{"\n\x01c"}
+	case "mysql": // a leased call's completion commits by itself
+		claim, commit = mysqlText(claim), []string{"\x03COMMIT", mysqlText("completed")}
 	case "sql", "pq":
 		faults = append(faults, tamper("lose a completion's reply", s.wire, cutAfter, "completed"))
 		commit = []string{"commit\x00", "COMMIT\x00"}
@@ -159,9 +162,15 @@ func (s *site) network(kind string) lane {
 		tamper("deliver writes late", s.wire, deliverLate, append(commit, claim)...))
 }
 
-// groupFaults strike messages that several callers share. They have an array of states.
-func (s *site) groupFaults() lane {
+// mysqlText is how the store writes text into a statement.
+func mysqlText(text string) string { return fmt.Sprintf("X'%x'", text) }
+
+// groupFaults strike messages that several callers share. On PostgreSQL, those have an array of states.
+func (s *site) groupFaults(kind string) lane {
 	groups := []string{"processing\x00\x00\x00\nprocessing", "completed\x00\x00\x00\tcompleted"}
+	if kind == "mysql" {
+		groups = []string{" UNION ALL ", mysqlText("completed") + " WHEN "}
+	}
 	return lane{
 		tamper("cut before a group's commit", s.wire, cutBefore, groups...),
 		tamper("cut after a group's commit", s.wire, cutAfter, groups...),

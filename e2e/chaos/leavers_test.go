@@ -16,7 +16,7 @@ import (
 )
 
 func clientsThatLeave(t *testing.T) {
-	onEach(t, sized([]string{"pgx", "sqlite", "redis"}, stores), func(t *testing.T, store string) {
+	onEach(t, sized([]string{"pgx", "mysql", "sqlite", "redis"}, stores), func(t *testing.T, store string) {
 		s := newBackgroundSite(t, store, "")
 		lanes := []lane{{s.kill()}}
 		if s.store != nil {

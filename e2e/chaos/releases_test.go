@@ -17,10 +17,12 @@ import (
 // released is the commit that users run today.
 const released = "609d5f5"
 
+var releasedStores = []string{"pgx", "sql", "sqlite", "redis"}
+
 func releasesSideBySide(t *testing.T) {
 	dir := t.TempDir()
 	build := sync.OnceValues(func() (string, error) { return buildReleased(dir) })
-	onEach(t, sized([]string{"pgx", "redis"}, stores), func(t *testing.T, store string) {
+	onEach(t, sized([]string{"pgx", "redis"}, releasedStores), func(t *testing.T, store string) {
 		s := &site{t: t, provider: Provider{LosesReplies: true}}
 		today := role{Kind: store, Store: s.openStore(store), Version: "today"}
 		program, err := build()

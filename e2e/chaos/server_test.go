@@ -12,9 +12,11 @@ import (
 	"net/http"
 	"os"
 	"runtime"
+	"runtime/pprof"
 	"testing"
 	"time"
 
+	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5/pgxpool"
 	_ "github.com/jackc/pgx/v5/stdlib"
 	_ "github.com/lib/pq"
@@ -24,6 +26,7 @@ import (
 	"github.com/idemgen/idemgen/e2e/shop"
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/redisstore"
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
@@ -66,6 +69,7 @@ var kinds = map[string]func(*http.ServeMux, role){
 	"opensql":           serveOpenSQL,
 	"sql":               serveSQL("pgx"),
 	"pq":                serveSQL("postgres"),
+	"mysql":             serveMySQL,
 	"sqlite":            serveSQLite,
 	"redis":             serveRedis,
 	"check-then-insert": serveCheckThenInsert,
@@ -75,6 +79,7 @@ var kinds = map[string]func(*http.ServeMux, role){
 
 // TestMain makes the test binary a server when the harness starts it as one.
 func TestMain(m *testing.M) {
+	_ = mysql.SetLogger(&mysql.NopLogger{}) // it would report each connection that is cut
 	text := os.Getenv(roleVariable)
 	if text == "" {
 		testserver.Main(m)
@@ -89,6 +94,7 @@ func TestMain(m *testing.M) {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /usage", reportUsage)
+	mux.HandleFunc("GET /goroutines", func(w http.ResponseWriter, _ *http.Request) { _ = pprof.Lookup("goroutine").WriteTo(w, 2) })
 	kinds[r.Kind](mux, r)
 	log.Fatal(http.Serve(must(net.FileListener(os.NewFile(3, "listener"))), shop.SignIn(mux)))
 }
@@ -128,6 +134,13 @@ func serveSQL(driver string) func(*http.ServeMux, role) {
 		db := must(sql.Open(driver, r.Store))
 		serveServices(mux, r, pgstore.NewSQL(db), limit(db))
 	}
+}
+
+func serveMySQL(mux *http.ServeMux, r role) {
+	insertPayment = `INSERT INTO payments VALUES (?, ?, ?, ?, ?)`
+	db := must(sql.Open("mysql", r.Store))
+	borrow := limit(db)
+	serveServices(mux, r, mysqlstore.New(db), borrow)
 }
 
 // limit gives db the size of every pool here.
@@ -191,6 +204,9 @@ type usage struct {
 }
 
 func reportUsage(w http.ResponseWriter, _ *http.Request) {
+	// These are the test's own. Each has two goroutines, and there are as many as
+	// have ever been in use at once, which would look like a slow leak.
+	providerClient.CloseIdleConnections()
 	runtime.GC()
 	var m runtime.MemStats
 	runtime.ReadMemStats(&m)

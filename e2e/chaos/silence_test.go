@@ -17,6 +17,7 @@ import (
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 )
 
@@ -35,10 +36,29 @@ func connect(t *testing.T, driver, url string, op testmethod.Op, result error) l
 		store := pgstore.New(pool)
 		return link{testmethod.Transactional(t, store, op, func(context.Context, pgx.Tx) (string, error) { return "ok", result }, opts...), store}
 	}
-	db := must(sql.Open("pgx", url))
-	t.Cleanup(func() { _ = db.Close() })
-	store := pgstore.NewSQL(db)
+	store := openSQL(t, driver, url)
 	return link{testmethod.Transactional(t, store, op, func(context.Context, *sql.Tx) (string, error) { return "ok", result }, opts...), store}
+}
+
+type sqlStore interface {
+	idempotent.TxStore[*sql.Tx]
+	Migrate(context.Context) error
+}
+
+func openSQL(t *testing.T, driver, url string) sqlStore {
+	db := must(sql.Open(map[string]string{"sql": "pgx", "mysql": "mysql"}[driver], url))
+	t.Cleanup(func() { _ = db.Close() })
+	if driver == "mysql" {
+		return mysqlstore.New(db)
+	}
+	return pgstore.NewSQL(db)
+}
+
+func startProxy(t *testing.T, driver, url string) (*testserver.Proxy, string) {
+	if driver == "mysql" {
+		return testserver.ProxyDSN(t, url)
+	}
+	return testserver.ProxyURL(t, url)
 }
 
 func (l link) finishes(t *testing.T, key string) {
@@ -79,12 +99,16 @@ func atEveryMessage(t *testing.T, messages map[string]int64, test func(t *testin
 	for driver, count := range messages {
 		for after := range count {
 			schema := fmt.Sprint(driver, after)
-			if err := pgstore.NewSQL(db, pgstore.WithSchema(schema)).Migrate(t.Context()); err != nil {
+			url := database + "&search_path=" + schema
+			var store sqlStore = pgstore.NewSQL(db, pgstore.WithSchema(schema))
+			if driver == "mysql" {
+				url = testserver.MySQL(t)
+				store = openSQL(t, driver, url)
+			}
+			if err := store.Migrate(t.Context()); err != nil {
 				t.Error(err)
 			}
-			all.Go(func() {
-				t.Run(schema, func(t *testing.T) { test(t, driver, database+"&search_path="+schema, after) })
-			})
+			all.Go(func() { t.Run(schema, func(t *testing.T) { test(t, driver, url, after) }) })
 		}
 	}
 	all.Wait()
@@ -93,8 +117,8 @@ func atEveryMessage(t *testing.T, messages map[string]int64, test func(t *testin
 func TestSilentNetworkHoldsNeitherCallerNorKey(t *testing.T) {
 	for name, result := range map[string]error{"success": nil, "failure": &idempotent.Problem{Status: 402}} {
 		t.Run(name, func(t *testing.T) {
-			atEveryMessage(t, map[string]int64{"pgx": 4, "sql": 8}, func(t *testing.T, driver, url string, after int64) {
-				proxy, through := testserver.ProxyURL(t, url)
+			atEveryMessage(t, map[string]int64{"pgx": 4, "sql": 8, "mysql": 10}, func(t *testing.T, driver, url string, after int64) {
+				proxy, through := startProxy(t, driver, url)
 				silenced := connect(t, driver, through, testmethod.Op{}, result)
 				silenced.finishes(t, "warm")
 				silence(t, proxy, after)
@@ -106,8 +130,8 @@ func TestSilentNetworkHoldsNeitherCallerNorKey(t *testing.T) {
 }
 
 func TestSilencedSweeperHoldsNoKey(t *testing.T) {
-	atEveryMessage(t, map[string]int64{"pgx": 3, "sql": 6}, func(t *testing.T, driver, url string, after int64) {
-		proxy, through := testserver.ProxyURL(t, url)
+	atEveryMessage(t, map[string]int64{"pgx": 3, "sql": 6, "mysql": 8}, func(t *testing.T, driver, url string, after int64) {
+		proxy, through := startProxy(t, driver, url)
 		silenced := connect(t, driver, through, testmethod.Op{TTL: time.Microsecond}, nil)
 		silenced.finishes(t, "k")
 		silence(t, proxy, after)

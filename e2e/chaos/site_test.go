@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"context"
 	"database/sql"
 	"net/http/httptest"
 	"path/filepath"
@@ -11,11 +12,12 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
 )
 
-var stores = []string{"pgx", "sql", "sqlite", "redis"}
+var stores = []string{"pgx", "sql", "mysql", "sqlite", "redis"}
 
 // A site is a deployment: servers, their store, and the provider.
 type site struct {
@@ -66,6 +68,13 @@ func (s *site) openStore(kind string) (address string) {
 		s.store = testserver.StartRedis(t)
 		s.wire = testserver.StartProxy(t, s.store.Addr)
 		return s.wire.Addr
+	case "mysql":
+		s.store = testserver.StartMySQL(t)
+		dsn := s.store.MySQLDatabase(t)
+		s.openBooks("mysql", dsn)
+		s.migrate(mysqlstore.New(s.db))
+		s.wire, address = testserver.ProxyDSN(t, dsn)
+		return address
 	case "sqlite":
 		path := filepath.Join(t.TempDir(), "chaos.db")
 		store := must(sqlitestore.Open(path))
@@ -84,10 +93,18 @@ func (s *site) openStore(kind string) (address string) {
 
 // createTables sets up the PostgreSQL database at url, where the books are then read.
 func (s *site) createTables(url string) {
-	s.db = must(sql.Open("pgx", url))
+	s.openBooks("pgx", url)
+	s.migrate(pgstore.NewSQL(s.db))
+}
+
+func (s *site) openBooks(driver, address string) {
+	s.db = must(sql.Open(driver, address))
 	s.db.SetMaxIdleConns(0) // a restart would break them
 	s.t.Cleanup(func() { _ = s.db.Close() })
-	if err := pgstore.NewSQL(s.db).Migrate(s.t.Context()); err != nil {
+}
+
+func (s *site) migrate(store interface{ Migrate(context.Context) error }) {
+	if err := store.Migrate(s.t.Context()); err != nil {
 		s.t.Fatal(err)
 	}
 	must(s.db.Exec(Schema))

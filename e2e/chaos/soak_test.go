@@ -4,6 +4,9 @@ package chaos
 
 import (
 	"flag"
+	"io"
+	"maps"
+	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -34,10 +37,12 @@ func soak(t *testing.T, store string) {
 		lanes: []lane{append(s.network(store), s.exhaust())},
 	})
 	var samples []usage
+	var origins []map[string]int
 	start := time.Now()
 	for r.seed = *seed; time.Since(start) < *soakTime; r.seed++ {
 		r.round()
 		samples = append(samples, s.servers[0].atRest())
+		origins = append(origins, s.servers[0].goroutines())
 	}
 	t.Logf("%d rounds in %s", len(samples), time.Since(start).Round(time.Second))
 	s.verify(r, start)
@@ -57,6 +62,36 @@ func soak(t *testing.T, store string) {
 	flat("heap KB", 384, func(u usage) int { return u.Heap >> 10 })
 	flat("goroutines", poolSize, func(u usage) int { return u.Goroutines })
 	flat("descriptors", poolSize, func(u usage) int { return u.Files })
+	logOrigins(t, origins)
+}
+
+// logOrigins says which goroutines there were after each round, so that a rise has a name.
+func logOrigins(t *testing.T, rounds []map[string]int) {
+	series := map[string][]int{}
+	for i, round := range rounds {
+		for origin, n := range round {
+			if series[origin] == nil {
+				series[origin] = make([]int, len(rounds))
+			}
+			series[origin][i] = n
+		}
+	}
+	for _, origin := range slices.Sorted(maps.Keys(series)) {
+		t.Logf("  started by %s: %v", origin, series[origin])
+	}
+}
+
+var createdBy = regexp.MustCompile(`(?m)^created by (?:\S*/)?(\S+)`)
+
+// goroutines counts the server's goroutines by the function that started them.
+func (p *process) goroutines() map[string]int {
+	res := must(control.Get("http://" + p.addr + "/goroutines"))
+	defer res.Body.Close()
+	counts := map[string]int{}
+	for _, match := range createdBy.FindAllSubmatch(must(io.ReadAll(res.Body)), -1) {
+		counts[string(match[1])]++
+	}
+	return counts
 }
 
 // atRest lets background saves end first. Under load, the figures would follow

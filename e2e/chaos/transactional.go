@@ -9,10 +9,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// Schema is the business table, for PostgreSQL and SQLite alike.
+// Schema is the business table, for every SQL database.
 const Schema = `CREATE TABLE payments (run bigint, tenant text, ref text, amount bigint, at bigint)`
 
-const insertPayment = `INSERT INTO payments VALUES ($1, $2, $3, $4, $5)`
+// insertPayment is a variable because a server on MySQL needs other placeholders.
+var insertPayment = `INSERT INTO payments VALUES ($1, $2, $3, $4, $5)`
 
 // An execer is a way to write to the business table.
 type execer func(ctx context.Context, query string, args ...any) error
@@ -83,7 +84,7 @@ func (Pgx) Brief(ctx context.Context, tx pgx.Tx, p Payment) (Receipt, error) {
 	return transfer(ctx, onPgx(tx), p)
 }
 
-// SQL is [Pgx] for database/sql, on PostgreSQL or SQLite.
+// SQL is [Pgx] for database/sql, on any of its databases.
 type SQL struct{}
 
 // Pay has the default options.
