@@ -80,8 +80,8 @@ func execSQL(ctx context.Context, url, sql string) error {
 }
 
 // PgBouncer starts a pooler in transaction mode in front of a database, and
-// returns the URL that goes through it.
-func PgBouncer(tb testing.TB, databaseURL string) string {
+// returns the URL that goes through it. Settings are lines of its configuration.
+func PgBouncer(tb testing.TB, databaseURL string, settings ...string) string {
 	tb.Helper()
 	program := Tool(tb, "pgbouncer")
 	u, err := url.Parse(databaseURL)
@@ -98,7 +98,8 @@ unix_socket_dir =
 auth_type = any
 pool_mode = transaction
 max_client_conn = 500
-`, host, port, s.port)
+%s
+`, host, port, s.port, strings.Join(settings, "\n"))
 	must(tb, os.WriteFile(filepath.Join(s.dir, "pgbouncer.ini"), []byte(config), 0o644))
 	u.Host = s.Addr
 	s.argv = []string{program, "pgbouncer.ini"}

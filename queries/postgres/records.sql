@@ -165,6 +165,16 @@ SELECT count(*) AS deleted, coalesce(max(expires_at), sqlc.arg(start)::timestamp
 -- name: WaitForLock :exec
 SELECT pg_advisory_xact_lock(sqlc.arg(lock)::bigint);
 
+-- name: ServerVersion :one
+SELECT current_setting('server_version_num')::integer;
+
+-- name: HoldsLock :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_locks WHERE locktype = 'advisory' AND granted AND pid = pg_backend_pid())::boolean;
+
+-- name: UseRowAddresses :exec
+-- Fails on a server or a table that lacks what Sweep, Due and UpdateGroup find rows by.
+SELECT r.tableoid::oid, r.ctid::tid FROM idempotency_records r WHERE false;
+
 -- name: HasMigrations :one
 SELECT (to_regclass('idempotency_migrations') IS NOT NULL)::boolean;
 

@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -34,6 +35,10 @@ type session interface {
 	// splitsStatements reports whether a pooler could send the parts of a statement
 	// outside a transaction to different servers. pid is the server's process.
 	splitsStatements(pid int32) bool
+	// ask sends a query exactly as it is, outside a transaction.
+	ask(ctx context.Context, query string) (bool, error)
+	// watcher returns the connection's monitor.
+	watcher() *monitor
 	release()
 }
 
@@ -125,22 +130,34 @@ func (d *database[S]) open(ctx context.Context, patience time.Duration) (s S, er
 	if s, err = d.acquire(brief); err != nil && brief.Err() != nil && ctx.Err() == nil {
 		s, err = d.spare(ctx)
 	}
-	if err == nil && d.settings.Load() == nil {
-		if err = d.inspect(ctx, s); err != nil {
-			s.release()
-		}
+	if err != nil {
+		return s, err
+	}
+	if d.settings.Load() == nil {
+		err = d.inspect(ctx, s)
+	} else if m := s.watcher(); m.attached && !m.routed.Load() {
+		err = checkRouting(ctx, s)
+	}
+	if err != nil {
+		s.release()
 	}
 	return s, err
 }
 
-// inspect checks the schema and reads the settings.
+// inspect checks the server and the schema, and reads the settings.
 func (d *database[S]) inspect(ctx context.Context, s S) error {
+	if err := checkServer(ctx, s); err != nil {
+		return err
+	}
 	if err := checkVersion(ctx, s); err != nil {
+		return err
+	}
+	if err := checkRowAddresses(ctx, s); err != nil {
 		return err
 	}
 	var row db.SettingsRow
 	if err := s.alone(ctx, func(q *db.Queries) { row, _ = q.Settings(ctx) }); err != nil {
-		return err
+		return fmt.Errorf("reading the server's settings: %w", err)
 	}
 	var hasLZ4 bool
 	if err := s.alone(ctx, func(q *db.Queries) { hasLZ4, _ = q.HasLZ4(ctx) }); err != nil {
@@ -180,8 +197,13 @@ func (d *database[S]) commitOne(ctx context.Context, s S, script func(context.Co
 
 var errByScope = errors.New("a ByScope store has many databases; do this on each pool, through New")
 
-// transact runs fn on the store's only database.
+// transact runs fn in a transaction on the store's only database.
 func (r *records[S]) transact(ctx context.Context, fn func(db.DBTX) error) error {
+	return r.withSession(ctx, func(s S) error { return s.transact(ctx, fn) })
+}
+
+// withSession runs fn on the store's only database, which need not have the schema.
+func (r *records[S]) withSession(ctx context.Context, fn func(S) error) error {
 	if r.only == nil {
 		return explain(errByScope)
 	}
@@ -190,5 +212,5 @@ func (r *records[S]) transact(ctx context.Context, fn func(db.DBTX) error) error
 		return explain(err)
 	}
 	defer s.release()
-	return explain(s.transact(ctx, fn))
+	return explain(fn(s))
 }

@@ -12,7 +12,11 @@ import (
 
 // Migrate creates the table, or brings it up to date. Any number of instances
 // may call it at once. If there is nothing to do, it takes no lock on the table.
+// It refuses a server or a pooler that the store cannot work on.
 func (r *records[S]) Migrate(ctx context.Context) error {
+	if err := r.withSession(ctx, func(s S) error { return checkServer(ctx, s) }); err != nil {
+		return err
+	}
 	return r.transact(ctx, func(tx db.DBTX) error {
 		exec := func(sql string) error {
 			_, err := tx.Exec(ctx, sql)

@@ -31,6 +31,7 @@ type monitor struct {
 	fault     atomic.Pointer[pgconn.PgError] // the latest passing fault
 	cancelled atomic.Bool                    // a commit stopped waiting for the standby
 	lost      atomic.Bool                    // the server or the network ended the connection
+	routed    atomic.Bool                    // the connection has passed [checkRouting]
 }
 
 func (m *monitor) onError(err *pgconn.PgError) {

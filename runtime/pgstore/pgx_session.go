@@ -126,6 +126,13 @@ func (s *pgxSession) durably(ctx context.Context, commit func(context.Context) e
 // splitsStatements leaves that to the pool's query mode.
 func (s *pgxSession) splitsStatements(int32) bool { return false }
 
+func (s *pgxSession) ask(ctx context.Context, query string) (answer bool, err error) {
+	err = s.conn.QueryRow(ctx, query, pgx.QueryExecModeExec).Scan(&answer)
+	return answer, err
+}
+
+func (s *pgxSession) watcher() *monitor { return s.monitor }
+
 func (s *pgxSession) release() {
 	if s.lent != nil {
 		s.lent.release()

@@ -82,6 +82,13 @@ func (s *sqlSession) splitsStatements(pid int32) bool {
 	return s.monitor.pgx == nil && s.monitor.pid != int64(pid)
 }
 
+func (s *sqlSession) ask(ctx context.Context, query string) (answer bool, err error) {
+	err = s.conn.QueryRowContext(ctx, query).Scan(&answer)
+	return answer, err
+}
+
+func (s *sqlSession) watcher() *monitor { return s.monitor }
+
 func (s *sqlSession) release() { s.Release(func() {}) }
 
 // Release calls end and gives the connection back: now, or once a commit that was

@@ -272,6 +272,17 @@ func (q *Queries) HasSchema(ctx context.Context, name string) (bool, error) {
 	return column_1, err
 }
 
+const holdsLock = `-- name: HoldsLock :one
+SELECT EXISTS (SELECT FROM pg_catalog.pg_locks WHERE locktype = 'advisory' AND granted AND pid = pg_backend_pid())::boolean
+`
+
+func (q *Queries) HoldsLock(ctx context.Context) (bool, error) {
+	row := q.db.QueryRow(ctx, holdsLock)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const insert = `-- name: Insert :one
 INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
@@ -431,6 +442,17 @@ func (q *Queries) SchemaVersion(ctx context.Context) (int32, error) {
 	return column_1, err
 }
 
+const serverVersion = `-- name: ServerVersion :one
+SELECT current_setting('server_version_num')::integer
+`
+
+func (q *Queries) ServerVersion(ctx context.Context) (int32, error) {
+	row := q.db.QueryRow(ctx, serverVersion)
+	var column_1 int32
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
 const setRole = `-- name: SetRole :one
 SELECT current_setting('role')::text AS previous, set_config('role', $1::text, true)::text AS role
 `
@@ -584,6 +606,16 @@ SELECT set_config('default_toast_compression', 'lz4', true)
 
 func (q *Queries) UseLZ4(ctx context.Context) error {
 	_, err := q.db.Exec(ctx, useLZ4)
+	return err
+}
+
+const useRowAddresses = `-- name: UseRowAddresses :exec
+SELECT r.tableoid::oid, r.ctid::tid FROM idempotency_records r WHERE false
+`
+
+// Fails on a server or a table that lacks what Sweep, Due and UpdateGroup find rows by.
+func (q *Queries) UseRowAddresses(ctx context.Context) error {
+	_, err := q.db.Exec(ctx, useRowAddresses)
 	return err
 }
 
