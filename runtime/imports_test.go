@@ -60,9 +60,49 @@ func TestRuntimeNeedsNoGenerator(t *testing.T) {
 	}
 }
 
-func TestOnlyOnePackageLinksProtobuf(t *testing.T) {
-	linking := list(t, `{{range .Deps}}{{if eq . "google.golang.org/protobuf/proto"}}{{$.ImportPath}}{{end}}{{end}}`, "runtime/...")
-	if !slices.Equal(linking, []string{root + "runtime/protobuf"}) {
-		t.Errorf("these link it: %v", linking)
+// libraries says which folders of the runtime may link each library. Any other folder
+// links only the standard library, so a service gets no driver that it does not import.
+var libraries = map[string][]string{
+	"github.com/jackc/":              {"pgstore", "pgxhandle"},
+	"modernc.org/":                   {"sqlitestore"},
+	"github.com/redis/":              {"redisstore"},
+	"github.com/go-sql-driver/mysql": {"mysqlstore"},
+	"go.opentelemetry.io/":           {"otelidem"},
+	"github.com/cenkalti/backoff":    {"client"},
+	"google.golang.org/grpc":         {"grpcidem"},
+	"connectrpc.com/":                {"connectidem"},
+	"google.golang.org/genproto/":    {"grpcidem", "connectidem", "internal/rpc"},
+	"google.golang.org/protobuf/":    {"grpcidem", "connectidem", "internal/rpc", "protobuf"},
+}
+
+func TestLibrariesAreLinkedOnlyByThePackagesAboutThem(t *testing.T) {
+	links := list(t, `{{range .Deps}}{{$.ImportPath}}>{{.}} {{end}}`, "runtime/...")
+	if !slices.Contains(links, root+"runtime/pgstore>github.com/jackc/pgx/v5") {
+		t.Fatalf("go list does not show that pgstore links pgx: %v", links)
 	}
+	for _, link := range links {
+		pkg, dep, _ := strings.Cut(strings.TrimPrefix(link, root+"runtime/"), ">")
+		if isThirdParty(dep) && !mayLink(pkg, dep) {
+			t.Errorf("%s links %s", pkg, dep)
+		}
+	}
+}
+
+// mayLink leaves a library that has no row, such as a driver's own dependency, to the
+// packages that have one.
+func mayLink(pkg, dep string) bool {
+	hasRow := false
+	for library, users := range libraries {
+		uses := slices.ContainsFunc(users, func(user string) bool { return strings.HasPrefix(pkg+"/", user+"/") })
+		if strings.HasPrefix(dep, library) {
+			return uses
+		}
+		hasRow = hasRow || uses
+	}
+	return hasRow
+}
+
+func isThirdParty(pkg string) bool {
+	first, _, _ := strings.Cut(pkg, "/")
+	return strings.Contains(first, ".") && !strings.HasPrefix(pkg, root)
 }
