@@ -14,20 +14,20 @@ payments: ## Kill a payment service half-way, send no retry, and count the charg
 	cd examples && ../scripts/with-postgres go run ./payments/demo
 
 test: .bin/sqlc ## Run every module's tests on real servers, skipping nothing.
-	@scripts/install-servers initdb redis-server pgbouncer psql curl gcc
+	@scripts/install-servers initdb redis-server mariadbd pgbouncer pgpool psql curl gcc
 	@for m in $(MODULES); do (cd $$m && $(TOOLS) IDEMGEN_TEST_ALL=1 go test -race -count=1 -timeout 30m ./...) || exit 1; done
 
 bench: ## Time generated handlers beside an unprotected one and a baseline.
-	@scripts/install-servers initdb redis-server
+	@scripts/install-servers initdb redis-server mariadbd
 	cd e2e && IDEMGEN_TEST_ALL=1 go test ./bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x -timeout 60m
 
 chaos: ## Run 100,000 payments through crashes, failovers and bursts, and check the books.
-	@scripts/install-servers initdb redis-server pgbouncer
+	@scripts/install-servers initdb redis-server mariadbd pgbouncer
 	cd e2e/chaos && IDEMGEN_TEST_ALL=1 go test -count 1 -timeout 60m -parallel 1 -run 'TestGuaranteesHold/$(RUN)' \
 		-full -figures -intents 25000 -faults 125 -clients 64 -seed $(or $(SEED),1)
 
 soak: ## Serve for ten minutes through faults, and watch memory, goroutines and connections.
-	@scripts/install-servers initdb redis-server
+	@scripts/install-servers initdb redis-server mariadbd
 	cd e2e && IDEMGEN_TEST_ALL=1 go test ./chaos -count 1 -v -timeout 30m -tags soak -run TestSoak
 
 lint: .bin/golangci-lint
