@@ -13,8 +13,9 @@ import (
 )
 
 var (
-	installRoute = regexp.MustCompile("(?s)### From ([^\n]+)\n.*?```sh\n(.*?)```")
-	neverLinked  = regexp.MustCompile(`sqlite|redis|golang.org/x/tools|opentelemetry|jennifer`)
+	installRoute  = regexp.MustCompile("(?s)### From ([^\n]+)\n.*?```sh\n(.*?)```")
+	readmeInstall = regexp.MustCompile("```sh\n([^`]*go mod edit[^`]*)```")
+	neverLinked   = regexp.MustCompile(`sqlite|redis|mysql|grpc|connectrpc|protobuf|golang.org/x/tools|opentelemetry|jennifer`)
 )
 
 // Each route is the shell block from the docs, run as it stands.
@@ -42,6 +43,28 @@ func TestInstallRoutesGenerateAndServe(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestInstallingKeepsTheVersionsOfAServicesDrivers(t *testing.T) {
+	needsDownloads(t)
+	p := newProject(t, "drivers")
+	p.env = []string{"CLONE=" + checkout(t)}
+	direct := func() string {
+		return p.run("go", "list", "-m", "-f", `{{if not (or .Indirect .Replace)}}{{.}}{{end}}`, "all")
+	}
+	p.run("go", "mod", "tidy")
+	before := direct()
+	if !strings.Contains(before, "pgx/v5 v5.9.") {
+		t.Fatalf("the service starts with:\n%s", before)
+	}
+	steps := readmeInstall.FindStringSubmatch(readFile(t, filepath.Join(checkout(t), "README.md")))
+	if steps == nil {
+		t.Fatal("found no steps in the README")
+	}
+	p.run("sh", "-euc", steps[1]+"go generate ./...\ngo mod tidy\ngo test ./...")
+	if after := direct(); after != before {
+		t.Errorf("before:\n%s\nafter:\n%s", before, after)
 	}
 }
 
