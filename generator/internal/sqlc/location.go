@@ -50,14 +50,14 @@ type location struct {
 // locate resolves a path, which need not exist yet, against the config's folder.
 func locate(base, path string) []location {
 	var all []location
-	if !strings.HasSuffix(path, ".sql") {
-		found := expand(base, path)
+	found := expand(base, path)
+	if !isSQL(path) {
 		for _, dir := range only(found, func(match string) bool { return !isFile(match) }) {
 			all = append(all, location{dir: dir, pattern: "*"})
 		}
-		if len(all) > 0 && !slices.ContainsFunc(found, func(match string) bool { return strings.HasSuffix(match, ".sql") }) {
-			return all
-		}
+	}
+	if !isSQL(path) && !slices.ContainsFunc(found, isSQL) && (len(all) > 0 || filepath.Base(path) != "*") {
+		return all
 	}
 	name := filepath.Base(path)
 	for _, dir := range expand(base, filepath.Dir(path)) {
@@ -82,6 +82,8 @@ func glob(base, path string) string {
 	return filepath.Join(strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]").Replace(base), path)
 }
 
+func isSQL(path string) bool { return strings.HasSuffix(path, ".sql") }
+
 func isPattern(path string) bool { return strings.ContainsAny(path, "*?[]") }
 
 func isFile(path string) bool {
@@ -92,7 +94,7 @@ func isFile(path string) bool {
 // reads reports whether sqlc would read a file of this name from the location.
 func (l location) reads(name string) bool {
 	matches, _ := filepath.Match(l.pattern, name)
-	return matches && strings.HasSuffix(name, ".sql") && !strings.HasSuffix(name, ".down.sql") && name[0] != '.'
+	return matches && isSQL(name) && !strings.HasSuffix(name, ".down.sql") && name[0] != '.'
 }
 
 // A sqlFile is a file that sqlc reads.
