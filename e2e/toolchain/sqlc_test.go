@@ -14,6 +14,7 @@ func TestGeneratedSQLRunsThroughSqlcAndGoose(t *testing.T) {
 	sqlc := testserver.Tool(t, "sqlc")
 	for engine, database := range map[string]func(testing.TB) string{
 		"postgres": testserver.Postgres,
+		"mysql":    testserver.MySQL,
 		"sqlite":   func(tb testing.TB) string { return filepath.Join(tb.TempDir(), "shop.db") },
 	} {
 		t.Run(engine, func(t *testing.T) {
