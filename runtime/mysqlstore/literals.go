@@ -39,15 +39,18 @@ func (l literals) QueryRowContext(ctx context.Context, query string, args ...any
 	return l.DBTX.QueryRowContext(ctx, inline(query, args))
 }
 
-// inline replaces each question mark of query, which is the store's own, with an argument.
-func inline(query string, args []any) string {
+func inline(query string, args []any) string { return replaceMarks(query, args, appendLiteral) }
+
+// replaceMarks has add write each argument in place of its question mark. query is
+// the store's own, and has no others.
+func replaceMarks(query string, args []any, add func([]byte, any) []byte) string {
 	if len(args) == 0 {
 		return query
 	}
 	text := make([]byte, 0, 2*len(query))
 	for _, arg := range args {
 		before, after, _ := strings.Cut(query, "?")
-		text, query = appendLiteral(append(text, before...), arg), after
+		text, query = add(append(text, before...), arg), after
 	}
 	return string(append(text, query...))
 }

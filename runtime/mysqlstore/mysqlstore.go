@@ -19,9 +19,10 @@ import (
 
 // A Store is a storage.TxStore whose transactions are [*sql.Tx].
 type Store struct {
-	pool   *pool
-	server atomic.Pointer[server] // nil until it has been found fit
-	recent *recent.Set
+	pool     *pool
+	server   atomic.Pointer[server] // nil until it has been found fit
+	recent   *recent.Set
+	prepared atomic.Pointer[prepared]
 
 	// Updates have their own queue, because they may take the spare connection and claims may not.
 	inserts, updates group.Queue[*write]

@@ -3,6 +3,7 @@ package mysqlstore
 import (
 	"context"
 	"database/sql"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,67 +20,98 @@ const (
 // A pool is the service's. While leases are running it has one connection set aside,
 // so that slow queries of the service's cannot make a lease lapse.
 type pool struct {
-	db       *sql.DB
-	spare    chan *sql.Conn // empty while there is none, or it is in use
-	hasSpare atomic.Bool
-	leased   atomic.Bool  // it has had a spare
-	until    atomic.Int64 // when the last lease ends, in Unix nanoseconds
+	db     *sql.DB
+	spare  chan *sql.Conn
+	leased atomic.Bool // it has had a spare
+
+	mu    sync.Mutex // for putting into spare
+	until time.Time  // when the last lease ends; zero once the spare has gone back
 }
 
 func newPool(db *sql.DB) *pool { return &pool{db: db, spare: make(chan *sql.Conn, 1)} }
 
 func (p *pool) capacity() storage.Capacity {
-	c := storage.Capacity{Pool: p.db, Grouped: true}
-	if limit := p.db.Stats().MaxOpenConnections; limit > 0 && p.leased.Load() {
-		c.Claims = max(1, limit-2)
-	} else if limit > 0 {
-		c.Claims = max(1, limit-1)
+	c, free := storage.Capacity{Pool: p.db, Grouped: true}, 1
+	if p.leased.Load() {
+		free++
+	}
+	if limit := p.db.Stats().MaxOpenConnections; limit > 0 {
+		c.Claims = max(1, limit-free)
 	}
 	return c
 }
 
-// take returns a connection. With a patience, it looks for the spare each time that has passed.
-func (p *pool) take(ctx context.Context, patience time.Duration) (conn *sql.Conn, spare bool, err error) {
-	for patience > 0 && p.hasSpare.Load() {
-		brief, cancel := context.WithTimeout(ctx, patience)
-		conn, err = p.db.Conn(brief)
-		if late := brief.Err() != nil && ctx.Err() == nil; err == nil || !late {
-			cancel()
-			return conn, false, err
-		}
-		cancel()
-		select {
-		case conn = <-p.spare:
-			return conn, true, nil
-		default:
-		}
+// take returns a connection. Once patience has passed, unless it is zero, the spare will do too.
+func (p *pool) take(ctx context.Context, patience time.Duration) (*sql.Conn, error) {
+	if patience == 0 || !p.leased.Load() {
+		return p.db.Conn(ctx)
 	}
-	conn, err = p.db.Conn(ctx)
-	return conn, false, err
+	waiting, stop := context.WithCancel(ctx)
+	found := make(chan *sql.Conn, 1)
+	timer := time.AfterFunc(patience, func() {
+		defer close(found)
+		select {
+		case <-waiting.Done():
+		case spare := <-p.spare:
+			if spare.PingContext(ctx) != nil {
+				_ = spare.Close()
+				return
+			}
+			found <- spare
+			stop()
+		}
+	})
+	conn, err := p.db.Conn(waiting)
+	if stop(); timer.Stop() {
+		return conn, err
+	}
+	if spare := <-found; spare != nil && err != nil {
+		return spare, nil
+	} else if spare != nil {
+		p.put(spare, 0)
+	}
+	return conn, err
 }
 
-// put gives a sound connection back. lease is that of a record it has just written, or zero.
-func (p *pool) put(conn *sql.Conn, spare bool, lease time.Duration) {
-	if until := time.Now().Add(lease).UnixNano(); lease > 0 && until > p.until.Load() {
-		p.until.Store(until)
-	}
+// put gives a connection back. lease is that of a record that it has just written, or
+// zero. Such a connection takes the spare's place, so that the spare never grows old.
+func (p *pool) put(conn *sql.Conn, lease time.Duration) {
 	// Three leave a method room for a transaction and a query beside it. An unlimited pool is never exhausted.
-	if !spare && (lease <= 0 || p.hasSpare.Load() || p.db.Stats().MaxOpenConnections < 3 || p.hasSpare.Swap(true)) {
+	renews := lease > 0 && p.db.Stats().MaxOpenConnections >= 3
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if renews {
+		if p.dropSpare(); p.until.IsZero() {
+			p.leased.Store(true)
+			time.AfterFunc(lease, p.expire)
+		}
+		if until := time.Now().Add(lease); until.After(p.until) {
+			p.until = until
+		}
+	}
+	if p.until.IsZero() || len(p.spare) > 0 {
 		_ = conn.Close() // fails if the driver has given it up already
 		return
 	}
-	if p.spare <- conn; !spare {
-		p.leased.Store(true)
-		time.AfterFunc(lease, p.expire)
-	}
+	p.spare <- conn
 }
 
-// expire gives the spare back to the pool once no lease needs it.
+// expire gives the spare back once no lease needs it.
 func (p *pool) expire() {
-	if left := time.Until(time.Unix(0, p.until.Load())); left > 0 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if left := time.Until(p.until); left > 0 {
 		time.AfterFunc(left, p.expire)
 		return
 	}
-	_ = (<-p.spare).Close()
-	p.hasSpare.Store(false)
+	p.until = time.Time{}
+	p.dropSpare()
+}
+
+func (p *pool) dropSpare() {
+	select {
+	case spare := <-p.spare:
+		_ = spare.Close()
+	default:
+	}
 }

@@ -59,8 +59,25 @@ func TestAnyBytesAreAKeyUnderAnyDSN(t *testing.T) {
 			t.Errorf("got %.20q\nwant %.20q", got, ids)
 		}
 	}
+	for i, id := range ids {
+		if id.Scope == "s" {
+			f.wantCommitted(gbk.store, storage.ID{Scope: "\xfe" + id.Key, Key: id.Key}, bytes.Repeat([]byte{0xff, 0, '\'', byte(i)}, 4000))
+		}
+	}
 	_, _, err := gbk.store.Swap(t.Context(), writeOf(storage.ID{Scope: "s", Key: strings.Repeat("k", 256)}, storage.StateUnknown, time.Hour))
 	f.wantError(err, "a key may have 255 bytes")
+}
+
+// wantCommitted stores body in a transaction on store, and reads it back.
+func (f *fixture) wantCommitted(store storage.TxStore[*sql.Tx], id storage.ID, body []byte) {
+	tx, _, err := store.Claim(f.Context(), writeOf(id, storage.StateProcessing, time.Minute), storage.TxOptions{Timeout: time.Minute})
+	f.must(err)
+	w := writeOf(id, storage.StateCompleted, time.Hour)
+	w.Record.Body = body
+	f.must(tx.Commit(f.Context(), &w))
+	if view, err := f.store.Get(f.Context(), id); err != nil || view.Revision() != w.Record.Revision || !bytes.Equal(view.Record.Body, body) || view.Record.Detail != nil {
+		f.Errorf("%q came back changed: %v", id, err)
+	}
 }
 
 // scanOnly hides that a store can count.
@@ -141,6 +158,9 @@ func TestLeaseIsRenewedOnAnExhaustedPool(t *testing.T) {
 	f.db.SetMaxOpenConns(3)
 	id := storage.ID{Scope: "s", Key: "k"}
 	claim := f.put(writeOf(id, storage.StateProcessing, time.Minute))
+	f.exec("KILL " + f.text("SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()"))
+	_, err := f.store.Renew(t.Context(), id, 7, time.Minute) // which replaces the dead spare
+	f.must(err)
 	for range 2 {
 		conn, err := f.db.Conn(t.Context())
 		f.must(err)
@@ -148,11 +168,15 @@ func TestLeaseIsRenewedOnAnExhaustedPool(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
-	renewed, err := f.store.Renew(ctx, id, 7, time.Minute)
+	together(8, func(int) {
+		if renewed, err := f.store.Renew(ctx, id, 7, time.Minute); !renewed {
+			t.Errorf("the lease was not renewed: %v", err)
+		}
+	})
 	finish := writeOf(id, storage.StateCompleted, time.Hour)
 	finish.Expect = claim.Revision()
-	if _, finished, finishErr := f.store.Swap(ctx, finish); !renewed || !finished {
-		t.Fatalf("renewed: %v, %v; finished: %v, %v", renewed, err, finished, finishErr)
+	if _, finished, err := f.store.Swap(ctx, finish); !finished {
+		t.Fatalf("the lease was not finished: %v", err)
 	}
 }
 
@@ -185,24 +209,29 @@ func TestClaimIsNotLeftUncommittedOnAStraySession(t *testing.T) {
 // A wire keeps the statements that a store sends, apart from its checks of the server.
 type wire struct {
 	*fixture
-	proxy *testserver.Proxy
-	mu    sync.Mutex
-	sent  []string
+	prepares atomic.Int64
+	mu       sync.Mutex
+	sent     []string
 }
 
 // openWire delays each write by delay, so that other callers queue behind it.
 func openWire(t *testing.T, delay time.Duration) *wire {
 	proxy, dsn := testserver.ProxyDSN(t, testserver.MySQL(t))
-	w := &wire{fixture: open(t, dsn), proxy: proxy}
+	w := &wire{fixture: open(t, dsn)}
 	_, err := w.store.Get(t.Context(), storage.ID{})
 	w.must(err)
 	proxy.Filter(func(sent []byte) testserver.Fault {
-		const query = 3
-		if len(sent) < 5 || sent[4] != query || bytes.Contains(sent, []byte("SHOW VARIABLES")) || bytes.Contains(sent, []byte("DATABASE()")) {
+		const query, prepare, execute = 0x03, 0x16, 0x17
+		if len(sent) > 4 && sent[4] == prepare {
+			w.prepares.Add(1)
+		}
+		if len(sent) < 5 || sent[4] != query && sent[4] != execute || bytes.Contains(sent, []byte("SHOW VARIABLES")) || bytes.Contains(sent, []byte("DATABASE()")) {
 			return testserver.Pass
 		}
 		verb, _, _ := strings.Cut(string(sent[5:]), " ")
-		if verb == "INSERT" || verb == "UPDATE" {
+		if sent[4] == execute {
+			verb = "EXECUTE"
+		} else if verb == "INSERT" || verb == "UPDATE" {
 			time.Sleep(delay)
 		}
 		w.mu.Lock()
@@ -224,13 +253,16 @@ func (w *wire) take() string {
 func TestRoundTrips(t *testing.T) {
 	t.Parallel()
 	w := openWire(t, 0)
+	w.db.SetMaxOpenConns(1)
 	tx := testmethod.Transactional(t, w.store, testmethod.Op{}, func(context.Context, *sql.Tx) (string, error) { return "done", nil })
 	leased := testmethod.Leased(t, w.store, testmethod.Op{}, func(context.Context) (string, error) { return "done", nil })
+	tx.Want("first", "done") // which prepares the statements
+	w.take()
 	for _, c := range []struct {
 		method            testmethod.Method
 		key, answer, sent string
 	}{
-		{tx, "a", "done", "START SET INSERT UPDATE COMMIT SET"},
+		{tx, "a", "done", "START SET EXECUTE EXECUTE COMMIT SET"},
 		{tx, "a", "done again", "SELECT"},
 		{leased, "b", "done", "INSERT UPDATE"},
 		{leased, "b", "done again", "SELECT"},
@@ -239,6 +271,9 @@ func TestRoundTrips(t *testing.T) {
 		if sent := w.take(); sent != c.sent {
 			t.Errorf("%s, %s: sent %s, want %s", c.key, c.answer, sent, c.sent)
 		}
+	}
+	if n := w.prepares.Load(); n != 2 {
+		t.Errorf("%d statements were prepared", n)
 	}
 }
 

@@ -42,7 +42,7 @@ func (s *Store) checkServer(ctx context.Context, c *session) (err error) {
 			return err
 		}
 		// After SET GLOBAL, a pool has connections of both kinds.
-		c.server.noAutocommit = c.server.noAutocommit || old != nil && old.noAutocommit
+		c.noAutocommit = c.noAutocommit || old != nil && old.noAutocommit
 	}
 	if err = c.requireAutocommit(ctx); err == nil && old == nil {
 		err = c.checkSchema(ctx)

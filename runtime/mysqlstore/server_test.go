@@ -14,9 +14,9 @@ import (
 )
 
 // wantRefused checks that a new process runs nothing, and says why.
-func (f *fixture) wantRefused(parameters, cause string) {
+func (f *fixture) wantRefused(cause string) {
 	f.Helper()
-	p := connect(f.T, f.dsn+parameters)
+	p := connect(f.T, f.dsn)
 	p.method(testmethod.Op{}, func(context.Context, *sql.Tx) error { panic("it ran") }).Want("refused", "unavailable")
 	p.leased().Want("refused", "unavailable")
 	_, err := p.store.Get(f.Context(), idempotent.ID{})
@@ -36,7 +36,7 @@ func TestOwnServer(t *testing.T) {
 			{"read_only", "ON", "OFF"},
 		} {
 			f.exec("SET GLOBAL " + c.name + " = " + c.unfit)
-			f.wantRefused("", c.name)
+			f.wantRefused(c.name)
 			f.wantError(connect(t, f.dsn).store.Migrate(t.Context()), c.name)
 			f.exec("SET GLOBAL " + c.name + " = " + c.fit)
 		}
@@ -88,16 +88,16 @@ func TestOwnServer(t *testing.T) {
 func TestUnfitSchemaIsRefusedWithItsFix(t *testing.T) {
 	t.Parallel()
 	f := connect(t, testserver.MySQL(t))
-	f.wantRefused("", "run idemctl migrate")
-	connect(t, f.dsn[:strings.LastIndex(f.dsn, "/")+1]).wantRefused("", "names no database")
+	f.wantRefused("run idemctl migrate")
+	connect(t, f.dsn[:strings.LastIndex(f.dsn, "/")+1]).wantRefused("names no database")
 
 	f = open(t, f.dsn)
 	f.exec("INSERT INTO idempotency_migrations VALUES (99)")
-	f.wantRefused("", "upgrade idemgen")
+	f.wantRefused("upgrade idemgen")
 	f.wantError(f.store.Migrate(t.Context()), "upgrade idemgen")
 
 	f.exec("DELETE FROM idempotency_migrations WHERE version = 99", "DROP TABLE idempotency_records", "CREATE TABLE idempotency_records (n INT) ENGINE = MyISAM")
-	f.wantRefused("", "MyISAM and not InnoDB")
+	f.wantRefused("MyISAM and not InnoDB")
 	f.wantError(f.store.Migrate(t.Context()), "MyISAM and not InnoDB")
 	f.wantRows(0)
 }
@@ -119,7 +119,7 @@ func TestMigrateRunsAtOnceAndAfterAFailure(t *testing.T) {
 	f.leased().Want("k", "done")
 	for _, stoppedEarly := range []string{"DELETE FROM idempotency_migrations", "DROP TABLE idempotency_migrations"} {
 		f.exec(stoppedEarly)
-		f.wantRefused("", "run idemctl migrate")
+		f.wantRefused("run idemctl migrate")
 		again := connect(t, f.dsn)
 		f.must(again.store.Migrate(t.Context()))
 		again.leased().Want("k", "done again")

@@ -16,7 +16,6 @@ type session struct {
 	*server
 	conn  *sql.Conn
 	pool  *pool
-	spare bool
 	lease time.Duration // that it has started or renewed
 
 	autocommitted bool // the store has turned autocommit on
@@ -24,11 +23,11 @@ type session struct {
 }
 
 func (s *Store) open(ctx context.Context, patience time.Duration) (*session, error) {
-	conn, spare, err := s.pool.take(ctx, patience)
+	conn, err := s.pool.take(ctx, patience)
 	if err != nil {
 		return nil, err
 	}
-	c := &session{conn: conn, pool: s.pool, spare: spare}
+	c := &session{conn: conn, pool: s.pool}
 	if err := s.checkServer(ctx, c); err != nil {
 		c.close(ctx)
 		return nil, err
@@ -74,6 +73,7 @@ func (c *session) close(ctx context.Context) {
 	}
 	if c.unsound {
 		_ = c.conn.Raw(func(any) error { return driver.ErrBadConn }) // closes it, and the server rolls back
+		return
 	}
-	c.pool.put(c.conn, c.spare, c.lease)
+	c.pool.put(c.conn, c.lease)
 }

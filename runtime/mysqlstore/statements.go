@@ -90,12 +90,21 @@ func (s *server) insert(ws []storage.Write, condition string) *statement {
 	return st
 }
 
+// claim is an insert that takes the key's lock.
+func (s *server) claim(w storage.Write) *statement {
+	return s.insert([]storage.Write{w}, "GET_LOCK(?, 0)")
+}
+
 // update applies each of ws whose record has the revision that it expects. No two may expect the same.
 func update(ws []storage.Write) *statement {
 	st := new(statement).add("UPDATE " + table + " SET updated_at = " + stamp)
 	for _, c := range columns {
+		if st.add(", ").add(c.name).add(" = "); len(ws) == 1 {
+			st.add(c.sql, c.value(&ws[0]))
+			continue
+		}
 		before, after, _ := strings.Cut(c.sql, "?")
-		st.add(", ").add(c.name).add(" = ").add(before).add("CASE revision")
+		st.add(before).add("CASE revision")
 		for i := range ws {
 			st.add(" WHEN ? THEN ?", ws[i].Expect, c.value(&ws[i]))
 		}

@@ -19,11 +19,12 @@ import (
 
 // Begin implements [storage.TxStore].
 func (s *Store) Begin(ctx context.Context, _ string, o storage.TxOptions) (storage.Tx[*sql.Tx], error) {
-	c, err := s.open(ctx, 0)
+	t, err := s.openTx(ctx, o)
 	if err != nil {
-		return nil, explain(err)
+		return nil, err
 	}
-	return sqltx.Begin(ctx, &tx{transaction: transaction{session: c}, store: s, options: o, keyless: true}, o.Timeout)
+	t.keyless = true
+	return sqltx.Begin(ctx, t, o.Timeout)
 }
 
 // Claim implements [storage.TxStore].
@@ -34,17 +35,20 @@ func (s *Store) Claim(ctx context.Context, claim storage.Write, o storage.TxOpti
 
 // ClaimAll implements [storage.BatchStore].
 func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[*sql.Tx], []storage.View, error) {
-	if len(claims) == 0 {
-		return nil, nil, explain(errors.New("ClaimAll takes one or more keys"))
-	}
-	c, err := s.open(ctx, 0)
+	t, err := s.openTx(ctx, o)
 	if err != nil {
-		return nil, make([]storage.View, len(claims)), explain(err)
+		return nil, make([]storage.View, len(claims)), err
 	}
 	guess := s.recent.Guess(claims[0].ID)
-	held, views, err := sqltx.ClaimAll(ctx, &tx{transaction: transaction{session: c}, store: s, options: o}, claims, o.Timeout, guess.Likely)
+	held, views, err := sqltx.ClaimAll(ctx, t, claims, o.Timeout, guess.Likely)
 	guess.Learn(views[0].Record != nil)
 	return held, views, err
+}
+
+func (s *Store) openTx(ctx context.Context, o storage.TxOptions) (t *tx, err error) {
+	t = &tx{store: s, options: o, prepared: s.prepare(ctx)}
+	t.session, err = s.open(ctx, 0)
+	return t, explain(err)
 }
 
 // A tx is a method's transaction, and the [sqltx.Dialect] of MySQL.
@@ -54,11 +58,12 @@ func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.
 // transaction was rolled back, and if others can see it, it was committed.
 type tx struct {
 	transaction
-	store   *Store
-	options storage.TxOptions
-	keyless bool // it has no claim, so its witness is a row that it deletes before the commit
-	witness storage.Write
-	started time.Time
+	store    *Store
+	options  storage.TxOptions
+	prepared prepared
+	keyless  bool // it has no claim, so its witness is a row that it deletes before the commit
+	witness  storage.Write
+	started  time.Time
 }
 
 var errRolledBack = errors.New("the server rolled the transaction back, as it does after a deadlock")
@@ -116,16 +121,30 @@ func (t *tx) put(ctx context.Context, w storage.Write) error {
 	if t.witness.Expect == 0 {
 		t.witness = storage.Write{ID: w.ID, Expect: w.Record.Revision}
 	}
+	st, stmt := t.statementFor(w)
+	if stmt == nil || !isSmall(w) {
+		return t.change(ctx, st, 1)
+	}
+	n, err := execPrepared(ctx, t.inner.StmtContext(ctx, stmt), st)
+	return changed(n == 1, err)
+}
+
+func (t *tx) statementFor(w storage.Write) (*statement, *sql.Stmt) {
 	if w.Expect != 0 {
-		return t.change(ctx, update([]storage.Write{w}), 1)
+		return update([]storage.Write{w}), t.prepared.update
 	}
 	t.locks = append(t.locks, t.lockName(w.ID))
-	return t.change(ctx, t.insert([]storage.Write{w}, "GET_LOCK(?, 0)"), 1)
+	return t.claim(w), t.prepared.insert
 }
 
 func (t *tx) change(ctx context.Context, st *statement, rows int) error {
 	_, n, err := t.on(t.inner).write(ctx, st)
-	if err == nil && n != rows {
+	return changed(n == rows, err)
+}
+
+// changed returns [sqltx.ErrChanged] for a statement that did not find all its rows as expected.
+func changed(found bool, err error) error {
+	if err == nil && !found {
 		return sqltx.ErrChanged
 	}
 	return err
@@ -152,24 +171,29 @@ func (t *tx) Commit(ctx context.Context, ws []storage.Write) error {
 // finish does all that comes before the COMMIT.
 func (t *tx) finish(ctx context.Context, ws []storage.Write) (err error) {
 	if t.keyless {
-		if err = t.change(ctx, remove([]storage.Write{t.witness}), 1); errors.Is(err, sqltx.ErrChanged) {
-			return errRolledBack
-		}
+		err = t.change(ctx, remove([]storage.Write{t.witness}), 1)
+	} else {
+		err = t.putAll(ctx, ws)
 	}
-	if !t.keyless && len(ws) > 1 && !slices.ContainsFunc(ws, func(w storage.Write) bool { return !isSmall(w) || checkLengths(w) != nil }) {
-		if err = t.change(ctx, update(ws), len(ws)); errors.Is(err, mysql.ErrPktTooLarge) {
-			err = nil
-		} else {
-			ws = nil
+	if errors.Is(err, sqltx.ErrChanged) { // nobody else can have changed its own rows
+		return errRolledBack
+	} else if err == nil && t.keyless {
+		return t.putAll(ctx, ws)
+	}
+	return err
+}
+
+// putAll takes one statement for the answers of a batch, if they fit.
+func (t *tx) putAll(ctx context.Context, ws []storage.Write) (err error) {
+	if len(ws) > 1 && !slices.ContainsFunc(ws, func(w storage.Write) bool { return !isSmall(w) || checkLengths(w) != nil }) {
+		if err := t.change(ctx, update(ws), len(ws)); !errors.Is(err, mysql.ErrPktTooLarge) {
+			return err
 		}
 	}
 	for i := 0; i < len(ws) && err == nil; i++ {
 		if err = t.put(ctx, ws[i]); errors.Is(err, mysql.ErrPktTooLarge) && ws[i].Record.State.Final() {
 			err = t.put(ctx, withoutAnswer(ws[i]))
 		}
-	}
-	if !t.keyless && errors.Is(err, sqltx.ErrChanged) {
-		return errRolledBack
 	}
 	return err
 }

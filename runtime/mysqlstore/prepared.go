@@ -1,0 +1,64 @@
+package mysqlstore
+
+import (
+	"context"
+	"database/sql"
+	"encoding/hex"
+
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// prepared has the two statements of a transactional call, which cost the server
+// half as much when it need not parse them. They are nil if it would not prepare them.
+type prepared struct{ insert, update *sql.Stmt }
+
+// prepare needs a connection, so its caller must have none yet. It waits for the
+// server to have been checked, since the table may be missing until then.
+func (s *Store) prepare(ctx context.Context) prepared {
+	if p := s.prepared.Load(); p != nil {
+		return *p
+	}
+	server := s.server.Load()
+	if server == nil || !s.prepared.CompareAndSwap(nil, new(prepared)) {
+		return prepared{}
+	}
+	var failure error
+	prepare := func(st *statement) (stmt *sql.Stmt) {
+		if failure == nil {
+			stmt, failure = s.pool.db.PrepareContext(ctx, replaceMarks(st.String(), st.args, appendMark))
+		}
+		return stmt
+	}
+	p := prepared{prepare(server.claim(storage.Write{})), prepare(update(make([]storage.Write, 1)))}
+	if p.insert == nil && number(failure) == 0 { // the server has not answered, so the next call asks again
+		s.prepared.Store(nil)
+		return prepared{}
+	}
+	s.prepared.Store(&p)
+	return p
+}
+
+// appendMark has text arrive as hexadecimal, as it does in [literals].
+func appendMark(text []byte, arg any) []byte {
+	if _, isNumber := arg.(int64); isNumber {
+		return append(text, '?')
+	}
+	return append(text, "UNHEX(?)"...)
+}
+
+// execPrepared runs stmt with the arguments of st, and returns how many rows it changed.
+func execPrepared(ctx context.Context, stmt *sql.Stmt, st *statement) (int, error) {
+	for i, arg := range st.args {
+		if text, ok := arg.(string); ok {
+			st.args[i] = hex.EncodeToString([]byte(text))
+		} else if data, ok := arg.([]byte); ok && data != nil {
+			st.args[i] = hex.EncodeToString(data)
+		}
+	}
+	result, err := stmt.ExecContext(ctx, st.args...)
+	if err != nil {
+		return 0, err
+	}
+	n, err := result.RowsAffected()
+	return int(n), err
+}
