@@ -58,7 +58,7 @@ func (v *verdict) plan(sealing []idempotent.Option) (p plan, err error) {
 		return p, errors.New("--reason is required; it is kept in the record")
 	case p.State != idempotent.StateCompleted && v.result+v.resultFile != "":
 		return p, errors.New("a result goes only with --as completed")
-	case p.State != idempotent.StateFailed && v.problem != idempotent.Problem{}:
+	case p.State != idempotent.StateFailed && (v.problem.Status != 0 || v.problem.Code+v.problem.Detail != ""):
 		return p, errors.New("--status, --code and --detail go only with --as failed")
 	case p.State == idempotent.StateFailed && (v.problem.Status/100 != 4 || !idempotent.IsFinal(p.Problem)):
 		return p, errors.New("--as failed needs a 4xx --status that is final, so not 401, 403, 408, 425 or 429")

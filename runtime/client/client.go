@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/codec"
 )
@@ -19,8 +18,9 @@ const maxResponse = 64 << 20
 // A Client is a server's address and the way to reach it. Generated code makes one
 // with [New] and passes it to [Call].
 type Client struct {
-	base *url.URL
-	http *http.Client
+	base      *url.URL
+	http      *http.Client
+	transport *Transport // of http
 }
 
 // New returns a client for the routes below baseURL. It uses a copy of httpClient,
@@ -31,7 +31,8 @@ func New(baseURL string, httpClient *http.Client) (*Client, error) {
 		// The URL may hold a password, so it is not quoted.
 		return nil, errors.New("client: the base URL must be like https://api.example.com/v1, with no query")
 	}
-	return &Client{base, retrying(httpClient)}, nil
+	httpClient, transport := retrying(httpClient)
+	return &Client{base, httpClient, transport}, nil
 }
 
 // A Route describes one routed method. Generated code fills it in.
@@ -53,8 +54,8 @@ func Call[R, T any](ctx context.Context, c *Client, route Route, key string, req
 	res, err := c.http.Do(r)
 	if err == nil {
 		defer res.Body.Close()
-		result.Replayed = res.Header.Get(contract.ReplayedHeader) == "true"
-		err = decode(res, &result.Value)
+		result.Replayed = c.transport.isReplay(res)
+		err = decode(c.transport, res, &result.Value)
 	}
 	if err == nil || res != nil && idempotent.IsFinal(err) {
 		return err
@@ -62,16 +63,16 @@ func Call[R, T any](ctx context.Context, c *Client, route Route, key string, req
 	return unresolved(key, err)
 }
 
-func decode[T any](res *http.Response, value *T) error {
+func decode[T any](t *Transport, res *http.Response, value *T) error {
 	body, err := io.ReadAll(http.MaxBytesReader(nil, res.Body, maxResponse))
 	if err != nil {
 		return fmt.Errorf("reading the response: %w", err)
 	}
-	if isAccepted(res, body) {
+	if t.isAccepted(res, body) {
 		return idempotent.ErrInProgress
 	}
 	if res.StatusCode >= http.StatusMultipleChoices {
-		return problemOf(res, body)
+		return problemOf(res, body, t.isReplay(res))
 	}
 	if _, none := any(value).(*idempotent.NoResult); none {
 		return nil
@@ -84,7 +85,7 @@ func decode[T any](res *http.Response, value *T) error {
 
 // problemOf returns a Problem only for an answer that has a code. Any other may be
 // a proxy's, and so is not final whatever its status.
-func problemOf(res *http.Response, body []byte) error {
+func problemOf(res *http.Response, body []byte, replayed bool) error {
 	var p idempotent.Problem
 	if json.Unmarshal(body, &p) != nil || p.Code == "" || res.StatusCode < http.StatusBadRequest {
 		return fmt.Errorf("the server answered %d: %.200q", res.StatusCode, body)
@@ -97,7 +98,7 @@ func problemOf(res *http.Response, body []byte) error {
 			return sentinel
 		}
 	}
-	if res.Header.Get("Retry-After") != "" && res.Header.Get(contract.ReplayedHeader) != "true" && idempotent.IsFinal(&p) {
+	if res.Header.Get("Retry-After") != "" && !replayed && idempotent.IsFinal(&p) {
 		return askedAgainError{&p}
 	}
 	return &p

@@ -1,10 +1,14 @@
 package client_test
 
 import (
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -84,5 +88,41 @@ func TestBadBaseURLIsRefusedWithoutQuotingIt(t *testing.T) {
 		if _, err := client.New(url, nil); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: %v", url, err)
 		}
+	}
+}
+
+func TestTypedClientQuotesItsKeyAndReadsExtensions(t *testing.T) {
+	err := call(t, &order{ID: "7"}, func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusPaymentRequired)
+		_, _ = fmt.Fprintf(w, `{"code":"declined","sent":%q,"left":9007199254740993}`, r.Header.Get("Idempotency-Key"))
+	})
+	if p, _ := errors.AsType[*idempotent.Problem](err); p == nil || !maps.Equal(p.Extensions, map[string]any{"sent": `"k"`, "left": json.Number("9007199254740993")}) {
+		t.Errorf("got %#v", err)
+	}
+}
+
+// A server may take quotes for a part of the key, so one intent must always look the same.
+func TestNewKeyIsQuotedAndAGivenOneIsSentAsItIs(t *testing.T) {
+	var sent []string
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sent = append(sent, r.Header.Get("X-Key"))
+		w.Header().Set("X-Cached", "true")
+		w.WriteHeader(http.StatusServiceUnavailable) // which is not retried, being a replay
+	}))
+	defer server.Close()
+	do := func(name, key string) string {
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL, nil)
+		req.Header.Set(name, key)
+		res, key, err := client.Do(&http.Client{Transport: &client.Transport{KeyHeader: "x-key", ReplayedHeader: "X-Cached", MaxTries: 2}}, req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = res.Body.Close()
+		return key
+	}
+	made := do("X-Key", "")
+	if keys := []string{made, do("X-Key", made), do("X-Key", "bare"), do("Idempotency-Key", "standard")}; len(made) != 38 || made[0] != '"' ||
+		!slices.Equal(sent, keys) || !slices.Equal(keys[1:], []string{made, "bare", "standard"}) {
+		t.Errorf("sent %q, and returned %q", sent, keys)
 	}
 }

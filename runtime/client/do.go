@@ -11,31 +11,34 @@ const maxRedirects = 10
 // as a [Transport] does. It returns the key whatever happens, so that the caller
 // can send the request again after an error or a response that is not final. The
 // key is empty only if nothing was sent, or for a request that a Transport passes
-// through. httpClient may be nil.
+// through. It is the header's value, so a UUID has its quotes. httpClient may be nil.
 //
 // Do follows no redirect that would turn the request into a GET, whose answer
 // would pass for the result. It returns that response.
 func Do(httpClient *http.Client, req *http.Request) (res *http.Response, key string, err error) {
-	if !passesThrough(req) {
-		if req, err = repeatable(req); err != nil {
+	httpClient, t := retrying(httpClient)
+	if !t.passesThrough(req) {
+		if req, err = t.repeatable(req); err != nil {
 			return nil, "", err
 		}
-		key = keyIn(req.Header)
+		key = t.keyIn(req.Header)
 	}
-	if res, err = retrying(httpClient).Do(req); err != nil && key != "" {
+	if res, err = httpClient.Do(req); err != nil && key != "" {
 		return nil, key, unresolved(key, err)
 	}
 	return res, key, err
 }
 
 // retrying returns a copy of httpClient with a [Transport] around its own, unless that is one.
-func retrying(httpClient *http.Client) *http.Client {
+func retrying(httpClient *http.Client) (*http.Client, *Transport) {
 	var c http.Client
 	if httpClient != nil {
 		c = *httpClient
 	}
-	if _, ok := c.Transport.(*Transport); !ok {
-		c.Transport = &Transport{Base: c.Transport}
+	t, ok := c.Transport.(*Transport)
+	if !ok {
+		t = &Transport{Base: c.Transport}
+		c.Transport = t
 	}
 	own := c.CheckRedirect
 	c.CheckRedirect = func(next *http.Request, via []*http.Request) error {
@@ -47,7 +50,7 @@ func retrying(httpClient *http.Client) *http.Client {
 		}
 		return nil
 	}
-	return &c
+	return &c, t
 }
 
 func unresolved(key string, err error) error {

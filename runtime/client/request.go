@@ -36,7 +36,7 @@ func (c *Client) newRequest(ctx context.Context, route Route, key string, req an
 	if err != nil {
 		return nil, "", err
 	}
-	if key, err = keyOf(route, key, v, http.Header(params[fields.Header])); err != nil {
+	if key, err = keyOf(route, key, v, c.transport.keyIn(http.Header(params[fields.Header]))); err != nil {
 		return nil, "", err
 	}
 	path, err := expand(route.Path, params[fields.Path])
@@ -49,7 +49,7 @@ func (c *Client) newRequest(ctx context.Context, route Route, key string, req an
 	}
 	r.URL.RawQuery = params[fields.Query].Encode()
 	r.Header.Set("Content-Type", "application/json")
-	r.Header.Set(contract.KeyHeader, quoteKey(key))
+	r.Header.Set(c.transport.keyHeader(), contract.QuoteKey(key))
 	for name, values := range params[fields.Header] {
 		r.Header[http.CanonicalHeaderKey(name)] = values
 	}
@@ -57,9 +57,9 @@ func (c *Client) newRequest(ctx context.Context, route Route, key string, req an
 }
 
 // keyOf refuses an empty key field, since under nokey=run every retry would run.
-func keyOf(route Route, key string, req reflect.Value, header http.Header) (string, error) {
+// bound is the value of a field that is tagged with the key's header.
+func keyOf(route Route, key string, req reflect.Value, bound string) (string, error) {
 	if route.KeyField == "" {
-		bound := keyIn(header)
 		if key != "" && bound != "" && key != bound {
 			return "", fmt.Errorf("the key differs from the request's field for the %s header", contract.KeyHeader)
 		}
@@ -73,14 +73,6 @@ func keyOf(route Route, key string, req reflect.Value, header http.Header) (stri
 		err = fmt.Errorf("%s is the idempotency key, and is empty", route.KeyField)
 	}
 	return key, err
-}
-
-// quoteKey quotes only a key that would not arrive intact otherwise.
-func quoteKey(key string) string {
-	if strings.HasPrefix(key, `"`) || strings.Contains(key, ",") || strings.TrimSpace(key) != key {
-		return contract.QuoteKey(key)
-	}
-	return key
 }
 
 // checkHeaders finds now what net/http would refuse on every attempt.

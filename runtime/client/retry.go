@@ -12,8 +12,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/idemgen/idemgen/internal/contract"
 )
 
@@ -46,15 +44,15 @@ func codeOf(body []byte) string {
 }
 
 // isAccepted tells the 202 of an async request that is not done from a method's own.
-func isAccepted(res *http.Response, body []byte) bool {
-	return res.StatusCode == http.StatusAccepted && res.Header.Get(contract.ReplayedHeader) != "true" && codeOf(body) == contract.InProgress.Code
+func (t *Transport) isAccepted(res *http.Response, body []byte) bool {
+	return res.StatusCode == http.StatusAccepted && !t.isReplay(res) && codeOf(body) == contract.InProgress.Code
 }
 
 // isTransient reports whether the same request could soon get another answer. The
 // code counts before the status, which a server may have changed.
-func isTransient(res *http.Response, body []byte) bool {
-	if res.StatusCode < http.StatusBadRequest || res.Header.Get(contract.ReplayedHeader) == "true" {
-		return isAccepted(res, body)
+func (t *Transport) isTransient(res *http.Response, body []byte) bool {
+	if res.StatusCode < http.StatusBadRequest || t.isReplay(res) {
+		return t.isAccepted(res, body)
 	}
 	switch codeOf(body) {
 	case contract.InProgress.Code:
@@ -103,23 +101,4 @@ func retryAfter(h http.Header) time.Duration {
 	}
 	seconds, _ := strconv.ParseUint(value, 10, 32) // 0 if malformed, the largest if too large
 	return min(time.Duration(seconds)*time.Second, longest)
-}
-
-// A pace adds the jittered back-off to what the server asked for, so that clients
-// which were all told "one second" do not all return together.
-type pace struct {
-	*backoff.ExponentialBackOff
-	atLeast time.Duration // for the next wait only
-}
-
-func newPace() *pace {
-	p := &pace{ExponentialBackOff: backoff.NewExponentialBackOff()}
-	p.InitialInterval, p.Multiplier, p.MaxInterval = 100*time.Millisecond, 2, 5*time.Second
-	return p
-}
-
-func (p *pace) NextBackOff() time.Duration {
-	wait := p.atLeast + p.ExponentialBackOff.NextBackOff()
-	p.atLeast = 0
-	return wait
 }

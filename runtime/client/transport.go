@@ -4,29 +4,21 @@
 package client
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/google/uuid"
 
-	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/pace"
 )
 
-const defaultMaxElapsed = time.Minute
-
 // A Transport is an [http.RoundTripper] that treats each request as one intent. It
-// keeps the request's Idempotency-Key, or makes a UUID for it, and sends it again
-// under that key after a network error, in-progress (also as a 202), 408, 425, 429,
+// keeps the request's Idempotency-Key, or makes a quoted UUID for it, and sends it
+// again under that key after a network error, in-progress (also as a 202), 408, 425, 429,
 // 502, 503, 504, or a 409 or 500 with Retry-After. It never retries key-reused,
 // outcome-unknown or a replayed response. When it gives up, it returns the last
 // response, or else an [*UnresolvedError]. A redirected request keeps its key.
@@ -46,6 +38,9 @@ type Transport struct {
 	MaxElapsed time.Duration
 	// MaxTries limits the attempts, the first included. The default is no limit.
 	MaxTries uint
+	// KeyHeader and ReplayedHeader are the server's names for Idempotency-Key and
+	// Idempotent-Replayed, if it has others.
+	KeyHeader, ReplayedHeader string
 }
 
 // An UnresolvedError reports a request that may or may not have taken effect. To
@@ -70,15 +65,15 @@ var errTransient = errors.New("the response is transient")
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if passesThrough(req) {
+	if t.passesThrough(req) {
 		return t.base().RoundTrip(req)
 	}
-	req, err := repeatable(req)
+	req, err := t.repeatable(req)
 	if err != nil {
 		return nil, err
 	}
 	defer endBeforeTimeout(req)()
-	pace, discard, first, accepted := newPace(), func() {}, true, false
+	waits, discard, first, accepted := pace.New(), func() {}, true, false
 	res, err := backoff.Retry(req.Context(), func() (*http.Response, error) {
 		discard()
 		res, transient, err := t.attempt(req)
@@ -88,15 +83,15 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if first = false; err != nil || !transient {
 			return res, err
 		}
-		pace.atLeast, discard = retryAfter(res.Header), func() { _ = res.Body.Close() }
+		waits.AtLeast, discard = retryAfter(res.Header), func() { _ = res.Body.Close() }
 		accepted = accepted || res.StatusCode == http.StatusAccepted
 		return res, errTransient
-	}, backoff.WithBackOff(pace), backoff.WithMaxTries(t.MaxTries), backoff.WithMaxElapsedTime(t.budget(req)))
+	}, waits.Options(req.Context(), t.MaxElapsed, t.MaxTries)...)
 	if err != nil && !errors.Is(err, errTransient) {
 		if discard(); accepted {
 			err = fmt.Errorf("%w, and then: %w", idempotent.ErrInProgress, err)
 		}
-		return nil, &UnresolvedError{Key: req.Header.Get(contract.KeyHeader), Err: err}
+		return nil, &UnresolvedError{Key: req.Header.Get(t.keyHeader()), Err: err}
 	}
 	return res, nil
 }
@@ -120,16 +115,6 @@ func endBeforeTimeout(req *http.Request) (stop func() bool) {
 	return time.AfterFunc(left-min(left/10, 250*time.Millisecond), func() { cancel(context.DeadlineExceeded) }).Stop
 }
 
-// budget ends before the deadline does, so that the caller gets the last response
-// instead of a wait that cannot lead anywhere.
-func (t *Transport) budget(req *http.Request) time.Duration {
-	budget := cmp.Or(t.MaxElapsed, defaultMaxElapsed)
-	if deadline, ok := req.Context().Deadline(); ok {
-		budget = min(budget, time.Until(deadline))
-	}
-	return max(budget, 1) // zero would mean no limit
-}
-
 func (t *Transport) attempt(req *http.Request) (res *http.Response, transient bool, err error) {
 	req = req.Clone(req.Context())
 	if req.GetBody != nil {
@@ -140,65 +125,12 @@ func (t *Transport) attempt(req *http.Request) (res *http.Response, transient bo
 	if res, err = t.base().RoundTrip(req); err != nil {
 		return nil, false, err
 	}
-	if res.Request == nil || res.Request.Header.Get(contract.KeyHeader) == "" {
+	if res.Request == nil || res.Request.Header.Get(t.keyHeader()) == "" {
 		res.Request = req // where a redirect finds the key
 	}
 	body, err := buffer(res)
 	if err != nil {
 		return nil, false, err
 	}
-	return res, isTransient(res, body), nil
-}
-
-// repeatable returns a copy of req that has a key, and a body that can be sent again.
-func repeatable(req *http.Request) (*http.Request, error) {
-	key := cmp.Or(givenKey(req), uuid.NewString())
-	if req = req.Clone(req.Context()); req.Header == nil {
-		req.Header = http.Header{}
-	}
-	maps.DeleteFunc(req.Header, func(name string, _ []string) bool { return strings.EqualFold(name, contract.KeyHeader) })
-	req.Header.Set(contract.KeyHeader, key)
-	if req.Body == nil || req.Body == http.NoBody {
-		return req, nil
-	}
-	defer req.Body.Close()
-	if req.GetBody == nil {
-		body, err := io.ReadAll(req.Body)
-		if err != nil {
-			return nil, fmt.Errorf("reading the request body: %w", err)
-		}
-		req.ContentLength = int64(len(body))
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	}
-	req.Body = io.NopCloser(strings.NewReader("")) // the caller's is closed, and each attempt calls GetBody
-	return req, nil
-}
-
-// givenKey returns the request's own key, or that of the request whose redirect
-// it follows. An [http.Client] builds the next request from the caller's headers.
-func givenKey(req *http.Request) string {
-	key := keyIn(req.Header)
-	if key == "" && req.Response != nil && req.Response.Request != nil && req.Response.Request.Method == req.Method {
-		return keyIn(req.Response.Request.Header)
-	}
-	return key
-}
-
-// keyIn also finds a header whose name was put into the map in another case.
-func keyIn(h http.Header) string {
-	for name, values := range h {
-		if key := cmp.Or(values...); key != "" && strings.EqualFold(name, contract.KeyHeader) {
-			return key
-		}
-	}
-	return ""
-}
-
-func passesThrough(req *http.Request) bool {
-	switch req.Method {
-	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
-		_, asksForKey := req.Header[contract.KeyHeader]
-		return !asksForKey && givenKey(req) == ""
-	}
-	return false
+	return res, t.isTransient(res, body), nil
 }

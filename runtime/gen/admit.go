@@ -131,7 +131,7 @@ func (c *call[R, T]) checkKey() *problem.Problem {
 	case c.id.Key == "" && m.keyField != nil:
 		return problem.Saying(contract.KeyMissing, fmt.Errorf("the request needs an idempotency key in %q", m.keyName))
 	case c.id.Key == "":
-		return problem.New(contract.KeyMissing, nil)
+		return m.wrapper.config.HTTP.KeyMissing()
 	}
 	if err := contract.CheckKey(c.id.Key); err != nil {
 		return problem.Saying(contract.KeyInvalid, err)

@@ -122,7 +122,7 @@ func (c *call[R, T]) Reconcile(ctx context.Context, running *engine.Call) engine
 
 // Fail implements [engine.Work].
 func (c *call[R, T]) Fail(running *engine.Call, err error) (e engine.Ending) {
-	c.own, e = c.method.rules.Failure(err, running.Header, running.Denial())
+	c.own, e = c.method.rules.Failure(err, running)
 	c.ownEnd = e.End
 	return e
 }
@@ -136,7 +136,7 @@ func (c *call[R, T]) conclude(running *engine.Call, value T, err error) (e engin
 	if m.op.Rebuild != nil && err == nil {
 		result.Ref, err = m.op.Rebuild.ref(m.codec, &value)
 	}
-	c.own, e = m.rules.Success(result, err, running.Header)
+	c.own, e = m.rules.Success(result, err, running)
 	c.ownEnd = e.End
 	return e
 }

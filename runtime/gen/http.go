@@ -20,7 +20,7 @@ func (m *Method[R, T]) Handler() http.Handler {
 	return m.handler(m.checkServable(), func(w http.ResponseWriter, r *http.Request) answer.Answer {
 		a := m.serve(r.Context(), func(c *call[R, T]) (p *problem.Problem) {
 			if m.keyField == nil {
-				if c.id.Key, p = httpx.Key(r.Header); p != nil {
+				if c.id.Key, p = m.wrapper.config.HTTP.Key(r.Header.Values); p != nil {
 					return p
 				}
 			}
@@ -44,7 +44,7 @@ func (m *Method[R, T]) StatusHandler() http.Handler {
 	}
 	return m.handler(unsafe, func(w http.ResponseWriter, r *http.Request) answer.Answer {
 		w.Header().Set("Cache-Control", "no-store")
-		key, p := httpx.Key(r.Header)
+		key, p := m.wrapper.config.HTTP.Key(r.Header.Values)
 		if p != nil {
 			return answer.Answer{Problem: p}
 		}

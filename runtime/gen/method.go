@@ -19,6 +19,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/identity"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/payload"
+	"github.com/idemgen/idemgen/runtime/internal/problem"
 	"github.com/idemgen/idemgen/runtime/internal/reqhash"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -71,6 +72,7 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 	if op.Rerun || op.Resume {
 		policy.RerunFor = op.TTL
 	}
+	m.rules.Run = problem.Run{Leased: store == nil, RunsOnce: store == nil && (policy.Holds() || policy.Reconcile)}
 	m.hashSecrets = identity.Secrets(w.config.HashSecrets, w.config.Engine.Keys, len(op.Secrets) > 0)
 	if store != nil && !op.Async {
 		m.copier, _ = payload.New(m.request, m.codec) // or else its calls share no transaction

@@ -70,6 +70,9 @@ func (c *call[R, T]) outcome(a *answer.Answer) idempotent.Outcome {
 
 // log reports the answers whose cause the client is not told.
 func (c *call[R, T]) log(ctx context.Context, p *problem.Problem) {
+	if c.own.Flaw != nil {
+		c.method.wrapper.engine.Log(ctx, slog.LevelError, "a part of the method's answer could not be used", c.method.op.Name, c.id.Key, c.own.Flaw)
+	}
 	level, message := slog.LevelError, "the call failed"
 	switch {
 	case p.Unwrap() == nil || p.Status < http.StatusInternalServerError:

@@ -22,6 +22,16 @@ func ResponseHeader(ctx context.Context) http.Header {
 	return c.Header
 }
 
+// SetStatus chooses the HTTP status of the running method's success, in place of its
+// status= option. It is stored and replayed. A status that is not from 200 to 299, or
+// is 204 or 205 beside a result, is logged and ignored. Outside a wrapped call
+// SetStatus does nothing.
+func SetStatus(ctx context.Context, status int) {
+	if c := engine.From(ctx); c != nil {
+		c.Status = status
+	}
+}
+
 // DownstreamKey returns the idempotency key to give another system for the effect
 // called name. It is the same in every attempt at a request, and differs between
 // scopes, keys, operations, requests and names. It has the form of a UUID, which

@@ -10,8 +10,8 @@
 // # In a method
 //
 // Return a [*Problem] to answer with a 4xx that retries will replay, or wrap an
-// error in [Retryable] to say that nothing happened. [ResponseHeader] sets
-// response headers. [DownstreamKey], [Step] and [TxStep] make effects in other
+// error in [Retryable] to say that nothing happened. [ResponseHeader] and
+// [SetStatus] shape the response. [DownstreamKey], [Step] and [TxStep] make effects in other
 // systems safe to resume.
 //
 // # Around a method

@@ -15,6 +15,11 @@ import (
 //	Detail string // for people
 //	Type   string // a URI for the kind of problem
 //
+//	Extensions map[string]any // more members, such as the reason for a decline
+//
+// Extensions pass through JSON, so a caller finds a number as a json.Number. One that
+// cannot be encoded, or has the name of a field above, is logged and left out.
+//
 // A 4xx status is final: it is stored and replayed. 401, 403, 425 and 429 let the
 // retry run. 408 and 5xx count as any other error does. [errors.Is] matches two
 // Problems with the same status and code.

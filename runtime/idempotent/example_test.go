@@ -3,6 +3,7 @@ package idempotent_test
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -44,6 +45,13 @@ func ExampleProblem() {
 	err := fmt.Errorf("charging: %w", errDeclined)
 	fmt.Println(errors.Is(err, errDeclined), idempotent.IsFinal(err))
 	// Output: true true
+}
+
+func ExampleProblem_extensions() {
+	declined := &idempotent.Problem{Status: 402, Code: "declined", Extensions: map[string]any{"reason": "insufficient-funds"}}
+	body, _ := json.Marshal(declined)
+	fmt.Println(string(body))
+	// Output: {"title":"","status":402,"code":"declined","reason":"insufficient-funds"}
 }
 
 func ExampleRetryable() {

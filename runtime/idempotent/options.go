@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"regexp"
 	"strings"
 	"time"
@@ -90,41 +89,6 @@ func WithErrorMapper(fn func(error) *Problem) Option {
 	return func(c *settings) error {
 		c.Errors.Mapper = fn
 		return require(fn != nil, "WithErrorMapper: the function is nil")
-	}
-}
-
-// WithProblemWriter replaces the writer of HTTP errors, for an API with its own
-// error format. Retry-After and Idempotent-Replayed are already set.
-func WithProblemWriter(fn func(http.ResponseWriter, *http.Request, *Problem)) Option {
-	return func(c *settings) error {
-		c.HTTP.WriteProblem = fn
-		return require(fn != nil, "WithProblemWriter: the function is nil")
-	}
-}
-
-// WithConflictStatus sets the HTTP statuses of key-reused and in-progress. The
-// defaults are 422 and 409.
-func WithConflictStatus(mismatch, inProgress int) Option {
-	return func(c *settings) error {
-		c.HTTP.MismatchStatus, c.HTTP.InProgressStatus = mismatch, inProgress
-		return require(min(mismatch, inProgress) >= 400 && max(mismatch, inProgress) <= 599, "WithConflictStatus: statuses must be 4xx or 5xx")
-	}
-}
-
-// AllowUnknownFields ignores JSON members that the request type does not have.
-// By default they are refused, so that a misspelt amount cannot become zero.
-func AllowUnknownFields() Option {
-	return func(c *settings) error {
-		c.AllowUnknown = true
-		return nil
-	}
-}
-
-// WithMaxRequestBytes limits HTTP request bodies. The default is 1 MiB.
-func WithMaxRequestBytes(n int64) Option {
-	return func(c *settings) error {
-		c.HTTP.MaxRequest = n
-		return require(n > 0, "WithMaxRequestBytes: the limit must be positive")
 	}
 }
 

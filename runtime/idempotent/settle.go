@@ -12,6 +12,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/config"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/internal/problem"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 )
 
@@ -56,7 +57,8 @@ func (s Settlement[T]) content(status int) (record.Content, error) {
 	case s.State == StateFailed && !IsFinal(s.Problem):
 		return record.Content{}, errors.New("a failure needs a Problem with a final 4xx status")
 	case s.State == StateFailed:
-		return answer.Failed(s.Problem), nil
+		_, leftOut := problem.Encode(s.Problem)
+		return answer.Failed(s.Problem), leftOut
 	case status == http.StatusNoContent:
 		return record.Content{Status: status}, nil
 	}

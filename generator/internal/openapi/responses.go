@@ -17,7 +17,7 @@ const (
 func problemSchema() *schema {
 	described := func(kind, text string) *schema { return &schema{Type: kinds{kind}, Description: text} }
 	return &schema{
-		Description: "An error, as in RFC 9457.",
+		Description: "An error, as in RFC 9457. An operation may add other members.",
 		Type:        kinds{"object"},
 		Required:    []string{"title", "status", "code"},
 		Properties: map[string]*schema{

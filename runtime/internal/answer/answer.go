@@ -5,7 +5,6 @@ package answer
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -25,6 +24,8 @@ type Answer struct {
 	Problem  *problem.Problem // if set, there is no result
 	Replayed bool
 	Accepted bool // the problem is in-progress, and an async request is stored
+	// Flaw is a mistake in what the method returned, which the answer does without.
+	Flaw error
 }
 
 // Refuse returns a wrapper's refusal.
@@ -35,13 +36,15 @@ type Rules struct {
 	Status    int // of a success
 	MaxStored int
 	Errors    *problem.Table
+	Run       problem.Run // what holds for every run
 }
 
-// Success concludes a method that returned a result and set header.
-func (r Rules) Success(result Result, encodeErr error, header http.Header) (Answer, engine.Ending) {
-	result.Status = cmp.Or(result.Status, r.Status)
-	stored, sent := splitHeader(header)
-	a, e := Answer{Result: result, Header: sent}, engine.Ending{End: machine.Completed}
+// Success concludes a method that returned a result.
+func (r Rules) Success(result Result, encodeErr error, running *engine.Call) (Answer, engine.Ending) {
+	chosen, flaw := checkStatus(running.Status, result)
+	result.Status = cmp.Or(result.Status, chosen, r.Status)
+	stored, sent := splitHeader(running.Header)
+	a, e := Answer{Result: result, Header: sent, Flaw: flaw}, engine.Ending{End: machine.Completed}
 	a.Ref, e.Content = nil, result.Content()
 	if result.Status >= http.StatusBadRequest {
 		e.End, e.Cause, e.Content.State = problem.EndOf(result.Status), fmt.Errorf("the handler answered %d", result.Status), storage.StateFailed
@@ -64,13 +67,28 @@ func (r Rules) Success(result Result, encodeErr error, header http.Header) (Answ
 	return a, e
 }
 
-// Failure concludes a method that returned an error and set header. denial is the
-// end of a 401 or 403.
-func (r Rules) Failure(err error, header http.Header, denial machine.End) (Answer, engine.Ending) {
-	stored, sent := splitHeader(header)
-	p, end := r.Errors.Classify(err, asksAgain(sent))
+// checkStatus returns the status that a method has set, or zero if it cannot be used.
+func checkStatus(status int, result Result) (int, error) {
+	switch {
+	case status == 0:
+	case result.Raw:
+		return 0, fmt.Errorf("SetStatus(%d) is ignored: a plain handler writes its own status", status)
+	case status < 200 || status > 299:
+		return 0, fmt.Errorf("SetStatus(%d) is ignored: the status of a success is from 200 to 299", status)
+	case len(result.Body) > 0 && (status == http.StatusNoContent || status == http.StatusResetContent):
+		return 0, fmt.Errorf("SetStatus(%d) is ignored: such a response has no body, but the method returns a result", status)
+	}
+	return status, nil
+}
+
+// Failure concludes a method that returned an error.
+func (r Rules) Failure(err error, running *engine.Call) (Answer, engine.Ending) {
+	stored, sent := splitHeader(running.Header)
+	r.Run.AsksAgain, r.Run.CalledRPC = asksAgain(sent), running.CalledRPC.Load()
+	p, end := r.Errors.Classify(err, r.Run)
+	_, flaw := problem.Encode(p)
 	if end == machine.Retry && (p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden) {
-		end = denial
+		end = running.Denial()
 	}
 	if p.Status == http.StatusInternalServerError {
 		sent = nil // they describe a success that did not happen
@@ -80,12 +98,14 @@ func (r Rules) Failure(err error, header http.Header, denial machine.End) (Answe
 		_, e.KeepWrites = errors.AsType[problem.KeepWrites](err)
 		e.Content = Failed(p)
 		if e.Content.Header = stored; !r.fits(&e.Content) {
-			e.Content = Failed(&problem.Problem{Status: p.Status, Code: p.Code})
+			e.Content, flaw = Failed(&problem.Problem{Status: p.Status, Code: p.Code}), errErrorTooLarge
 		}
 		p = r.stored(&e.Content).Problem // the first caller gets what later ones will
 	}
-	return Answer{Problem: p, Header: sent}, e
+	return Answer{Problem: p, Header: sent, Flaw: flaw}, e
 }
+
+var errErrorTooLarge = errors.New("the error is larger than WithMaxStoredBytes allows, so only its status and code are kept")
 
 func asksAgain(h http.Header) bool { return h.Get("Retry-After") != "" }
 
@@ -101,7 +121,7 @@ func (r Rules) fits(c *record.Content) bool {
 
 // Failed returns the stored form of a final error.
 func Failed(p *problem.Problem) record.Content {
-	body, _ := json.Marshal(problem.Filled(p)) // strings and an int
+	body, _ := problem.Encode(problem.Filled(p)) // the caller reports what is left out
 	return record.Content{State: storage.StateFailed, Status: p.Status, Body: body}
 }
 

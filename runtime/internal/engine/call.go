@@ -62,7 +62,10 @@ func unavailable(cause error) Reply { return refuse(contract.Unavailable, cause)
 // A Call is a request that is being served.
 type Call struct {
 	Request
-	Header map[string][]string // what the running method has set
+	// The running method sets these.
+	Header    map[string][]string
+	Status    int
+	CalledRPC atomic.Bool // see [RPCKey]
 
 	engine   *Engine
 	op       *Operation

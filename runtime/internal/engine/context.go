@@ -12,6 +12,10 @@ import (
 
 type callKey struct{}
 
+// RPCKey is what a gRPC client looks up in the context of a call that it makes. The
+// package for gRPC sets it, once, when the program starts.
+var RPCKey any = new(int)
+
 // A callContext is the caller's context, with the call added and cancellation
 // taken away.
 type callContext struct{ call *Call }
@@ -23,6 +27,9 @@ func (*callContext) Err() error                  { return nil }
 func (c *callContext) Value(key any) any {
 	if key == (callKey{}) {
 		return c.call
+	}
+	if key == RPCKey {
+		c.call.CalledRPC.Store(true)
 	}
 	return c.call.caller.Value(key)
 }

@@ -54,7 +54,8 @@ func (c *Call) Denial() machine.End {
 // run calls the service's code, and judges its ending by what happened meanwhile.
 func (c *Call) run(ctx context.Context, fn func() Ending) (e Ending) {
 	defer time.AfterFunc(c.op.Timeout+overtime, c.turn.leave).Stop()
-	c.Header, c.ran = nil, true
+	c.Header, c.Status, c.ran = nil, 0, true
+	c.CalledRPC.Store(false)
 	if err := Protect(func() { e = fn() }); err != nil {
 		return uncertain(contract.Internal, err)
 	}

@@ -1,8 +1,10 @@
 package httpx
 
 import (
+	"cmp"
 	"errors"
-	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/idemgen/idemgen/internal/contract"
@@ -13,11 +15,23 @@ import (
 // K. Below it, such as 1,1, it is more likely one key made of two parts.
 const minTightKey = 8
 
-var errBadQuotes = errors.New(`a quoted idempotency key must end at its closing quote, and escape only \" and \\`)
+var errBadQuotes = errors.New(`a quoted idempotency key must escape only \" and \\, and have only parameters such as ;a=1 after its closing quote`)
 
-// Key returns the request's key, or "" if it has no such header.
-func Key(h http.Header) (key string, _ *problem.Problem) {
-	for _, value := range h[contract.KeyHeader] {
+// KeyMissing is the refusal of a request that has no key.
+func (c *Config) KeyMissing() *problem.Problem {
+	p := problem.New(contract.KeyMissing, nil)
+	p.Detail = strings.Replace(p.Detail, contract.KeyHeader, cmp.Or(c.KeyHeader, contract.KeyHeader), 1)
+	return p
+}
+
+// Key returns the request's key, or "" if it has none. header returns the values under
+// a name. The standard name always counts: a key that is ignored protects nothing.
+func (c *Config) Key(header func(name string) []string) (key string, _ *problem.Problem) {
+	values := header(contract.KeyHeader)
+	if c.KeyHeader != "" {
+		values = slices.Concat(values, header(c.KeyHeader))
+	}
+	for _, value := range values {
 		k, err := unquote(unjoin(strings.Trim(value, " \t")))
 		switch {
 		case err != nil:
@@ -56,10 +70,10 @@ func onlyCopies(list, key string) bool {
 		if !ok {
 			return false
 		}
-		if list, ok = strings.CutPrefix(strings.TrimLeft(rest, " \t"), quoted); !ok {
-			if list, ok = strings.CutPrefix(list, key); !ok {
-				return false
-			}
+		if list, ok = strings.CutPrefix(strings.TrimLeft(rest, " \t"), quoted); ok {
+			list = skipParameters(list)
+		} else if list, ok = strings.CutPrefix(list, key); !ok {
+			return false
 		}
 	}
 	return true
@@ -67,13 +81,30 @@ func onlyCopies(list, key string) bool {
 
 var unescaper = strings.NewReplacer(`\\`, `\`, `\"`, `"`)
 
-// unquote accepts a structured-field string (RFC 9651) or a bare key.
+// parameters matches those of a structured field, which say nothing about a key.
+var parameters = regexp.MustCompile(`^(; *[a-z*][a-z0-9_.*-]*(=(%?"([^"\\]|\\["\\])*"|[^\s",;]+))?)*`)
+
+func skipParameters(s string) string {
+	if !strings.HasPrefix(s, ";") {
+		return s
+	}
+	return s[len(parameters.FindString(s)):]
+}
+
+// unquote accepts a structured-field string (RFC 9651) with any parameters, or a bare
+// key, of which a semicolon is a part.
 func unquote(value string) (string, error) {
 	if !strings.HasPrefix(value, `"`) {
 		return value, nil
 	}
-	key := unescaper.Replace(strings.TrimSuffix(value[1:], `"`))
-	if contract.QuoteKey(key) != value {
+	end := 1
+	for ; end < len(value) && value[end] != '"'; end++ {
+		if value[end] == '\\' {
+			end++
+		}
+	}
+	key := unescaper.Replace(value[1:min(end, len(value))])
+	if rest, ok := strings.CutPrefix(value, contract.QuoteKey(key)); !ok || skipParameters(rest) != "" {
 		return "", errBadQuotes
 	}
 	return key, nil

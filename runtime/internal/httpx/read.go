@@ -20,10 +20,12 @@ const jsonType = "application/json"
 
 var errDrained = errors.New("the body is empty, though the headers announce one: send Content-Length: 0, or find the server's middleware that reads the body and does not put it back")
 
-// A Config is one wrapper's. Zero statuses and a nil writer mean the defaults.
+// A Config is one wrapper's. Apart from MaxRequest, a zero value means the default.
 type Config struct {
 	MaxRequest                       int64
 	MismatchStatus, InProgressStatus int
+	KeyHeader, ReplayedHeader        string // beside the standard ones
+	Challenge                        string // for WWW-Authenticate
 	WriteProblem                     func(http.ResponseWriter, *http.Request, *problem.Problem)
 }
 

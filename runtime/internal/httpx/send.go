@@ -3,6 +3,7 @@ package httpx
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -28,7 +29,7 @@ func (c *Config) Send(w http.ResponseWriter, r *http.Request, a answer.Answer) {
 		}
 	}
 	if a.Replayed {
-		h[contract.ReplayedHeader] = []string{"true"}
+		c.MarkReplayed(h.Set)
 	}
 	if a.Problem != nil {
 		c.sendProblem(w, r, a.Problem)
@@ -39,13 +40,24 @@ func (c *Config) Send(w http.ResponseWriter, r *http.Request, a answer.Answer) {
 	}
 }
 
+// MarkReplayed sets the headers of a replay. The standard one is always among them,
+// as the generated client and the OpenAPI document say.
+func (c *Config) MarkReplayed(set func(name, value string)) {
+	if set(contract.ReplayedHeader, "true"); c.ReplayedHeader != "" {
+		set(c.ReplayedHeader, "true")
+	}
+}
+
 func (c *Config) sendProblem(w http.ResponseWriter, r *http.Request, p *problem.Problem) {
 	inProgress := problem.Refuses(p, contract.InProgress)
 	if (inProgress || p.Status == http.StatusServiceUnavailable) && w.Header().Get("Retry-After") == "" {
 		w.Header().Set("Retry-After", "1")
 	}
+	if p.Status == http.StatusUnauthorized && c.Challenge != "" && w.Header().Get("WWW-Authenticate") == "" {
+		w.Header().Set("WWW-Authenticate", c.Challenge)
+	}
 	// With no cause, so that a writer that prints the error gives nothing away.
-	sent := &problem.Problem{Type: p.Type, Title: p.Title, Status: p.Status, Detail: p.Detail, Code: p.Code}
+	sent := &problem.Problem{Type: p.Type, Title: p.Title, Status: p.Status, Detail: p.Detail, Code: p.Code, Extensions: maps.Clone(p.Extensions)}
 	if inProgress {
 		sent.Status, sent.Title = cmp.Or(c.InProgressStatus, p.Status), ""
 	} else if problem.Refuses(p, contract.KeyReused) {
@@ -55,7 +67,7 @@ func (c *Config) sendProblem(w http.ResponseWriter, r *http.Request, p *problem.
 		c.WriteProblem(w, r, sent)
 		return
 	}
-	body, _ := json.Marshal(sent) // strings and an int
+	body, _ := problem.Encode(sent) // what is left out has been logged
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(sent.Status)
 	_, _ = w.Write(body)

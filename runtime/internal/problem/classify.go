@@ -92,7 +92,7 @@ func (t *Table) find(err error) *Problem {
 
 // Classify turns a method's error into the client's answer. If the method has
 // asked for the request again, an error that would be final leaves the key free.
-func (t *Table) Classify(err error, asksAgain bool) (*Problem, machine.End) {
+func (t *Table) Classify(err error, run Run) (*Problem, machine.End) {
 	marked, _ := errors.AsType[classified](err)
 	if _, ok := marked.(Retryable); ok {
 		return New(contract.Unavailable, err), machine.Retry
@@ -102,7 +102,7 @@ func (t *Table) Classify(err error, asksAgain bool) (*Problem, machine.End) {
 		p = t.find(err)
 	}
 	if p == nil {
-		return New(contract.Internal, err), machine.Uncertain
+		return classifyStatus(err, run)
 	}
 	answer := Filled(p)
 	if error(p) != err { //nolint:errorlint // only identity would repeat the text
@@ -112,8 +112,11 @@ func (t *Table) Classify(err error, asksAgain bool) (*Problem, machine.End) {
 	switch {
 	case p.temporary || p.foreign && !p.blamesCaller():
 		end = machine.Uncertain
-	case end == machine.Failed && asksAgain:
+	case end == machine.Failed && run.AsksAgain:
 		end = machine.Unused
+	}
+	if p.foreign {
+		answer.Extensions = nil // they were meant for this service, and not for its client
 	}
 	answer.temporary, answer.foreign = end != machine.Failed, false
 	return answer, end
@@ -122,9 +125,10 @@ func (t *Table) Classify(err error, asksAgain bool) (*Problem, machine.End) {
 // Refusal is the answer to an error from before the claim, as from the authorizer
 // or Validate: what the service chose for it, or else fallback.
 func (t *Table) Refusal(err error, fallback *Problem) *Problem {
-	p, _ := t.Classify(err, false)
+	p, _ := t.Classify(err, Run{})
 	if theirs, _ := errors.AsType[*Problem](err); p.Code == contract.Internal.Code && theirs != nil && theirs.foreign {
 		p = Filled(theirs) // no method has run, so it can mislead about no effect
+		p.Extensions = nil
 	}
 	if p.foreign = true; p.Code == contract.Internal.Code {
 		return fallback

@@ -4,7 +4,6 @@ package problem
 
 import (
 	"cmp"
-	"encoding/json"
 	"net/http"
 	"strings"
 
@@ -19,6 +18,8 @@ type Problem struct {
 	Status int    `json:"status"`
 	Detail string `json:"detail,omitempty"`
 	Code   string `json:"code"`
+
+	Extensions map[string]any `json:"-"`
 
 	cause error
 	// temporary marks an answer that a retry may change, and foreign one that is a
@@ -92,11 +93,4 @@ func (p *Problem) Is(target error) bool {
 	}
 	a, b := Filled(p), Filled(t)
 	return a.Status == b.Status && a.Code == b.Code && (t.Code != "" || a.Detail == b.Detail)
-}
-
-// UnmarshalJSON reads a Problem as another service's answer.
-func (p *Problem) UnmarshalJSON(data []byte) error {
-	type members Problem
-	p.foreign = true
-	return json.Unmarshal(data, (*members)(p))
 }

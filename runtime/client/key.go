@@ -1,0 +1,81 @@
+package client
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/idemgen/idemgen/internal/contract"
+)
+
+func (t *Transport) keyHeader() string {
+	return http.CanonicalHeaderKey(cmp.Or(t.KeyHeader, contract.KeyHeader))
+}
+
+func (t *Transport) isReplay(res *http.Response) bool {
+	return res.Header.Get(cmp.Or(t.ReplayedHeader, contract.ReplayedHeader)) == "true"
+}
+
+// repeatable returns a copy of req that has a key, and a body that can be sent again.
+// A given key is sent exactly as it is: some servers take quotes for a part of the key, and
+// it may have been sent before.
+func (t *Transport) repeatable(req *http.Request) (*http.Request, error) {
+	key := cmp.Or(t.givenKey(req), contract.QuoteKey(uuid.NewString()))
+	if req = req.Clone(req.Context()); req.Header == nil {
+		req.Header = http.Header{}
+	}
+	maps.DeleteFunc(req.Header, func(name string, _ []string) bool { return strings.EqualFold(name, t.keyHeader()) })
+	req.Header.Set(t.keyHeader(), key)
+	if req.Body == nil || req.Body == http.NoBody {
+		return req, nil
+	}
+	defer req.Body.Close()
+	if req.GetBody == nil {
+		body, err := io.ReadAll(req.Body)
+		if err != nil {
+			return nil, fmt.Errorf("reading the request body: %w", err)
+		}
+		req.ContentLength = int64(len(body))
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	}
+	req.Body = io.NopCloser(strings.NewReader("")) // the caller's is closed, and each attempt calls GetBody
+	return req, nil
+}
+
+// givenKey returns the request's own key, or that of the request whose redirect
+// it follows. An [http.Client] builds the next request from the caller's headers.
+func (t *Transport) givenKey(req *http.Request) string {
+	key := t.keyIn(req.Header)
+	if key == "" && req.Response != nil && req.Response.Request != nil && req.Response.Request.Method == req.Method {
+		return t.keyIn(req.Response.Request.Header)
+	}
+	return key
+}
+
+// keyIn also finds a header whose name was put into the map in another case.
+// A key under the standard name counts too, so that it is never replaced by a new one.
+func (t *Transport) keyIn(h http.Header) string {
+	for _, want := range []string{t.keyHeader(), contract.KeyHeader} {
+		for name, values := range h {
+			if key := cmp.Or(values...); key != "" && strings.EqualFold(name, want) {
+				return key
+			}
+		}
+	}
+	return ""
+}
+
+func (t *Transport) passesThrough(req *http.Request) bool {
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		_, asksForKey := req.Header[t.keyHeader()]
+		return !asksForKey && t.givenKey(req) == ""
+	}
+	return false
+}
