@@ -3,6 +3,7 @@ module github.com/idemgen/idemgen
 go 1.26.0
 
 require (
+	connectrpc.com/connect v1.16.2
 	github.com/agnivade/levenshtein v1.1.0
 	github.com/aymanbagabas/go-udiff v0.2.0
 	github.com/cenkalti/backoff/v5 v5.0.2
@@ -19,6 +20,8 @@ require (
 	go.opentelemetry.io/otel/trace v1.28.0
 	go.yaml.in/yaml/v3 v3.0.2
 	golang.org/x/tools v0.48.0
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20240318140521-94a12d6c2237
+	google.golang.org/grpc v1.64.1
 	google.golang.org/protobuf v1.33.0
 	modernc.org/sqlite v1.48.2
 )
@@ -39,6 +42,7 @@ require (
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	github.com/rogpeppe/go-internal v1.9.0 // indirect
 	golang.org/x/mod v0.38.0 // indirect
+	golang.org/x/net v0.57.0 // indirect
 	golang.org/x/sync v0.22.0 // indirect
 	golang.org/x/sys v0.47.0 // indirect
 	golang.org/x/text v0.41.0 // indirect

@@ -68,7 +68,7 @@ var libraries = map[string][]string{
 	"github.com/redis/":              {"redisstore"},
 	"github.com/go-sql-driver/mysql": {"mysqlstore"},
 	"go.opentelemetry.io/":           {"otelidem"},
-	"github.com/cenkalti/backoff":    {"client"},
+	"github.com/cenkalti/backoff":    {"client", "internal/pace", "internal/rpc", "grpcidem", "connectidem"},
 	"google.golang.org/grpc":         {"grpcidem"},
 	"connectrpc.com/":                {"connectidem"},
 	"google.golang.org/genproto/":    {"grpcidem", "connectidem", "internal/rpc"},

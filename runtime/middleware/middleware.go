@@ -13,12 +13,12 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
-	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/transport"
 )
 
 // A Config holds what an annotation would. Only Scope, or Global, is required.
@@ -44,59 +44,36 @@ type Config struct {
 }
 
 // A Middleware protects the handlers that it wraps.
-type Middleware struct {
-	wrapper *gen.Wrapper
-	method  *gen.Method[Request, idempotent.Response]
-}
-
-type operation = gen.Operation[Request, idempotent.Response]
+type Middleware struct{ method transport.Method[Request] }
 
 // New returns middleware under which a handler runs at most once for a key.
 func New(store idempotent.Store, c Config, opts ...idempotent.Option) (*Middleware, error) {
-	if c.Isolation != sql.LevelDefault {
-		return nil, errors.New("middleware: Isolation needs NewTransactional")
-	}
-	w := gen.NewWrapper(store, opts...)
-	return start(w, c, gen.Leased(w, c.operation(), c.runNext))
+	return middleware(transport.Leased(store, c.options(), c.handler(), opts))
 }
 
 // NewTransactional returns middleware under which a handler's writes commit
 // exactly once. The handler gets its transaction from [idempotent.TxFrom], or
 // through a repository that is built on pgxhandle or sqlhandle.
 func NewTransactional[TX any](store idempotent.TxStore[TX], c Config, opts ...idempotent.Option) (*Middleware, error) {
-	if c.Rerun {
-		return nil, errors.New("middleware: Rerun is not for transactional handlers, whose outcome is always known")
-	}
-	w := gen.NewWrapper(store, opts...)
-	op := c.operation()
-	op.TxInContext = true
-	return start(w, c, gen.Transactional(w, store, op, func(ctx context.Context, _ TX, req Request) (idempotent.Response, error) {
-		return c.runNext(ctx, req)
-	}))
+	return middleware(transport.Transactional(store, c.options(), c.handler(), opts))
 }
 
-func (c Config) operation() operation {
-	op := operation{
-		Name: cmp.Or(c.Name, "http"), Keyspace: c.Keyspace, TTL: c.TTL, Timeout: c.Timeout, Wait: c.Wait,
-		NoKeyRun: c.NoKeyRun, Rerun: c.Rerun, Isolation: c.Isolation, Decode: Decode,
+func (c Config) options() transport.Options {
+	return transport.Options{
+		Name: cmp.Or(c.Name, "http"), Keyspace: c.Keyspace, Scope: c.Scope, Global: c.Global,
+		TTL: c.TTL, Timeout: c.Timeout, Wait: c.Wait, NoKeyRun: c.NoKeyRun, Rerun: c.Rerun, Isolation: c.Isolation,
 	}
-	if !c.Global {
-		op.Scopes = []gen.Scope{{Name: "scope", Value: c.Scope}}
-	}
-	return op
 }
 
-func start(w *gen.Wrapper, c Config, m *gen.Method[Request, idempotent.Response]) (*Middleware, error) {
-	if c.Global == (c.Scope != nil) {
-		return nil, errors.New("middleware: set either Config.Scope or Config.Global")
+func (c Config) handler() transport.Handler[Request] {
+	return transport.Handler[Request]{Run: c.runNext, Decode: Decode}
+}
+
+func middleware(m transport.Method[Request], err error) (*Middleware, error) {
+	if err != nil {
+		return nil, fmt.Errorf("middleware: %w", err)
 	}
-	if min(c.TTL, c.Timeout, c.Wait) < 0 {
-		return nil, errors.New("middleware: a duration is negative")
-	}
-	if err := w.Start(); err != nil {
-		return nil, err
-	}
-	return &Middleware{w, m}, nil
+	return &Middleware{m}, nil
 }
 
 type nextKey struct{}
@@ -123,4 +100,4 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 func (m *Middleware) StatusHandler() http.Handler { return m.method.StatusHandler() }
 
 // Shutdown refuses new requests, and waits for running handlers or for ctx.
-func (m *Middleware) Shutdown(ctx context.Context) error { return m.wrapper.Shutdown(ctx) }
+func (m *Middleware) Shutdown(ctx context.Context) error { return m.method.Shutdown(ctx) }

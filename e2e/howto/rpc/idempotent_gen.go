@@ -7,6 +7,7 @@ import (
 	"errors"
 	"github.com/idemgen/idemgen/e2e/howto/rpc/shopv1"
 	"github.com/idemgen/idemgen/runtime/gen"
+	_ "github.com/idemgen/idemgen/runtime/grpcidem"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	_ "github.com/idemgen/idemgen/runtime/protobuf"
 	"github.com/jackc/pgx/v5"

@@ -11,6 +11,7 @@ import (
 	"github.com/idemgen/idemgen/e2e/howto/internal/auth"
 	"github.com/idemgen/idemgen/e2e/howto/internal/try"
 	"github.com/idemgen/idemgen/e2e/howto/rpc/shopv1"
+	"github.com/idemgen/idemgen/e2e/howto/rpc/shopv1/shopv1connect"
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/pgstore"
@@ -31,7 +32,7 @@ func serve(t *testing.T) fixture {
 		idempotent.WithError(ErrDeclined, http.StatusPaymentRequired, "declined"))
 	try.Must(t, err)
 	try.ShutDown(t, api)
-	_, handler := shopv1.NewOrderServiceHandler(Server{api})
+	_, handler := shopv1connect.NewOrderServiceHandler(Server{api})
 	server := httptest.NewUnstartedServer(auth.Middleware(handler))
 	server.EnableHTTP2 = true
 	server.StartTLS()
@@ -42,7 +43,7 @@ func serve(t *testing.T) fixture {
 func (f fixture) call(tenant string, req *shopv1.CreateOrderRequest, opts ...connect.ClientOption) (*shopv1.Order, error) {
 	ctx, info := connect.NewClientContext(f.t.Context())
 	info.RequestHeader().Set("Authorization", "Bearer "+tenant+"-token")
-	return shopv1.NewOrderServiceClient(f.server.Client(), f.server.URL, opts...).CreateOrder(ctx, req)
+	return shopv1connect.NewOrderServiceClient(f.server.Client(), f.server.URL, opts...).CreateOrder(ctx, req)
 }
 
 func (f fixture) wantError(tenant string, req *shopv1.CreateOrderRequest, text string) {

@@ -1,4 +1,4 @@
-// Package rpc protects a Connect method.
+// Package rpc protects gRPC and Connect methods.
 package rpc
 
 import (

@@ -63,6 +63,11 @@ func (p *Package) File(services []*model.Service, constraint string) ([]byte, er
 			f.out.Anon(model.ProtobufPath)
 		}
 	}
+	for _, imported := range p.types.Imports() {
+		if reader, ok := model.StatusPackages[imported.Path()]; ok {
+			f.out.Anon(reader)
+		}
+	}
 	return f.render()
 }
 

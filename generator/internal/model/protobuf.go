@@ -12,6 +12,13 @@ import (
 // ProtobufPath is the package that generated code imports for protobuf messages.
 const ProtobufPath = "github.com/idemgen/idemgen/runtime/protobuf"
 
+// StatusPackages has, for the package with an RPC library's errors, the one that lets the
+// runtime read them. Generated code imports it if its own package imports the first.
+var StatusPackages = map[string]string{
+	"google.golang.org/grpc/status": "github.com/idemgen/idemgen/runtime/grpcidem",
+	"connectrpc.com/connect":        "github.com/idemgen/idemgen/runtime/connectidem",
+}
+
 // IsMessage reports whether t is the struct of a protobuf message, and not one that
 // only embeds a message.
 func IsMessage(t types.Type) bool {

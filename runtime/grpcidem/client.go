@@ -1,0 +1,60 @@
+package grpcidem
+
+import (
+	"context"
+	"fmt"
+
+	spb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/idemgen/idemgen/runtime/internal/rpc"
+)
+
+// A ClientConfig says which calls get keys. Only Methods is required. Its fields are:
+//
+//	// Methods are as in Config. Name only those whose server honours keys:
+//	// any other would repeat its effect.
+//	Methods    []string
+//	KeyField   string        // as in Config
+//	KeyHeader  string        // the default is "idempotency-key"
+//	MaxElapsed time.Duration // how long after the first attempt another may start; the default is a minute
+//	MaxTries   uint          // the first included; the default is no limit
+type ClientConfig = rpc.ClientConfig
+
+// NewClientInterceptor treats each call as one intent. It keeps the call's key, or makes
+// a UUID for it, and sends the call again under that key after UNAVAILABLE or
+// in-progress. An error that is not final keeps its status, and also holds a
+// *client.UnresolvedError with the key.
+func NewClientInterceptor(c ClientConfig) (grpc.UnaryClientInterceptor, error) {
+	client, err := rpc.NewClient(c)
+	if err != nil {
+		return nil, fmt.Errorf("grpcidem: %w", err)
+	}
+	return func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		md, _ := metadata.FromOutgoingContext(ctx)
+		in := client.Intent(method, req, md.Get)
+		if in == nil {
+			return invoke(ctx, method, req, reply, conn, opts...)
+		}
+		if in.Header != "" {
+			ctx = metadata.NewOutgoingContext(ctx, withKey(md, in))
+		}
+		unresolved, err := client.Do(ctx, in, func() (*spb.Status, error) {
+			err := invoke(ctx, method, in.Message, reply, conn, opts...)
+			return status.Convert(err).Proto(), err
+		})
+		if unresolved != nil {
+			return statusError{status.Convert(err), unresolved}
+		}
+		return err
+	}, nil
+}
+
+// withKey replaces an empty value, beside which a server would refuse the key.
+func withKey(md metadata.MD, in *rpc.Intent) metadata.MD {
+	md = md.Copy()
+	md.Set(in.Header, in.Key)
+	return md
+}

@@ -1,0 +1,77 @@
+package grpcidem
+
+import (
+	"context"
+	"errors"
+
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/problem"
+	"github.com/idemgen/idemgen/runtime/internal/rpc"
+)
+
+// An annotated method has no interceptor that could be given this.
+func init() {
+	problem.StatusReaders = append(problem.StatusReaders, read)
+	metadata.FromOutgoingContext(keyRecorder{context.Background()})
+}
+
+// A keyRecorder learns the private key under which a client looks for its metadata.
+type keyRecorder struct{ context.Context }
+
+func (keyRecorder) Value(key any) any {
+	engine.RPCKey = key
+	return nil
+}
+
+type hasStatus interface {
+	error
+	GRPCStatus() *status.Status
+}
+
+func read(err error) *problem.Status {
+	e, ok := errors.AsType[hasStatus](err)
+	if !ok {
+		return nil
+	}
+	s := e.GRPCStatus().Proto()
+	if s == nil {
+		return nil
+	}
+	return rpc.Read(s, rpc.IsUnresolved(err))
+}
+
+// Status turns the error of a direct call into what a handler returns. A status that
+// the method returned comes back with its details. Any other error gets the code that
+// fits it, and its cause stays on the server. Status(nil) is nil.
+func Status(err error) error {
+	if err == nil {
+		return nil
+	}
+	return statusError{status.FromProto(rpc.Status(err)), err}
+}
+
+// A statusError is sent as its status, and matches its cause.
+type statusError struct {
+	status *status.Status
+	cause  error
+}
+
+func (e statusError) Error() string              { return e.status.Err().Error() }
+func (e statusError) GRPCStatus() *status.Status { return e.status }
+func (e statusError) Unwrap() error              { return e.cause }
+
+// Own marks a status as the method's own answer, and not another service's, so that
+// its code alone decides the outcome. Any other error is returned as it is.
+//
+// grpc-go does not show where a status came from. So without Own, a status never lets
+// a leased method run again that must run only once, and it is not final if the method
+// has called another gRPC service.
+func Own(err error) error {
+	if e, ok := errors.AsType[hasStatus](err); ok {
+		return statusError{e.GRPCStatus(), problem.OwnStatus{Err: err}}
+	}
+	return err
+}

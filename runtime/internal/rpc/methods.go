@@ -1,0 +1,97 @@
+package rpc
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
+)
+
+// A method is a unary method that takes keys.
+type method struct {
+	name     string                       // as in "/shop.v1.OrderService/CreateOrder"
+	keyField protoreflect.FieldDescriptor // nil if its request has none
+	response protoreflect.MessageType
+	fault    error // why it cannot be protected
+}
+
+func (m *method) keyIn(request proto.Message) string {
+	if m.keyField == nil {
+		return ""
+	}
+	r := request.ProtoReflect()
+	return r.Get(r.Descriptor().Fields().ByNumber(m.keyField.Number())).String()
+}
+
+// A selection is the methods that an interceptor is for.
+type selection struct {
+	names    []protoreflect.FullName // of methods and services; none means all services
+	keyField protoreflect.Name
+	found    sync.Map // a *method, perhaps nil, for each name that was asked for
+}
+
+func fullName(path string) protoreflect.FullName {
+	return protoreflect.FullName(strings.ReplaceAll(strings.Trim(path, "/"), "/", "."))
+}
+
+// newSelection refuses a name that it cannot find, which would protect nothing.
+func newSelection(names []string, keyField string) (s *selection, faults error) {
+	s = &selection{keyField: protoreflect.Name(cmp.Or(keyField, "request_id"))}
+	if keyField != "-" && !s.keyField.IsValid() {
+		faults = fmt.Errorf("KeyField: %q is not the name of a protobuf field", keyField)
+	}
+	for _, name := range names {
+		s.names = append(s.names, fullName(name))
+		switch d, _ := protoregistry.GlobalFiles.FindDescriptorByName(fullName(name)); d := d.(type) {
+		case protoreflect.ServiceDescriptor:
+		case protoreflect.MethodDescriptor:
+			if d.IsStreamingClient() || d.IsStreamingServer() {
+				faults = errors.Join(faults, fmt.Errorf("the method %q streams, and only a unary one can be protected", name))
+			}
+		default:
+			faults = errors.Join(faults, fmt.Errorf(`the program has no service or method %q; write a name like "/shop.v1.OrderService/CreateOrder" or "shop.v1.OrderService"`, name))
+		}
+	}
+	return s, faults
+}
+
+// find returns nil for a method that is left alone.
+func (s *selection) find(path string) *method {
+	cached, ok := s.found.Load(path)
+	if !ok {
+		cached, _ = s.found.LoadOrStore(path, s.describe(fullName(path)))
+	}
+	m, _ := cached.(*method)
+	return m
+}
+
+func (s *selection) describe(name protoreflect.FullName) *method {
+	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(name)
+	d, known := found.(protoreflect.MethodDescriptor)
+	inService := slices.Contains(s.names, name.Parent()) || len(s.names) == 0 && !strings.HasPrefix(string(name), "grpc.")
+	if !slices.Contains(s.names, name) && (!inService || known && onlyReads(d)) {
+		return nil
+	}
+	m := &method{name: "/" + string(name.Parent()) + "/" + string(name.Name())}
+	if !known {
+		m.fault = fmt.Errorf("the program has no protobuf descriptor for %q, so its response could not be replayed; leave it out of Config.Methods", m.name)
+		return m
+	}
+	if f := d.Input().Fields().ByName(s.keyField); f != nil && f.Kind() == protoreflect.StringKind && !f.IsList() {
+		m.keyField = f
+	}
+	m.response, m.fault = protoregistry.GlobalTypes.FindMessageByName(d.Output().FullName())
+	return m
+}
+
+func onlyReads(d protoreflect.MethodDescriptor) bool {
+	options, _ := d.Options().(*descriptorpb.MethodOptions)
+	return options.GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS
+}
