@@ -396,6 +396,27 @@ func TestSilentNetworkHoldsNoCallerUp(t *testing.T) {
 	}
 }
 
+// The session is not idle, and its client does not hang up.
+func TestEndlessStatementLosesItsKey(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	w := writeOf(idempotent.ID{Scope: "*", Key: "k"}, idempotent.StateProcessing, time.Minute)
+	frozen, _, err := f.store.Claim(t.Context(), w, idempotent.TxOptions{Timeout: time.Second})
+	f.must(err)
+	f.must(write(t.Context(), frozen.Handle(), "row"))
+	ctx, thaw := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer thaw()
+	wg.Go(func() { _, _ = frozen.Handle().ExecContext(ctx, "SELECT SLEEP(100)") })
+	m := connect(t, f.dsn).method(testmethod.Op{}, succeed)
+	testserver.Eventually(t, "the key to be free", func() bool { got, _ := m.Try(t.Context(), "k"); return got == "done" })
+	if w.Record.State = idempotent.StateCompleted; frozen.Commit(t.Context(), &w) == nil {
+		t.Error("it committed after it had lost its key")
+	}
+	f.wantRows(1)
+}
+
 func TestLostCommitHasOneEffect(t *testing.T) {
 	t.Parallel()
 	proxy, dsn := testserver.ProxyDSN(t, testserver.MySQL(t))
