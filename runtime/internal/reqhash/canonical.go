@@ -131,7 +131,7 @@ func (s *state) typed(v reflect.Value) {
 	if encode == nil {
 		return
 	}
-	own := state{mode: s.mode, depth: s.depth}
+	own := state{mode: s.mode, depth: s.depth, checksText: true}
 	if s.mode != Legacy {
 		encode(&own, v)
 	}

@@ -179,7 +179,7 @@ func sortedMap(key, elem codec) codec {
 		value reflect.Value
 	}
 	return func(s *state, v reflect.Value) bool {
-		keys := state{depth: s.depth, mode: s.mode}
+		keys := state{depth: s.depth, mode: s.mode, checksText: s.checksText}
 		entries := make([]entry, 0, v.Len())
 		for k, value := range v.Seq2() {
 			start := len(keys.buf)
@@ -188,6 +188,7 @@ func sortedMap(key, elem codec) codec {
 		}
 		s.fail(keys.err)
 		s.diverged, s.times = s.diverged || keys.diverged, s.times+keys.times
+		s.beyondJSON = s.beyondJSON || keys.beyondJSON
 		slices.SortFunc(entries, func(a, b entry) int { return bytes.Compare(a.key, b.key) })
 		s.count(tagMap, len(entries))
 		for _, e := range entries {

@@ -200,3 +200,15 @@ func sumOf(plan *reqhash.Plan, v any) ([]byte, error) {
 	sum := e.Sum(plan.Current())
 	return append([]byte{1}, sum[:]...), nil
 }
+
+func TestBytesThatJSONReplacesStillDifferInAnAny(t *testing.T) {
+	for _, hold := range []func(string) any{
+		func(text string) any { return of[string]{text} },
+		func(text string) any { return map[string]int{text: 1} },
+		func(text string) any { return of[any]{[]string{text}} },
+	} {
+		if sum(t, of[any]{hold("\xfe")}) == sum(t, of[any]{hold("\xff")}) {
+			t.Errorf("%#v and %#v hash alike", hold("\xfe"), hold("\xff"))
+		}
+	}
+}

@@ -3,6 +3,7 @@ package reqhash
 import (
 	"encoding/binary"
 	"errors"
+	"unicode/utf8"
 )
 
 // Every value starts with a tag, and a length or an end tag bounds it, so no
@@ -46,7 +47,8 @@ type state struct {
 	mode       Mode
 	diverged   bool // the Legacy mode may give other bytes
 	times      int
-	beyondJSON bool // a field is set that JSON leaves out
+	beyondJSON bool // a field is set that JSON leaves out, or a text has bytes that it replaces
+	checksText bool // look for such bytes, which later Go releases replace without an escape
 }
 
 func (s *state) tag(t byte) { s.buf = append(s.buf, t) }
@@ -56,6 +58,9 @@ func (s *state) number(t byte, n uint64) { s.buf = binary.AppendUvarint(append(s
 func (s *state) count(t byte, n int) { s.number(t, uint64(n)) }
 
 func (s *state) text(t byte, text string) {
+	if s.checksText && !utf8.ValidString(text) {
+		s.beyondJSON = true
+	}
 	s.count(t, len(text))
 	s.buf = append(s.buf, text...)
 }
