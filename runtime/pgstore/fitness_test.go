@@ -4,6 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -80,6 +83,43 @@ func TestPoolerInStatementModeIsRefused(t *testing.T) {
 	url := testserver.PgBouncer(t, direct, "pool_mode = statement") + "&default_query_exec_mode=exec"
 	wantCause(t, "Migrate", connect(t, url).Migrate(t.Context()), "statement pooling mode")
 	wantRefused(t, url, "statement pooling mode")
+}
+
+// The oldest pgx has no New2, whose pools have no dial function in their Config.
+func TestPoolThatHidesItsSettingsIsRefused(t *testing.T) {
+	t.Parallel()
+	config := open(t, testserver.Postgres(t)).pool.Config()
+	config.ConnConfig.DialFunc = nil
+	pool, err := pgxpool.NewWithConfig(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pool.Close()
+	wantCause(t, "Migrate", pgstore.New(pool).Migrate(t.Context()), "pgxpool.New2")
+	_, err = fixture{pgstore.New(pool), t, pool}.plain(succeed).Try(t.Context(), "k")
+	wantCause(t, "a call", err, "pgxpool.New2")
+}
+
+// In simple_protocol mode, pgx before 5.14.1 lets an argument out of its quotes in a query
+// that ends in a comment, or has a dollar quote or a quote right after a word.
+func TestQueriesAvoidWhatOlderPgxQuotesWrongly(t *testing.T) {
+	query, risky := regexp.MustCompile("(?s)= `(-- name: .*?)`"), regexp.MustCompile(`--.*\z|\$\w*\$|(?m:^[^'\n]*('[^'\n]*'[^'\n]*)*\w')`)
+	files, _ := filepath.Glob("internal/db/*.sql.go")
+	checked := 0
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, m := range query.FindAllSubmatch(text, -1) {
+			if checked++; risky.Match(m[1]) {
+				t.Errorf("%q in %s", risky.Find(m[1]), m[1])
+			}
+		}
+	}
+	if checked < 20 {
+		t.Errorf("found only %d queries", checked)
+	}
 }
 
 func TestStandbyAndPoolersInFrontOfIt(t *testing.T) {

@@ -355,7 +355,7 @@ func TestGroupPlansMadeOnAnEmptyTableUseThePrimaryKey(t *testing.T) {
 	w.exec(`INSERT INTO idempotency_records SELECT now(), now(), now(), 1, 1, 0, '', i, '', 'completed', '', '' FROM generate_series(1, 5000) i`)
 	for name, arguments := range map[string]int{"GetGroup": 2, "UpdateGroup": 15} {
 		var statement, plan string
-		err := w.pool.QueryRow(t.Context(), "SELECT name FROM pg_prepared_statements WHERE generic_plans > 0 AND statement LIKE $1", "-- name: "+name+"%").Scan(&statement)
+		err := w.pool.QueryRow(t.Context(), "SELECT name FROM pg_prepared_statements p WHERE to_jsonb(p)->>'generic_plans' IS DISTINCT FROM '0' AND statement LIKE $1", "-- name: "+name+"%").Scan(&statement)
 		if err == nil {
 			explain := fmt.Sprintf("EXPLAIN (FORMAT YAML) EXECUTE %s('{}'%s)", statement, strings.Repeat(", '{}'", arguments-1))
 			err = w.pool.QueryRow(t.Context(), explain, pgx.QueryExecModeSimpleProtocol).Scan(&plan)

@@ -15,6 +15,9 @@ import (
 // is assumed that a time limit or an operator may have interrupted it.
 const slow = time.Second
 
+// standbyWait is the server's routine that warns of a cancelled wait for the standby.
+const standbyWait = "SyncRepWaitForLSN"
+
 var (
 	errUnconfirmed = errors.New("the commit's wait for the synchronous standby was cancelled")
 	errSlowCommit  = errors.New("a commit was slow, and this driver does not show whether its wait for the standby was cancelled")
@@ -45,7 +48,7 @@ func (m *monitor) onError(err *pgconn.PgError) {
 
 // onNotice goes by the routine, because the warning has no code and its text is translated.
 func (m *monitor) onNotice(routine string) {
-	if routine == "SyncRepWaitForLSN" {
+	if routine == standbyWait {
 		m.cancelled.Store(true)
 	}
 }

@@ -2,15 +2,19 @@ package pgstore
 
 import (
 	"bufio"
+	"bytes"
+	"context"
 	sqldriver "database/sql/driver"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
 	"reflect"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
@@ -51,24 +55,60 @@ func monitorPgx(conn *pgconn.PgConn) *monitor {
 		return m
 	}
 	m := &monitor{pgx: conn}
+	m.attached = pgxHooksWork() && m.hook(conn)
 	conn.CustomData()[name] = m
-	field := privateField[*pgconn.Config](conn, "config")
-	if m.attached = field != nil; !m.attached {
-		return m
+	return m
+}
+
+// pgxHook returns the address of a hook, of which each connection has its own copy.
+// Release 5.14 moved them, and left behind some that it does not call.
+func pgxHook[T any](conn *pgconn.PgConn, name string) *T {
+	for _, holder := range []string{"runtime", "config"} {
+		if p := reflect.ValueOf(conn).Elem().FieldByName(holder); p.Kind() == reflect.Pointer {
+			return privateField[T](reflect.NewAt(p.Type().Elem(), p.UnsafePointer()).Interface(), name)
+		}
 	}
-	config := *field // each connection has its own copy
-	onError, onNotice := config.OnPgError, config.OnNotice
-	config.OnPgError = func(c *pgconn.PgConn, err *pgconn.PgError) bool {
+	return nil
+}
+
+func (m *monitor) hook(conn *pgconn.PgConn) (ok bool) {
+	errorHook, noticeHook := pgxHook[pgconn.PgErrorHandler](conn, "OnPgError"), pgxHook[pgconn.NoticeHandler](conn, "OnNotice")
+	if errorHook == nil || noticeHook == nil {
+		return false
+	}
+	onError, onNotice := *errorHook, *noticeHook
+	*errorHook = func(c *pgconn.PgConn, err *pgconn.PgError) bool {
 		m.onError(err)
 		return onError == nil || onError(c, err)
 	}
-	config.OnNotice = func(c *pgconn.PgConn, n *pgconn.Notice) {
+	*noticeHook = func(c *pgconn.PgConn, n *pgconn.Notice) {
 		if m.onNotice(n.Routine); onNotice != nil {
 			onNotice(c, n)
 		}
 	}
-	return m
+	return true
 }
+
+// pgxHooksWork shows a warning to a connection in memory. A monitor that is attached
+// and hears nothing would vouch for every commit.
+var pgxHooksWork = sync.OnceValue(func() bool {
+	socket, peer := net.Pipe()
+	_ = peer.Close() // the frontend below does not read it
+	warning, _ := (&pgproto3.NoticeResponse{Routine: standbyWait}).Encode(nil)
+	conn, err := pgconn.Construct(&pgconn.HijackedConn{Conn: socket, Config: &pgconn.Config{
+		BuildFrontend: func(_ io.Reader, w io.Writer) *pgproto3.Frontend {
+			return pgproto3.NewFrontend(bytes.NewReader(warning), w)
+		},
+		BuildContextWatcherHandler: func(*pgconn.PgConn) ctxwatch.Handler {
+			return &pgconn.DeadlineContextWatcherHandler{Conn: socket}
+		},
+	}})
+	var m monitor
+	if err == nil && m.hook(conn) {
+		_, _ = conn.ReceiveMessage(context.Background()) // only what the hook saw matters
+	}
+	return m.cancelled.Load()
+})
 
 func monitorPq(conn any) *monitor {
 	reader := privateField[*bufio.Reader](conn, "buf")

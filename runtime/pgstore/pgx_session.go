@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"runtime"
 	"sync"
 	"time"
@@ -19,12 +20,15 @@ const (
 	reserveIdle  = 10 * time.Second
 )
 
+var errOpaquePool = errors.New("the store cannot read the settings of a pool from pgxpool.New2; use pgxpool.New or NewWithConfig")
+
 type pgxDriver struct {
 	pool    *pgxpool.Pool
 	names   *names
 	claims  int
 	hooked  bool    // the pool prepares a connection for each user, perhaps by its context
 	simple  bool    // a batch is one text, which the server can refuse as a whole
+	opaque  bool    // the pool's Config tells nothing, and NewWithConfig would panic on it
 	db      *sql.DB // that of OpenSQL, through which connections are then taken
 	reserve func() (*pgxpool.Pool, error)
 }
@@ -34,6 +38,7 @@ func newPgxDriver(pool *pgxpool.Pool, n *names) *pgxDriver {
 	d := &pgxDriver{pool: pool, names: n, claims: max(1, int(config.MaxConns)-1)}
 	d.hooked = config.PrepareConn != nil || config.BeforeAcquire != nil || config.AfterRelease != nil //nolint:staticcheck // services still set it
 	d.simple = config.ConnConfig.DefaultQueryExecMode == pgx.QueryExecModeSimpleProtocol
+	d.opaque = config.ConnConfig.DialFunc == nil
 	d.reserve = sync.OnceValues(d.openReserve)
 	return d
 }
@@ -42,6 +47,9 @@ func newPgxDriver(pool *pgxpool.Pool, n *names) *pgxDriver {
 // through while slow queries fill the service's. It has connections only while they
 // are needed, and ends with d, so a Store has nothing to close.
 func (d *pgxDriver) openReserve() (*pgxpool.Pool, error) {
+	if d.opaque {
+		return nil, errOpaquePool
+	}
 	config := d.pool.Config()
 	config.MaxConns, config.MinConns, config.MinIdleConns = reserveConns, 0, 0
 	config.MaxConnIdleTime, config.HealthCheckPeriod = reserveIdle, reserveIdle/5
@@ -59,6 +67,9 @@ func (d *pgxDriver) capacity() storage.Capacity {
 func (d *pgxDriver) shares() bool { return !d.hooked }
 
 func (d *pgxDriver) acquire(ctx context.Context) (*pgxSession, error) {
+	if d.opaque {
+		return nil, errOpaquePool
+	}
 	if d.db == nil {
 		return d.session(ctx, d.pool)
 	}

@@ -18,7 +18,7 @@ func (f fixture) fill(n int, operation string, state storage.State, expiry strin
 	f.t.Helper()
 	_, err := f.pool.Exec(f.t.Context(), `
 		INSERT INTO idempotency_records (scope, key, operation, state, request_hash, revision, owner, label, status, created_at, updated_at, expires_at)
-		SELECT 's', gen_random_uuid(), $2, $3, '', 1, 1, '', 200, now(), now(), now() + $4::text::interval - n * interval '1 ms' FROM generate_series(1, $1) n`,
+		SELECT 's', md5(random()::text), $2, $3, '', 1, 1, '', 200, now(), now(), now() + $4::text::interval - n * interval '1 ms' FROM generate_series(1, $1) n`,
 		n, operation, string(state), expiry)
 	if err != nil {
 		f.t.Fatal(err)
