@@ -25,6 +25,8 @@ type Identity struct {
 	Secrets []Secret
 	// Ignored, if set, reports whether decoding left out a member of the body.
 	Ignored func() bool
+	// Restore, if set, fills a zero request with a deep copy of this one as it was sent.
+	Restore func(request reflect.Value) error
 
 	before, after *reqhash.Encoding // around Validate; one if it changed nothing
 	legacy        *reqhash.Encoding // after, as the first release encoded it
@@ -70,8 +72,8 @@ func (id *Identity) Take(request reflect.Value, validate func(reflect.Value) err
 	return invalid, err
 }
 
-// fillsDifferently tells a random value from a default, by validating a shallow copy of
-// the request as it was sent. It does not if Validate has changed what the two share.
+// fillsDifferently tells a random value from a default, by validating a copy of the
+// request as it was sent. sent is shallow, so Validate may have changed a part of it.
 func (id *Identity) fillsDifferently(sent reflect.Value, validate func(reflect.Value) error) bool {
 	encodesAs := func(want *reqhash.Encoding) bool {
 		e, err := id.Plan.Encode(sent, reqhash.Exact)
@@ -81,7 +83,12 @@ func (id *Identity) fillsDifferently(sent reflect.Value, validate func(reflect.V
 		defer e.Release()
 		return e.Equal(want)
 	}
-	return encodesAs(id.before) && validate(sent) == nil && !encodesAs(id.after)
+	intact := encodesAs(id.before)
+	if !intact && id.Restore != nil {
+		sent.SetZero()
+		intact = id.Restore(sent) == nil && encodesAs(id.before)
+	}
+	return intact && validate(sent) == nil && !encodesAs(id.after)
 }
 
 func (id *Identity) sum(request, twin reflect.Value) error {
