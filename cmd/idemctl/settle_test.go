@@ -112,3 +112,22 @@ func TestReleasedCallWithAFinishedStepIsPartial(t *testing.T) {
 	s.want("k", inv7, "by hand")
 	s.want("other", inv7, "refunded")
 }
+
+func TestOnlyAnOperatorsResultCanBeCorrected(t *testing.T) {
+	sh := sqliteShell(t)
+	s := sh.service()
+	s.want("k", inv7, unknown)
+	complete := func(key, result string, more ...string) []string {
+		return append(settleArgs("acme", key, "--as", "completed", "--result", result, "--yes"), more...)
+	}
+	sh.fails(complete("k", `"paid"`, "--correct")...).says("the key is unknown")
+	sh.ok(complete("k", `7`)...)
+	sh.fails(complete("k", `"paid"`)...).says("the key is completed")
+	sh.fails(settleArgs("acme", "k", "--as", "release", "--correct", "--yes")...).says("can be corrected")
+	sh.ok(complete("k", `"paid"`, "--correct")...)
+	s.want("k", inv7, "paid")
+	s.mended = true
+	s.want("own", inv7, "paid INV-7")
+	sh.fails(complete("own", `"other"`, "--correct")...).says("settled as completed")
+	s.want("own", inv7, "paid INV-7")
+}

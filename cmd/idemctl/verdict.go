@@ -23,6 +23,7 @@ const sealingVariable = "IDEMPOTENT_SEALING_KEYS"
 // A verdict is the flags that say how to settle.
 type verdict struct {
 	as, reason, result, resultFile string
+	correct                        bool
 	problem                        idempotent.Problem
 }
 
@@ -39,6 +40,7 @@ func (v *verdict) register(cmd *cobra.Command) {
 	flags.IntVar(&v.problem.Status, "status", 0, "failed: a 4xx status other than 401, 403, 408, 425 and 429")
 	flags.StringVar(&v.problem.Code, "code", "", "failed: the problem's code (default: from the status)")
 	flags.StringVar(&v.problem.Detail, "detail", "", "failed: a sentence for the client")
+	flags.BoolVar(&v.correct, "correct", false, "completed: replace the result that an earlier settle gave for SCOPE KEY")
 	cmd.MarkFlagsMutuallyExclusive("result", "result-file")
 	complete(cmd, "as", "completed", "failed", "release")
 }
@@ -63,7 +65,7 @@ func (v *verdict) plan(sealing []idempotent.Option) (p plan, err error) {
 	case p.State == idempotent.StateFailed && (v.problem.Status/100 != 4 || !idempotent.IsFinal(p.Problem)):
 		return p, errors.New("--as failed needs a 4xx --status that is final, so not 401, 403, 408, 425 or 429")
 	}
-	p.sealing = sealing
+	p.sealing, p.Correct = sealing, v.correct
 	p.Value, err = v.readResult()
 	return p, err
 }

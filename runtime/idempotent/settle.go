@@ -31,6 +31,8 @@ type Settlement[T any] struct {
 	Problem *Problem // with a final 4xx status
 	Reason  string   // required; kept in the record, in clear
 	DryRun  bool     // makes every check, and changes nothing
+	// Correct replaces the Value of a key that was settled as completed, as after a typing error.
+	Correct bool
 }
 
 // Settle ends the doubt about a record that is unknown, or that stopped after some
@@ -44,7 +46,7 @@ func Settle[T any](ctx context.Context, store Store, id ID, s Settlement[T], opt
 		err = fmt.Errorf("the state must be completed, failed or retryable, not %q", s.State)
 	}
 	if err == nil {
-		err = engine.New(c.Engine).Settle(ctx, id, engine.Settlement{End: end, Answer: s.content, Reason: s.Reason, DryRun: s.DryRun})
+		err = engine.New(c.Engine).Settle(ctx, id, engine.Settlement{End: end, Answer: s.content, Reason: s.Reason, DryRun: s.DryRun, Correct: s.Correct})
 	}
 	if err != nil {
 		return fmt.Errorf("idempotent: settle: %w", err)

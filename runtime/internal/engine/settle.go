@@ -22,6 +22,8 @@ type Settlement struct {
 	Answer func(status int) (record.Content, error)
 	Reason string
 	DryRun bool
+	// Correct replaces the result that an operator gave before.
+	Correct bool
 }
 
 // Settle gives the record a new owner, so that the first attempt can store nothing.
@@ -32,7 +34,9 @@ func (e *Engine) Settle(ctx context.Context, id storage.ID, s Settlement) error 
 		return err
 	}
 	_, err = e.update(ctx, view, func(v storage.View) (storage.Write, error) {
-		if !machine.MaySettle(v) {
+		if s.Correct && (s.End != machine.Completed || !isSettledResult(v)) {
+			return storage.Write{}, fmt.Errorf("the key is %s, and only the result of one that was settled as completed can be corrected", v.State())
+		} else if !s.Correct && !machine.MaySettle(v) {
 			return storage.Write{}, fmt.Errorf("the key is %s: %w", v.State(), ErrNotUnknown)
 		}
 		w, err := e.settled(id, *v.Record, s)
@@ -45,6 +49,14 @@ func (e *Engine) Settle(ctx context.Context, id storage.ID, s Settlement) error 
 		return nil
 	}
 	return err
+}
+
+func isSettledResult(v storage.View) bool {
+	if v.State() != storage.StateCompleted {
+		return false
+	}
+	content, err := record.Peek(v.Record)
+	return err == nil && content.Reason != ""
 }
 
 func (e *Engine) settled(id storage.ID, r storage.Record, s Settlement) (storage.Write, error) {
@@ -62,6 +74,9 @@ func (e *Engine) settled(id storage.ID, r storage.Record, s Settlement) (storage
 		err = errors.Join(err, errors.New("a reason is required"))
 	}
 	w := storage.Write{ID: id, Expect: r.Revision, Record: r, TTL: ttl, Resumable: attempt.HasRequest}
+	if s.Correct { // a finished record does not say its operation's TTL
+		w.TTL = r.ExpiresAt.Sub(r.UpdatedAt)
+	}
 	content.State, content.Reason, w.Record.Owner, w.Record.Revision = state, s.Reason, token(), token()
 	e.Keys.Pack(id, &w.Record, content)
 	return w, err
