@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/idemgen/idemgen/runtime/client"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
@@ -121,8 +123,8 @@ func TestNewKeyIsQuotedAndAGivenOneIsSentAsItIs(t *testing.T) {
 		return key
 	}
 	made := do("X-Key", "")
-	if keys := []string{made, do("X-Key", made), do("X-Key", "bare"), do("Idempotency-Key", "standard")}; len(made) != 38 || made[0] != '"' ||
-		!slices.Equal(sent, keys) || !slices.Equal(keys[1:], []string{made, "bare", "standard"}) {
+	if keys := []string{made, do("X-Key", made), do("X-Key", "bare"), do("Idempotency-Key", "standard")}; uuid.Validate(made) != nil || len(made) != 36 ||
+		!slices.Equal(sent, []string{`"` + made + `"`, `"` + made + `"`, "bare", "standard"}) || !slices.Equal(keys[1:], []string{made, "bare", "standard"}) {
 		t.Errorf("sent %q, and returned %q", sent, keys)
 	}
 }

@@ -11,7 +11,7 @@ const maxRedirects = 10
 // as a [Transport] does. It returns the key whatever happens, so that the caller
 // can send the request again after an error or a response that is not final. The
 // key is empty only if nothing was sent, or for a request that a Transport passes
-// through. It is the header's value, so a UUID has its quotes. httpClient may be nil.
+// through. httpClient may be nil.
 //
 // Do follows no redirect that would turn the request into a GET, whose answer
 // would pass for the result. It returns that response.
@@ -21,7 +21,7 @@ func Do(httpClient *http.Client, req *http.Request) (res *http.Response, key str
 		if req, err = t.repeatable(req); err != nil {
 			return nil, "", err
 		}
-		key = t.keyIn(req.Header)
+		key = t.keyOf(req)
 	}
 	if res, err = httpClient.Do(req); err != nil && key != "" {
 		return nil, key, unresolved(key, err)

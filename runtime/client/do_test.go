@@ -99,7 +99,7 @@ func TestClientTimeoutStillTellsTheKey(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var sent string
 			silent := roundTrip(func(r *http.Request) (*http.Response, error) {
-				sent = r.Header.Get("Idempotency-Key")
+				sent = strings.Trim(r.Header.Get("Idempotency-Key"), `"`)
 				<-r.Context().Done()
 				return nil, context.Cause(r.Context())
 			})

@@ -22,11 +22,31 @@ func (t *Transport) isReplay(res *http.Response) bool {
 	return res.Header.Get(cmp.Or(t.ReplayedHeader, contract.ReplayedHeader)) == "true"
 }
 
+// ownSuffix ends each key that a Transport makes, and leaves it 90 random bits. Such a
+// key is always sent in quotes, also when a caller gives it back.
+const ownSuffix = "1de4a7c9"
+
+func newKey() string { return uuid.NewString()[:36-len(ownSuffix)] + ownSuffix }
+
+func isOwn(key string) bool { return len(key) == 36 && strings.HasSuffix(key, ownSuffix) }
+
+// keyOf returns the key of a request that [Transport.repeatable] has returned.
+func (t *Transport) keyOf(req *http.Request) string {
+	key := t.keyIn(req.Header)
+	if bare := strings.Trim(key, `"`); isOwn(bare) {
+		return bare
+	}
+	return key
+}
+
 // repeatable returns a copy of req that has a key, and a body that can be sent again.
-// A given key is sent exactly as it is: some servers take quotes for a part of the key, and
+// The caller's own key is sent exactly as it is: some servers take quotes for a part of the key, and
 // it may have been sent before.
 func (t *Transport) repeatable(req *http.Request) (*http.Request, error) {
-	key := cmp.Or(t.givenKey(req), contract.QuoteKey(uuid.NewString()))
+	key := cmp.Or(t.givenKey(req), newKey())
+	if isOwn(key) {
+		key = contract.QuoteKey(key)
+	}
 	if req = req.Clone(req.Context()); req.Header == nil {
 		req.Header = http.Header{}
 	}

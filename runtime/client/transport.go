@@ -91,7 +91,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if discard(); accepted {
 			err = fmt.Errorf("%w, and then: %w", idempotent.ErrInProgress, err)
 		}
-		return nil, &UnresolvedError{Key: req.Header.Get(t.keyHeader()), Err: err}
+		return nil, &UnresolvedError{Key: t.keyOf(req), Err: err}
 	}
 	return res, nil
 }

@@ -157,7 +157,7 @@ func TestFailureCarriesTheKeyToResumeWith(t *testing.T) {
 		time.AfterFunc(time.Second, cancel)
 		s := &script{answers: []answer{{err: io.EOF}}}
 		_, _, err := send(ctx, t, &client.Transport{Base: s}, http.MethodPost, "")
-		if e, ok := errors.AsType[*client.UnresolvedError](err); !ok || e.Key != s.keys[0] || !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), e.Key) {
+		if e, ok := errors.AsType[*client.UnresolvedError](err); !ok || `"`+e.Key+`"` != s.keys[0] || !errors.Is(err, context.Canceled) || strings.Contains(err.Error(), e.Key) {
 			t.Error(err)
 		}
 	})

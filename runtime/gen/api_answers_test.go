@@ -146,3 +146,11 @@ func TestHeaderOptionsRefuseWhatCannotBeSent(t *testing.T) {
 		}
 	}
 }
+
+func TestFieldForTheKeyHeaderGetsTheBareKey(t *testing.T) {
+	type keyed struct {
+		Key string `header:"idempotency-key"`
+	}
+	h := leased(newRig(t), gen.Operation[keyed, string]{}, func(_ context.Context, req keyed) (string, error) { return req.Key, nil }).Handler()
+	wantBody(t, post(h, "/", "", keyHeader, `"k";v=1`), 200, `"k"`, false)
+}

@@ -23,6 +23,10 @@ func (m *Method[R, T]) Handler() http.Handler {
 				if c.id.Key, p = m.wrapper.config.HTTP.Key(r.Header.Values); p != nil {
 					return p
 				}
+				if m.bindsKey && c.id.Key != "" { // the method sees one key, however it was written
+					r = r.Clone(r.Context())
+					r.Header.Set(contract.KeyHeader, c.id.Key)
+				}
 			}
 			return c.read(w, r)
 		})

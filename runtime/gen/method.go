@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/idempotent"
@@ -42,6 +43,7 @@ type Method[R, T any] struct {
 	plan            *reqhash.Plan
 	binder          *bind.Binder
 	needsBody       bool
+	bindsKey        bool // a field is tagged with the key's header
 	hashSecrets     []identity.Secret
 	payload         *payload.Codec // nil unless requests are stored
 	copier          *payload.Codec // nil unless a transaction can be repeated within one call
@@ -125,6 +127,9 @@ func (m *Method[R, T]) inspect() (faults error) {
 	}
 	m.keyField, m.label, m.keyName = text(m.op.KeyField), text(m.op.Label), key.Wire()
 	m.needsBody = m.op.Decode != nil || slices.ContainsFunc(fields.OfRequest(m.request), func(f fields.Field) bool { return f.Source == fields.Body })
+	m.bindsKey = slices.ContainsFunc(fields.OfRequest(m.request), func(f fields.Field) bool {
+		return f.Source == fields.Header && strings.EqualFold(f.Name, contract.KeyHeader)
+	})
 	var planErr, bindErr error
 	m.plan, planErr = reqhash.New(m.request, spec)
 	m.binder, bindErr = bind.New(m.request, m.codec, m.wrapper.config.AllowUnknown)
