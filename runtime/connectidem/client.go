@@ -25,12 +25,16 @@ func NewClientInterceptor(c ClientConfig) (connect.Interceptor, error) {
 	}
 	return connect.UnaryInterceptorFunc(func(next connect.UnaryFunc) connect.UnaryFunc {
 		return func(ctx context.Context, req connect.AnyRequest) (res connect.AnyResponse, err error) {
-			in := client.Intent(req.Spec().Procedure, req.Any(), req.Header().Values)
-			if in == nil || !req.Spec().IsClient {
+			if !req.Spec().IsClient {
 				return next(ctx, req)
 			}
+			in := client.Intent(req.Spec().Procedure, req.Any(), req.Header().Values)
+			if in == nil {
+				res, err = next(ctx, req)
+				return res, rpc.NoteFailure(ctx, err)
+			}
 			if req = withMessage(req, in.Message); in.Header != "" {
-				req.Header().Set(in.Header, in.Key)
+				req.Header().Set(in.Header, in.Value)
 				defer req.Header().Del(in.Header) // the caller may send the request again, as a new intent
 			}
 			unresolved, err := client.Do(ctx, in, func() (_ *spb.Status, err error) {

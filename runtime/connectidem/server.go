@@ -76,7 +76,7 @@ func (c *call) serve(ctx context.Context, s *rpc.Server) (connect.AnyResponse, e
 	case err != nil:
 		e := errorOf(err)
 		if c.marks == nil && c.failure != nil && c.failure.Code() == e.Code() && !connect.IsWireError(c.failure) {
-			c.marks = c.failure.Meta()
+			c.marks = new(*c.failure).Meta() // Meta may write, and calls may share the error
 		}
 		maps.Copy(e.Meta(), c.marks)
 		return nil, e

@@ -15,11 +15,14 @@ import (
 func init() { problem.StatusReaders = append(problem.StatusReaders, read) }
 
 func read(err error) *problem.Status {
-	s := statusOf(err)
-	if s == nil {
+	e, _ := err.(*connect.Error) //nolint:errorlint // the caller unwraps
+	if e == nil {
 		return nil
 	}
-	return rpc.Read(s, connect.IsWireError(err) || rpc.IsUnresolved(err))
+	if _, stands := e.Unwrap().(message); stands { //nolint:errorlint // it stands for its cause
+		return nil
+	}
+	return rpc.Read(statusOf(e), connect.IsWireError(e))
 }
 
 func statusOf(err error) *spb.Status {

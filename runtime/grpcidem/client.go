@@ -36,7 +36,7 @@ func NewClientInterceptor(c ClientConfig) (grpc.UnaryClientInterceptor, error) {
 		md, _ := metadata.FromOutgoingContext(ctx)
 		in := client.Intent(method, req, md.Get)
 		if in == nil {
-			return invoke(ctx, method, req, reply, conn, opts...)
+			return rpc.NoteFailure(ctx, invoke(ctx, method, req, reply, conn, opts...))
 		}
 		if in.Header != "" {
 			ctx = metadata.NewOutgoingContext(ctx, withKey(md, in))
@@ -55,6 +55,6 @@ func NewClientInterceptor(c ClientConfig) (grpc.UnaryClientInterceptor, error) {
 // withKey replaces an empty value, beside which a server would refuse the key.
 func withKey(md metadata.MD, in *rpc.Intent) metadata.MD {
 	md = md.Copy()
-	md.Set(in.Header, in.Key)
+	md.Set(in.Header, in.Value)
 	return md
 }

@@ -32,15 +32,12 @@ type hasStatus interface {
 }
 
 func read(err error) *problem.Status {
-	e, ok := errors.AsType[hasStatus](err)
-	if !ok {
+	_, stands := err.(statusError) //nolint:errorlint // it stands for its cause
+	e, ok := err.(hasStatus)       //nolint:errorlint // the caller unwraps
+	if !ok || stands {
 		return nil
 	}
-	s := e.GRPCStatus().Proto()
-	if s == nil {
-		return nil
-	}
-	return rpc.Read(s, rpc.IsUnresolved(err))
+	return rpc.Read(e.GRPCStatus().Proto(), false)
 }
 
 // Status turns the error of a direct call into what a handler returns. A status that

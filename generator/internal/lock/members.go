@@ -158,7 +158,7 @@ func (c *comparison) removed(p pair, all []pair) {
 		if added.was == nil && (added.parent == p.parent || lastName(added.path) == lastName(p.path)) {
 			c.at(added.now.Pos, fmt.Sprintf("%s is gone and %s is new, as in a rename", p.path, added.path),
 				"a retry would get 503, since its record has no "+added.path,
-				fmt.Sprintf("keep the name with the tag json:%q; if the two are unrelated, make one change and generate, then the other", unescape(lastName(p.path))))
+				fmt.Sprintf("keep the name with the tag json:%q, or in the .proto file; if the two are unrelated, make one change and generate, then the other", unescape(lastName(p.path))))
 			return
 		}
 	}

@@ -93,7 +93,7 @@ func (t *Table) find(err error) *Problem {
 // Classify turns a method's error into the client's answer. If the method has
 // asked for the request again, an error that would be final leaves the key free.
 func (t *Table) Classify(err error, run Run) (*Problem, machine.End) {
-	marked, _ := errors.AsType[classified](err)
+	marked, status := outermost(err, false)
 	if _, ok := marked.(Retryable); ok {
 		return New(contract.Unavailable, err), machine.Retry
 	}
@@ -101,8 +101,10 @@ func (t *Table) Classify(err error, run Run) (*Problem, machine.End) {
 	if p == nil || p.foreign && p.blamesCaller() { // and this method's caller is not the one
 		p = t.find(err)
 	}
-	if p == nil {
-		return classifyStatus(err, run)
+	if p == nil && status != nil {
+		return status.classify(err, run)
+	} else if p == nil {
+		return New(contract.Internal, err), machine.Uncertain
 	}
 	answer := Filled(p)
 	if error(p) != err { //nolint:errorlint // only identity would repeat the text
@@ -125,7 +127,7 @@ func (t *Table) Classify(err error, run Run) (*Problem, machine.End) {
 // Refusal is the answer to an error from before the claim, as from the authorizer
 // or Validate: what the service chose for it, or else fallback.
 func (t *Table) Refusal(err error, fallback *Problem) *Problem {
-	p, _ := t.Classify(err, Run{})
+	p, _ := t.Classify(err, Run{CalledRPC: true, Leased: true}) // so that only an OwnStatus is passed on
 	if theirs, _ := errors.AsType[*Problem](err); p.Code == contract.Internal.Code && theirs != nil && theirs.foreign {
 		p = Filled(theirs) // no method has run, so it can mislead about no effect
 		p.Extensions = nil

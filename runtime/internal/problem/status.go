@@ -1,7 +1,6 @@
 package problem
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 
@@ -14,10 +13,11 @@ type Status struct {
 	Problem *Problem
 	End     machine.End // what its code means, if it is the method's own
 	Remote  bool        // it is known to be another service's
+	own     bool
 }
 
-// StatusReaders each return the [Status] in an error's chain, or nil. The package
-// for an RPC library adds its own, so that no other program links that library.
+// StatusReaders each return the [Status] that an error is, without unwrapping it, or nil.
+// The package for an RPC library adds its own, so that no other program links that library.
 var StatusReaders []func(error) *Status
 
 // OwnStatus marks a status as the method's own answer.
@@ -34,28 +34,42 @@ type Run struct {
 	RunsOnce  bool // and a second run could repeat them
 }
 
-func statusIn(err error) *Status {
+// outermost returns the first error in a tree that says how it is to be treated, and
+// the status that this is, if any. A status is own if an [OwnStatus] is around it.
+func outermost(err error, own bool) (classified, *Status) {
 	for _, read := range StatusReaders {
 		if s := read(err); s != nil {
-			return s
+			s.own = own
+			return nil, s
 		}
 	}
-	return nil
+	switch e := err.(type) { //nolint:errorlint // this is the unwrapping
+	case classified:
+		return e, nil
+	case OwnStatus:
+		return outermost(e.Err, true)
+	case interface{ Unwrap() error }:
+		return outermost(e.Unwrap(), own)
+	case interface{ Unwrap() []error }:
+		for _, inner := range e.Unwrap() {
+			if c, s := outermost(inner, own); c != nil || s != nil {
+				return c, s
+			}
+		}
+	}
+	return nil, nil
 }
 
-// classifyStatus is [Table.Classify] for an error that is no Problem. No library says
-// for certain that a status is not another service's, so only [OwnStatus] lets a
-// method run again that must not run twice.
-func classifyStatus(err error, run Run) (*Problem, machine.End) {
-	s := statusIn(err)
-	if s == nil {
-		return New(contract.Internal, err), machine.Uncertain
-	}
+// classify is [Table.Classify] for a status. No library says for certain that one is not
+// another service's, so only [OwnStatus] lets a method run again that must not run twice.
+func (s *Status) classify(err error, run Run) (*Problem, machine.End) {
 	p, end := Filled(s.Problem), s.End
-	switch _, own := errors.AsType[OwnStatus](err); {
-	case own:
+	switch {
+	case s.own:
 	case s.Remote || run.CalledRPC && run.Leased:
 		return New(contract.Internal, fmt.Errorf("%w (this may be another service's status; if it is the method's own, return it through Own)", err)), machine.Uncertain
+	case end == machine.Uncertain:
+		p.Detail, p.Extensions = "", nil // a client's failure to connect names the address
 	case run.CalledRPC:
 		end = machine.Uncertain
 	case end == machine.Retry && run.RunsOnce:

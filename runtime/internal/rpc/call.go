@@ -63,7 +63,7 @@ func (x *exchange) Request(headerKey string) (key string, req Request, p *proble
 	case key == "":
 		return "", req, problem.Saying(contract.KeyMissing, errors.New("the request needs a key in the metadata idempotency-key"))
 	}
-	content, err := fields.Protobuf.Content(message, func(name string) bool { return name != keyName || name == "" })
+	content, err := fields.Protobuf.Content(message, func(name string) bool { return name == "" || name != keyName && name != defaultKeyField })
 	if err != nil {
 		return "", req, problem.Saying(contract.RequestInvalid, err)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/client"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/pace"
 )
@@ -47,9 +48,9 @@ func NewClient(c ClientConfig) (*Client, error) {
 
 // An Intent is one call, with the key for all its attempts.
 type Intent struct {
-	Key     string
-	Message proto.Message // the caller's, or a copy that has the key
-	Header  string        // under which Key is to be added to the metadata, or ""
+	Key           string
+	Message       proto.Message // the caller's, or a copy that has the key
+	Header, Value string        // to set in the metadata, unless they are empty
 }
 
 // Intent returns nil for a call that is left alone. It does not change the caller's
@@ -60,12 +61,17 @@ func (c *Client) Intent(path string, request any, header func(name string) []str
 	if m == nil || !ok {
 		return nil
 	}
-	in := &Intent{Key: cmp.Or(m.keyIn(message), cmp.Or(header(c.config.KeyHeader)...), cmp.Or(header(contract.KeyHeader)...)), Message: message}
-	if in.Key != "" {
+	inField, inHeader := m.keyIn(message), cmp.Or(cmp.Or(header(c.config.KeyHeader)...), cmp.Or(header(contract.KeyHeader)...))
+	in := &Intent{Key: cmp.Or(inField, inHeader, uuid.NewString()), Message: message}
+	switch {
+	case inHeader != "" || contract.CheckKey(in.Key) != nil:
+		return in
+	case m.keyField == nil:
+		in.Header, in.Value = c.config.KeyHeader, in.Key
 		return in
 	}
-	if in.Key = uuid.NewString(); m.keyField == nil {
-		in.Header = c.config.KeyHeader
+	// In both places, because the server may not read the field yet.
+	if in.Header, in.Value = c.config.KeyHeader, contract.QuoteKey(in.Key); inField != "" {
 		return in
 	}
 	keyed := message.ProtoReflect().New()
@@ -88,7 +94,7 @@ func (c *Client) Do(ctx context.Context, in *Intent, attempt func() (*spb.Status
 	if err != nil && meanings[code.Code(s.GetCode())].end != machine.Failed {
 		unresolved = &client.UnresolvedError{Key: in.Key, Err: err}
 	}
-	return unresolved, err
+	return unresolved, NoteFailure(ctx, err)
 }
 
 func isTransient(s *spb.Status) bool {
@@ -96,5 +102,11 @@ func isTransient(s *spb.Status) bool {
 	return c == code.Code_UNAVAILABLE || c == code.Code_ABORTED && reasonOf(s) == reason(contract.InProgress.Code)
 }
 
-// IsUnresolved reports whether err came from a [Client], and so from another service.
-func IsUnresolved(err error) bool { return errors.As(err, new(*client.UnresolvedError)) }
+// NoteFailure tells the protected method that made a call, if one did, that an error
+// which it now returns may be this one.
+func NoteFailure(ctx context.Context, err error) error {
+	if c := engine.From(ctx); c != nil && err != nil {
+		c.CalledRPC.Store(true)
+	}
+	return err
+}

@@ -98,3 +98,14 @@ func TestClientRetriesOnlyWhatCanChangeAndOnlyItsMethods(t *testing.T) {
 		}
 	}
 }
+
+func TestClientsKeyReachesAServerThatReadsNoField(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		r.config.KeyField = "-"
+		call := r.dial(t, r.serve(t, &r.protection, r.paying(nil)), &rpc.ClientConfig{Methods: []string{pay}})
+		wantPaid(t, call(t.Context(), pay, payment("")), 1, false)
+		wantPaid(t, call(t.Context(), pay, payment(` "k, `)), 2, false)
+		wantPaid(t, call(t.Context(), pay, payment(` "k, `)), 2, true)
+		r.want(2, 0)
+	})
+}

@@ -14,6 +14,9 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 )
 
+// defaultKeyField is that of AIP-155. It is never hashed, since others use it to trace one attempt.
+const defaultKeyField = "request_id"
+
 // A method is a unary method that takes keys.
 type method struct {
 	name     string                       // as in "/shop.v1.OrderService/CreateOrder"
@@ -43,10 +46,7 @@ func fullName(path string) protoreflect.FullName {
 
 // newSelection refuses a name that it cannot find, which would protect nothing.
 func newSelection(names []string, keyField string) (s *selection, faults error) {
-	s = &selection{keyField: protoreflect.Name(cmp.Or(keyField, "request_id"))}
-	if keyField != "-" && !s.keyField.IsValid() {
-		faults = fmt.Errorf("KeyField: %q is not the name of a protobuf field", keyField)
-	}
+	s = &selection{keyField: protoreflect.Name(cmp.Or(keyField, defaultKeyField))}
 	for _, name := range names {
 		s.names = append(s.names, fullName(name))
 		switch d, _ := protoregistry.GlobalFiles.FindDescriptorByName(fullName(name)); d := d.(type) {
@@ -59,7 +59,26 @@ func newSelection(names []string, keyField string) (s *selection, faults error) 
 			faults = errors.Join(faults, fmt.Errorf(`the program has no service or method %q; write a name like "/shop.v1.OrderService/CreateOrder" or "shop.v1.OrderService"`, name))
 		}
 	}
+	if faults == nil && keyField != "" && keyField != "-" && !s.hasKeyField() {
+		faults = fmt.Errorf("KeyField: no method's request has a string field %q; write the name as in the .proto file", keyField)
+	}
 	return s, faults
+}
+
+func (s *selection) hasKeyField() bool {
+	var all []protoreflect.FullName // the registry is locked while it is walked
+	for file := range protoregistry.GlobalFiles.RangeFiles {
+		for i := range file.Services().Len() {
+			methods := file.Services().Get(i).Methods()
+			for j := range methods.Len() {
+				all = append(all, methods.Get(j).FullName())
+			}
+		}
+	}
+	return slices.ContainsFunc(all, func(name protoreflect.FullName) bool {
+		m := s.describe(name)
+		return m != nil && m.keyField != nil
+	})
 }
 
 // find returns nil for a method that is left alone.

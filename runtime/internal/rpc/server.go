@@ -38,7 +38,7 @@ type Server struct {
 	noKeyRun bool
 }
 
-var handler = transport.Handler[Request]{Run: run}
+var handler = transport.Handler[Request]{Run: run, Label: "Method"}
 
 // Leased returns a server whose handlers run at most once for a key.
 func Leased(store idempotent.Store, c Config, opts []idempotent.Option) (*Server, error) {

@@ -106,8 +106,10 @@ func TestConfigChoosesMethodsAndKeys(t *testing.T) {
 		if wantPaid(t, again, 4, true); again.header("x-again") != "true" || seen != balance {
 			t.Errorf("x-again is %q, and the authorizer saw %q", again.header("x-again"), seen)
 		}
+		wantPaid(t, call(ctx, pay, payment("first try"), "x-once", "traced"), 5, false)
+		wantPaid(t, call(ctx, pay, payment("second try"), "x-once", "traced"), 5, true)
 		wantError(t, call(ctx, pay, payment("forbidden")), codes.PermissionDenied, "forbidden", false)
-		r.want(4, 0)
+		r.want(5, 0)
 	})
 }
 
@@ -116,7 +118,9 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		`no service or method "/idemgen.test.Payments/Pai"`: {Global: true, Methods: []string{service, "/" + service + "/Pai"}},
 		`no service or method "idemgen.test.Receipt"`:       {Global: true, Methods: []string{"idemgen.test.Receipt"}},
 		"streams":                       {Global: true, Methods: []string{watch}},
-		`"request id" is not the name`:  {Global: true, KeyField: "request id"},
+		`a string field "RequestId"`:    {Global: true, KeyField: "RequestId"},
+		`a string field "amount"`:       {Global: true, KeyField: "amount", Methods: []string{pay}},
+		`a string field "request_id"`:   {Global: true, KeyField: "request_id", Methods: []string{tip}},
 		"Config.Scope or Config.Global": {},
 	} {
 		if _, err := grpcidem.New(memstore.New(), c); err == nil || !strings.Contains(err.Error(), want) {
@@ -152,6 +156,9 @@ func TestUnknownKeyIsSettledWithAMessageOrJSON(t *testing.T) {
 		wantPaid(t, call(ctx, pay, payment("a")), 7, true)
 		wantPaid(t, call(ctx, pay, payment("b")), 8, true)
 		wantError(t, call(ctx, pay, payment("c")), codes.Unavailable, "unavailable", false) // and not an empty receipt
+		corrected := idempotent.Settlement[json.RawMessage]{State: idempotent.StateCompleted, Reason: "a typing error", Value: []byte(`{"paymentId": 9}`), Correct: true}
+		must(t, idempotent.Settle(ctx, r.store, idempotent.ID{Scope: idempotent.EncodeScope("", "acme"), Key: "c"}, corrected))
+		wantPaid(t, call(ctx, pay, payment("c")), 9, true)
 		r.want(0, 3)
 	}
 }
@@ -168,7 +175,7 @@ func TestStoredFormDoesNotChange(t *testing.T) {
 		call(t.Context(), pay, payment(key))
 		view, err := r.store.Get(t.Context(), idempotent.ID{Scope: idempotent.EncodeScope("", "acme"), Key: key})
 		must(t, err)
-		if got := fmt.Sprintf("%x %s", view.Record.Hash, view.Record.Body); got != want || view.Record.Operation != "rpc" {
+		if got := fmt.Sprintf("%x %s", view.Record.Hash, view.Record.Body); got != want || view.Record.Operation != "rpc" || view.Record.Label != pay {
 			t.Errorf("got %q", got)
 		}
 	}

@@ -128,6 +128,10 @@ var codes = map[int]code.Code{
 }
 
 func codeOf(p *problem.Problem) code.Code {
+	// A status keeps only its code's name if it is too large, or its text is not for the client.
+	if c := code.Code(code.Code_value[reason(p.Code)]); c != code.Code_OK && p.Status == cmp.Or(meanings[c].status, http.StatusInternalServerError) {
+		return c
+	}
 	switch c, ok := codes[p.Status]; {
 	case problem.Refuses(p, contract.InProgress):
 		return code.Code_ABORTED

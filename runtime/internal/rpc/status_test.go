@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
+	"connectrpc.com/connect"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
@@ -17,6 +20,7 @@ import (
 	pb "github.com/idemgen/idemgen/internal/testproto"
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/rpc"
 )
 
 var (
@@ -51,6 +55,11 @@ func TestCodeDecidesTheOutcome(t *testing.T) {
 					wantViolation(t, first, code, false)
 					wantViolation(t, second, code, true)
 					runs++
+				case !retry && !own && r.transactional:
+					if wantError(t, second, code, "", false); strings.Contains(first.status.String(), "thanks") {
+						t.Errorf("the text reached the client: %v", first.status)
+					}
+					runs += 2
 				case retry || r.transactional:
 					wantViolation(t, first, code, false)
 					wantViolation(t, second, code, false)
@@ -103,7 +112,7 @@ func TestAnotherServicesStatusIsNeitherFinalNorASecondRun(t *testing.T) {
 				case r.name == "connect":
 					wantError(t, got, codes.Internal, "internal", false)
 				default: // it may as well be the method's own
-					wantError(t, got, code, "downstream", false)
+					wantError(t, got, code, "", false)
 				}
 			}
 			if runs++; r.transactional {
@@ -196,4 +205,69 @@ func TestProblemsGetCodesAndKeepTheirCauses(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
+}
+
+func TestOutermostAnswerDecides(t *testing.T) {
+	tooMany := &idempotent.Problem{Status: http.StatusTooManyRequests}
+	for _, l := range libraries {
+		var failure error
+		var i int
+		r := newRig(t, l, false)
+		call := r.start(func(context.Context) error { return failure })
+		for i, failure = range []error{
+			errors.Join(l.fail(codes.ResourceExhausted, "theirs"), l.own(l.fail(codes.FailedPrecondition, "mine"))),
+			errors.Join(l.fail(codes.Internal, "theirs"), tooMany),
+			connect.NewError(connect.CodeInternal, tooMany),
+			connect.NewError(connect.CodeInternal, l.own(l.fail(codes.Aborted, "mine"))),
+		} {
+			call(t.Context(), pay, payment(fmt.Sprint(i)))
+			call(t.Context(), pay, payment(fmt.Sprint(i)))
+			r.want(0, int64(i+1))
+		}
+	}
+}
+
+func TestStatusFromBeforeAClaimIsAWrappersRefusal(t *testing.T) {
+	for _, l := range libraries {
+		var refusal error
+		inner, outer := newRig(t, l, false), newRig(t, l, false)
+		authorizer := idempotent.WithAuthorizer(func(context.Context, idempotent.Access) error { return refusal })
+		inner.opts = append(inner.opts, authorizer)
+		call := inner.start(nil)
+		refusal = l.fail(codes.Unavailable, "dial tcp: secret")
+		wantError(t, call(t.Context(), pay, payment("k")), codes.PermissionDenied, "The caller may not do this.", false)
+		refusal = l.own(l.fail(codes.InvalidArgument, "no <thanks> é", violation))
+		wantViolation(t, call(t.Context(), pay, payment("k")), codes.InvalidArgument, false)
+		inner.want(0, 0)
+
+		nested := gen.Leased(gen.NewWrapper(inner.store, authorizer), gen.Operation[*pb.TipRequest, *pb.TipRequest]{}, nil)
+		call = outer.start(func(ctx context.Context) error {
+			_, err := nested.Call(ctx, "k", &pb.TipRequest{})
+			return err
+		})
+		wantError(t, call(t.Context(), pay, payment("k")), codes.Unknown, "outcome-unknown", false)
+	}
+}
+
+func TestErrorThatAClientMakesIsNotFinal(t *testing.T) {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
+	defer proxy.Close()
+	r, downstream := newRig(t, libraries[1], false), dialConnect(t, proxy.Listener.Addr().String(), &rpc.ClientConfig{Methods: []string{pay}})
+	call := r.start(func(ctx context.Context) error { return downstream(ctx, tip, &pb.TipRequest{}).err })
+	wantError(t, call(t.Context(), pay, payment("k")), codes.Unknown, "outcome-unknown", false)
+}
+
+func TestOneLargeErrorServesManyCallsAndKeepsItsCode(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		shared := r.fail(codes.AlreadyExists, strings.Repeat("x", 2000))
+		r.opts = append(r.opts, idempotent.WithMaxStoredBytes(1000))
+		call := r.start(func(context.Context) error { return shared })
+		var calls sync.WaitGroup
+		for i := range 8 {
+			calls.Go(func() {
+				wantError(t, call(t.Context(), pay, payment(fmt.Sprint(i))), codes.AlreadyExists, "already-exists", false)
+			})
+		}
+		calls.Wait()
+	})
 }
