@@ -25,8 +25,23 @@ type write struct {
 	decided atomic.Bool
 }
 
-// Swap implements [storage.Store].
-func (s *Store) Swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
+// Swap implements [storage.Store]. A write with no owner, such as a transactional call's
+// final error, waits for a transaction that holds the key, which may yet leave it unused.
+func (s *Store) Swap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		view, ok, err := s.trySwap(ctx, w)
+		if err != nil || !view.Locked || view.Revision() != w.Expect || w.Record.Owner != 0 {
+			return view, ok, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return view, false, nil
+		}
+	}
+}
+
+func (s *Store) trySwap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
 	if err := checkLengths(w); err != nil {
 		return view, false, explain(storage.NotSent(err))
 	}

@@ -281,6 +281,17 @@ func TestHeldKeysBlockNeitherDuplicatesNorNeighbours(t *testing.T) {
 	f.wantRows(rows + len(held))
 }
 
+func TestFinalErrorIsStoredOnceARivalLeavesTheKeyUnused(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t))
+	end := f.hold("k")
+	time.AfterFunc(200*time.Millisecond, func() { end(errors.New("rolled back")) })
+	failure := writeOf(idempotent.ID{Scope: "*", Key: "k"}, idempotent.StateFailed, time.Hour)
+	failure.Record.Owner = 0
+	f.put(failure)
+	f.wantRows(0)
+}
+
 func TestBusyKeysNeverDeadlockEachOther(t *testing.T) {
 	t.Parallel()
 	f := open(t, testserver.MySQL(t))
