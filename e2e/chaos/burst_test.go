@@ -18,7 +18,8 @@ const (
 )
 
 func leasedBurst(t *testing.T) {
-	onEach(t, sized([]string{"sql", "redis"}, stores), func(t *testing.T, store string) { burst(t, store, steady[:1]) })
+	// MySQL has only the mixed burst, which includes these calls, to keep the run short.
+	onEach(t, sized([]string{"sql", "redis"}, []string{"pgx", "sql", "sqlite", "redis"}), func(t *testing.T, store string) { burst(t, store, steady[:1]) })
 }
 
 // mixedBurst has transactions, steps and plain leased calls compete for one pool.

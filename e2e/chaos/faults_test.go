@@ -4,7 +4,7 @@ package chaos
 
 import (
 	"bytes"
-	"fmt"
+	"encoding/hex"
 	"math/rand/v2"
 	"sync/atomic"
 	"syscall"
@@ -145,12 +145,12 @@ func (s *site) network(kind string) lane {
 	}
 	// What shows in the messages that claim a key, and in those that commit. pgx
 	// and Redis commit in the message that carries the finished record.
-	claim, commit := "processing", []string{"commit\x00", "completed"}
+	claim, commit := []string{"processing"}, []string{"commit\x00", "completed"}
 	switch kind {
 	case "redis":
-		claim, commit = "\n\x01p", []string{"\n\x01c"}
+		claim, commit = []string{"\n\x01p"}, []string{"\n\x01c"}
 	case "mysql": // a leased call's completion commits by itself
-		claim, commit = mysqlText(claim), []string{"\x03COMMIT", mysqlText("completed")}
+		claim, commit = []string{mysqlText("processing")}, []string{"\x03COMMIT", mysqlText("completed")}
 	case "sql", "pq":
 		faults = append(faults, tamper("lose a completion's reply", s.wire, cutAfter, "completed"))
 		commit = []string{"commit\x00", "COMMIT\x00"}
@@ -158,18 +158,18 @@ func (s *site) network(kind string) lane {
 	return append(faults, s.partition(),
 		tamper("cut before a commit", s.wire, cutBefore, commit...),
 		tamper("cut after a commit", s.wire, cutAfter, commit...),
-		tamper("lose a claim's reply", s.wire, cutAfter, claim),
-		tamper("deliver writes late", s.wire, deliverLate, append(commit, claim)...))
+		tamper("lose a claim's reply", s.wire, cutAfter, claim...),
+		tamper("deliver writes late", s.wire, deliverLate, append(commit, claim...)...))
 }
 
-// mysqlText is how the store writes text into a statement.
-func mysqlText(text string) string { return fmt.Sprintf("X'%x'", text) }
+// mysqlText is how the store sends text, in a statement or as an argument.
+func mysqlText(text string) string { return hex.EncodeToString([]byte(text)) }
 
 // groupFaults strike messages that several callers share. On PostgreSQL, those have an array of states.
 func (s *site) groupFaults(kind string) lane {
 	groups := []string{"processing\x00\x00\x00\nprocessing", "completed\x00\x00\x00\tcompleted"}
 	if kind == "mysql" {
-		groups = []string{" UNION ALL ", mysqlText("completed") + " WHEN "}
+		groups = []string{" UNION ALL ", mysqlText("completed") + "' WHEN "}
 	}
 	return lane{
 		tamper("cut before a group's commit", s.wire, cutBefore, groups...),

@@ -85,7 +85,10 @@ var createdBy = regexp.MustCompile(`(?m)^created by (?:\S*/)?(\S+)`)
 
 // goroutines counts the server's goroutines by the function that started them.
 func (p *process) goroutines() map[string]int {
-	res := must(control.Get("http://" + p.addr + "/goroutines"))
+	res, err := control.Get("http://" + p.addr + "/goroutines")
+	if err != nil {
+		p.tb.Fatal(err)
+	}
 	defer res.Body.Close()
 	counts := map[string]int{}
 	for _, match := range createdBy.FindAllSubmatch(must(io.ReadAll(res.Body)), -1) {
