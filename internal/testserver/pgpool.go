@@ -41,7 +41,7 @@ sr_check_user = 'postgres'
 	for i, addr := range backends {
 		host, port, err := net.SplitHostPort(addr)
 		must(tb, err)
-		config += fmt.Sprintf("backend_hostname%d = '%s'\nbackend_port%[1]d = %[3]s\nbackend_weight%[1]d = %[1]d\n", i, host, port)
+		settings = append(settings, fmt.Sprintf("backend_hostname%d = '%s'\nbackend_port%[1]d = %[3]s\nbackend_weight%[1]d = %[1]d", i, host, port))
 	}
 	must(tb, os.WriteFile(filepath.Join(s.dir, "pgpool.conf"), []byte(config+strings.Join(settings, "\n")+"\n"), 0o644))
 	must(tb, os.WriteFile(filepath.Join(s.dir, "pcp.conf"), nil, 0o644))
