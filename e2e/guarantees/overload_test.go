@@ -144,3 +144,48 @@ func TestTransactionPastItsTimeoutGivesItsConnectionBack(t *testing.T) {
 		}
 	})
 }
+
+// The first lease makes some stores set a connection aside. It must not be the one
+// that transactions which have already been let in need for their reads.
+func TestFirstLeaseLeavesTransactionsAConnection(t *testing.T) {
+	const pause = 300 * time.Millisecond // too short a one only hides the fault
+	onEach(t, []string{"pgx", "OpenSQL", "mysql"}, func(t *testing.T, d *deployment) {
+		held, release := context.WithCancel(t.Context())
+		var running, starved atomic.Int64
+		api := d.transactional(func(ctx context.Context) error {
+			running.Add(1)
+			<-held.Done()
+			ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+			defer cancel()
+			if d.use(ctx, 0) != nil {
+				starved.Add(1)
+			}
+			return nil
+		})
+		create := func(key string) error {
+			_, err := api.Create(shop.WithTenant(t.Context(), "acme"), key, shop.CreateOrder{})
+			return err
+		}
+		first := atOnce(poolSize-2, "first", create)
+		testserver.Eventually(t, "the transactions to begin", func() bool { return running.Load() == poolSize-2 })
+
+		// The claim waits for a connection, and one more transaction arrives behind it.
+		giveBacks := []func(){must(d.borrow(t.Context())), must(d.borrow(t.Context()))}
+		p := d.leased(d.store, func(context.Context) error { first(); return nil })
+		leased := atOnce(1, "leased", func(key string) error { return p.pay(t.Context(), key) })
+		time.Sleep(pause)
+		last := atOnce(1, "last", create)
+		time.Sleep(pause)
+		for _, giveBack := range giveBacks {
+			giveBack()
+		}
+		time.Sleep(pause)
+		release()
+		leased()
+		last()
+		first()
+		if check(t, shutDown(api, time.Minute)); starved.Load() > 0 {
+			t.Errorf("%d transactions found no connection to read through", starved.Load())
+		}
+	})
+}

@@ -30,11 +30,11 @@ type pool struct {
 
 func newPool(db *sql.DB) *pool { return &pool{db: db, spare: make(chan *sql.Conn, 1)} }
 
+// capacity leaves room for the spare before there is one. By the time of the first
+// lease, transactions could otherwise hold all but the connection that it takes.
 func (p *pool) capacity() storage.Capacity {
-	c, free := storage.Capacity{Pool: p.db, Grouped: true}, 1
-	if p.leased.Load() {
-		free++
-	}
+	const free = 2 // the spare, and one for the methods' other queries
+	c := storage.Capacity{Pool: p.db, Grouped: true}
 	if limit := p.db.Stats().MaxOpenConnections; limit > 0 {
 		c.Claims = max(1, limit-free)
 	}
