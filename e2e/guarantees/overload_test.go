@@ -149,7 +149,7 @@ func TestTransactionPastItsTimeoutGivesItsConnectionBack(t *testing.T) {
 // that transactions which have already been let in need for their reads.
 func TestFirstLeaseLeavesTransactionsAConnection(t *testing.T) {
 	const pause = 300 * time.Millisecond // too short a one only hides the fault
-	onEach(t, []string{"pgx", "OpenSQL", "mysql"}, func(t *testing.T, d *deployment) {
+	onEach(t, []string{"pgx", "OpenSQL", "sql", "mysql"}, func(t *testing.T, d *deployment) {
 		held, release := context.WithCancel(t.Context())
 		var running, starved atomic.Int64
 		api := d.transactional(func(ctx context.Context) error {

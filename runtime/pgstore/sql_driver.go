@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -18,8 +17,7 @@ const minConnsForSpare = 3
 type sqlDriver struct {
 	db    *sql.DB
 	names *names
-	keeps atomic.Bool    // it has served a lease, and so kept a connection
-	kept  chan *sql.Conn // holds that connection, or nil; empty while a session has it
+	kept  chan *sql.Conn // holds the connection, or nil; empty while a session has it
 
 	mu    sync.Mutex
 	until time.Time // when the last lease ends, unless it is renewed
@@ -47,13 +45,13 @@ func (d *sqlDriver) session(conn *sql.Conn) (*sqlSession, error) {
 	})
 }
 
+// capacity leaves room for the kept connection before there is one. By the time of the
+// first lease, transactions could otherwise hold all but the connection that it takes.
 func (d *sqlDriver) capacity() storage.Capacity {
-	limit, free := d.db.Stats().MaxOpenConnections, 1
+	const free = 2 // that one, and one for the methods' other queries
+	limit := d.db.Stats().MaxOpenConnections
 	if limit == 0 {
 		return storage.Capacity{Pool: d.db}
-	}
-	if d.keeps.Load() {
-		free++
 	}
 	return storage.Capacity{Pool: d.db, Claims: max(1, limit-free)}
 }
@@ -95,7 +93,6 @@ func (d *sqlDriver) expectLease(s *sqlSession, lease time.Duration) {
 			d.kept <- conn
 			return
 		}
-		d.keeps.Store(true)
 		time.AfterFunc(lease, d.expire)
 	default:
 	}
