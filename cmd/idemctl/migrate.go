@@ -49,7 +49,7 @@ func (a *app) applyMigrations(ctx context.Context, e engine, address string) err
 	if err := migrator.Migrate(ctx); err != nil {
 		return err
 	}
-	fmt.Fprintln(a.log, "The schema is up to date.")
+	fmt.Fprintln(a.log, "The schema is now up to date.")
 	return nil
 }
 
