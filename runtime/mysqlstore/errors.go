@@ -13,6 +13,7 @@ const (
 	incompleteRollback  = 1196
 	lockWaitTimeout     = 1205
 	deadlock            = 1213
+	tooManyStatements   = 1461
 	readOnlyTransaction = 1792
 )
 

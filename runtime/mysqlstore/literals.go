@@ -20,26 +20,39 @@ import (
 // set or sql_mode can give it another meaning.
 type literals struct {
 	db.DBTX
-	maxPacket int
+	*server
 }
 
 func (l literals) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
 	// The server would close the connection, and leave the write in doubt.
-	if query = inline(query, args); len(query)+16 > l.maxPacket {
+	if query = l.inline(query, args); len(query)+16 > l.maxPacket {
 		return nil, fmt.Errorf("a statement of %d bytes exceeds the server's max_allowed_packet: %w", len(query), mysql.ErrPktTooLarge)
 	}
 	return l.DBTX.ExecContext(ctx, query)
 }
 
 func (l literals) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	return l.DBTX.QueryContext(ctx, inline(query, args))
+	return l.DBTX.QueryContext(ctx, l.inline(query, args))
 }
 
 func (l literals) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	return l.DBTX.QueryRowContext(ctx, inline(query, args))
+	return l.DBTX.QueryRowContext(ctx, l.inline(query, args))
 }
 
-func inline(query string, args []any) string { return replaceMarks(query, args, appendLiteral) }
+func (s *server) inline(query string, args []any) string {
+	return s.qualify(replaceMarks(query, args, appendLiteral))
+}
+
+// qualify names the database of the one table in query. The service may
+// have sent USE on the session, and that database may have such a table too.
+func (s *server) qualify(query string) string {
+	for _, keyword := range []string{"INTO ", "UPDATE ", "FROM "} {
+		if before, after, found := strings.Cut(query, keyword+"idempotency_"); found {
+			return before + keyword + "`" + strings.ReplaceAll(s.database, "`", "``") + "`.idempotency_" + after
+		}
+	}
+	return query
+}
 
 // replaceMarks has add write each argument in place of its question mark. query is
 // the store's own, and has no others.

@@ -127,7 +127,8 @@ func TestStore(t *testing.T) {
 	for name, parameters := range map[string]string{
 		"plain": "",
 		"odd DSN": "?parseTime=true&loc=Asia%2FTokyo&time_zone=%27-09:30%27&charset=latin1&clientFoundRows=true&interpolateParams=true" +
-			"&sql_mode=%27ANSI,NO_BACKSLASH_ESCAPES,ONLY_FULL_GROUP_BY%27&multiStatements=true&columnsWithAlias=true&sql_safe_updates=1",
+			"&sql_mode=%27ANSI,NO_BACKSLASH_ESCAPES,ONLY_FULL_GROUP_BY%27&multiStatements=true&columnsWithAlias=true&sql_safe_updates=1" +
+			"&rejectReadOnly=true&timeTruncate=1s",
 		"no autocommit": "?autocommit=0",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"encoding/hex"
+	"runtime"
+	"slices"
 
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -25,7 +27,10 @@ func (s *Store) prepare(ctx context.Context) prepared {
 	var failure error
 	prepare := func(st *statement) (stmt *sql.Stmt) {
 		if failure == nil {
-			stmt, failure = s.pool.db.PrepareContext(ctx, replaceMarks(st.String(), st.args, appendMark))
+			stmt, failure = s.pool.db.PrepareContext(ctx, server.qualify(replaceMarks(st.String(), st.args, appendMark)))
+		}
+		if stmt != nil { // a Store has no Close
+			runtime.AddCleanup(s, func(stmt *sql.Stmt) { go func() { _ = stmt.Close() }() }, stmt)
 		}
 		return stmt
 	}
@@ -48,14 +53,15 @@ func appendMark(text []byte, arg any) []byte {
 
 // execPrepared runs stmt with the arguments of st, and returns how many rows it changed.
 func execPrepared(ctx context.Context, stmt *sql.Stmt, st *statement) (int, error) {
-	for i, arg := range st.args {
+	args := slices.Clone(st.args)
+	for i, arg := range args {
 		if text, ok := arg.(string); ok {
-			st.args[i] = hex.EncodeToString([]byte(text))
+			args[i] = hex.EncodeToString([]byte(text))
 		} else if data, ok := arg.([]byte); ok && data != nil {
-			st.args[i] = hex.EncodeToString(data)
+			args[i] = hex.EncodeToString(data)
 		}
 	}
-	result, err := stmt.ExecContext(ctx, st.args...)
+	result, err := stmt.ExecContext(ctx, args...)
 	if err != nil {
 		return 0, err
 	}

@@ -289,6 +289,39 @@ func TestLeasedCallersShareCommits(t *testing.T) {
 	}
 }
 
+func TestLockedRowLosesNoResultOfItsGroup(t *testing.T) {
+	t.Parallel()
+	w := openWire(t, 30*time.Millisecond)
+	const callers = 24
+	other, proceed := connect(t, w.dsn), make(chan struct{})
+	var runs, answers atomic.Int64
+	m := testmethod.Leased(t, w.store, testmethod.Op{}, func(context.Context) (string, error) { runs.Add(1); <-proceed; return "done", nil })
+	var wg sync.WaitGroup
+	wg.Go(func() { together(callers, func(i int) { m.Want(fmt.Sprint(i), "done"); answers.Add(1) }) })
+	testserver.Eventually(t, "every claim", func() bool { return runs.Load() == callers })
+	operator, err := other.db.BeginTx(t.Context(), nil)
+	w.must(err)
+	for _, key := range []string{"3", "12", "20"} { // more than can go alone
+		_, err = operator.ExecContext(t.Context(), "UPDATE idempotency_records SET label = 'seen' WHERE scope = '*' AND `key` = ?", key)
+		w.must(err)
+	}
+	if close(proceed); isMariaDB(t) {
+		testserver.Eventually(t, "the other results", func() bool {
+			return other.text("SELECT count(*) FROM idempotency_records WHERE state = 'completed'") == fmt.Sprint(callers-3)
+		})
+	} else {
+		testserver.Eventually(t, "every caller to stop waiting", func() bool { return answers.Load() >= callers-3 })
+	}
+	w.must(operator.Rollback())
+	wg.Wait()
+	for i := range callers {
+		testserver.Eventually(t, "a replay", func() bool { got, _ := m.Try(t.Context(), fmt.Sprint(i)); return got == "done again" })
+	}
+	if runs.Load() != callers {
+		t.Errorf("%d runs", runs.Load())
+	}
+}
+
 func TestGroupTellsEachMemberItsOwnOutcome(t *testing.T) {
 	t.Parallel()
 	w := openWire(t, 30*time.Millisecond)

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -41,8 +42,9 @@ func (s *Store) checkServer(ctx context.Context, c *session) (err error) {
 		if c.server, err = readServer(ctx, c.conn); err != nil {
 			return err
 		}
-		// After SET GLOBAL, a pool has connections of both kinds.
-		c.noAutocommit = c.noAutocommit || old != nil && old.noAutocommit
+		if old != nil { // after SET GLOBAL or USE, a pool has connections of both kinds
+			c.noAutocommit, c.database = c.noAutocommit || old.noAutocommit, old.database
+		}
 	}
 	if err = c.requireAutocommit(ctx); err == nil && old == nil {
 		err = c.checkSchema(ctx)
@@ -56,8 +58,12 @@ func (s *Store) checkServer(ctx context.Context, c *session) (err error) {
 // readServer fails if the server could lose a commit, or is otherwise unfit.
 func readServer(ctx context.Context, conn *sql.Conn) (*server, error) {
 	v, err := readPairs(ctx, conn, `SHOW VARIABLES WHERE Variable_name IN ('autocommit', 'binlog_format', 'innodb_flush_log_at_trx_commit',
-		'innodb_read_only', 'log_bin', 'max_allowed_packet', 'max_statement_time', 'read_only', 'sync_binlog', 'transaction_read_only', 'tx_read_only')`)
+		'innodb_read_only', 'log_bin', 'max_allowed_packet', 'max_statement_time', 'read_only', 'sync_binlog', 'transaction_read_only', 'tx_read_only',
+		'completion_type', 'group_replication_single_primary_mode', 'secure_timestamp', 'version', 'wsrep_on')`)
 	if err != nil {
+		return nil, fmt.Errorf("reading the settings of a MySQL or MariaDB server: %w", err)
+	}
+	if err := checkCluster(v); err != nil {
 		return nil, err
 	}
 	s := &server{noAutocommit: v["autocommit"] != "ON", limits: limitsFor(v), read: time.Now()}
@@ -74,6 +80,8 @@ func readServer(ctx context.Context, conn *sql.Conn) (*server, error) {
 		return nil, fmt.Errorf("the binary log is on and sync_binlog is %q, so a crash can lose a commit and a key can run twice; set it to 1", v["sync_binlog"])
 	case logs && v["binlog_format"] == "STATEMENT":
 		return nil, errors.New("binlog_format is STATEMENT, so a replica could come to hold other records; set it to ROW or MIXED")
+	case v["completion_type"] != "NO_CHAIN":
+		return nil, fmt.Errorf("completion_type is %q, so a COMMIT does more than commit; set it to NO_CHAIN", v["completion_type"])
 	case s.maxPacket < minPacket:
 		return nil, fmt.Errorf("max_allowed_packet is %d, which is too small for a stored result; set it to 8M or more", s.maxPacket)
 	}
@@ -84,6 +92,20 @@ func readServer(ctx context.Context, conn *sql.Conn) (*server, error) {
 		return nil, errors.New("the DSN names no database")
 	}
 	return s, nil
+}
+
+// checkCluster refuses servers on which locks, reads or the clock belong to one node of several.
+func checkCluster(v map[string]string) error {
+	const need = "; the store needs one MySQL or MariaDB primary, whose locks and clock all callers share"
+	switch {
+	case v["wsrep_on"] == "ON":
+		return errors.New("wsrep_on is ON, as in a Galera cluster" + need)
+	case v["group_replication_single_primary_mode"] == "OFF":
+		return errors.New("group_replication_single_primary_mode is OFF" + need)
+	case strings.Contains(v["version"], "Vitess"), strings.Contains(v["version"], "TiDB"):
+		return fmt.Errorf("the server's version is %q"+need, v["version"])
+	}
+	return nil
 }
 
 func (c *session) checkSchema(ctx context.Context) error {

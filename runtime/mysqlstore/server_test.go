@@ -3,6 +3,7 @@ package mysqlstore_test
 import (
 	"context"
 	"database/sql"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -11,6 +12,8 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
+	"github.com/idemgen/idemgen/runtime/sqlitestore"
 )
 
 // wantRefused checks that a new process runs nothing, and says why.
@@ -33,6 +36,7 @@ func TestOwnServer(t *testing.T) {
 			{"sync_binlog", "0", "1"},
 			{"binlog_format", "STATEMENT", "MIXED"},
 			{"max_allowed_packet", "1048576", "8388608"},
+			{"completion_type", "CHAIN", "NO_CHAIN"},
 			{"read_only", "ON", "OFF"},
 		} {
 			f.exec("SET GLOBAL " + c.name + " = " + c.unfit)
@@ -56,9 +60,10 @@ func TestOwnServer(t *testing.T) {
 	t.Run("ResultTooLargeForAPacketKeepsItsOutcome", func(t *testing.T) {
 		for parameters, size := range map[string]int{"": 5 << 20, "?maxAllowedPacket=100000": 60_000} {
 			f, large := open(t, server.MySQLDatabase(t)+parameters), strings.Repeat("x", size)
-			limit := idempotent.WithMaxStoredBytes(64 << 20)
+			limit, sealed := idempotent.WithMaxStoredBytes(64<<20), idempotent.WithSealing([]byte(strings.Repeat("0123456789abcdef", 2)))
 			for key, m := range map[string]testmethod.Method{
 				"leased": testmethod.Leased(t, f.store, testmethod.Op{}, func(context.Context) (string, error) { f.exec(addRow); return large, nil }, limit),
+				"sealed": testmethod.Leased(t, f.store, testmethod.Op{}, func(context.Context) (string, error) { f.exec(addRow); return large, nil }, limit, sealed),
 				"transactional": testmethod.Transactional(t, f.store, testmethod.Op{}, func(ctx context.Context, tx *sql.Tx) (string, error) {
 					return large, write(ctx, tx, "row")
 				}, limit),
@@ -68,8 +73,30 @@ func TestOwnServer(t *testing.T) {
 				}
 				m.Want(key, "response-not-stored again")
 			}
-			f.wantRows(2)
+			f.wantRows(3)
 		}
+	})
+	t.Run("CallsGoOnWhenNoStatementCanBePrepared", func(t *testing.T) {
+		f := open(t, server.MySQLDatabase(t)+"?interpolateParams=true")
+		m := f.method(testmethod.Op{}, succeed)
+		m.Want("a", "done")
+		m.Want("b", "done")
+		f.exec("SET GLOBAL max_prepared_stmt_count = 0")
+		defer f.exec("SET GLOBAL max_prepared_stmt_count = DEFAULT")
+		f.db.SetMaxIdleConns(0)
+		m.Want("c", "done")
+		m.Want("c", "done again")
+		f.wantRows(3)
+	})
+	t.Run("CrashBeforeTheCommitLeavesNothing", func(t *testing.T) {
+		f := open(t, server.MySQLDatabase(t))
+		end := f.hold("k")
+		server.Crash()
+		server.Start(t)
+		end(nil)
+		f.wantRows(0)
+		f.method(testmethod.Op{}, succeed).Want("k", "done")
+		f.wantRows(1)
 	})
 	t.Run("AnswersOutliveACrash", func(t *testing.T) {
 		f := open(t, server.MySQLDatabase(t))
@@ -100,6 +127,15 @@ func TestUnfitSchemaIsRefusedWithItsFix(t *testing.T) {
 	f.wantRefused("MyISAM and not InnoDB")
 	f.wantError(f.store.Migrate(t.Context()), "MyISAM and not InnoDB")
 	f.wantRows(0)
+}
+
+func TestAnotherDatabaseIsRefused(t *testing.T) {
+	t.Parallel()
+	lite, err := sqlitestore.Open(filepath.Join(t.TempDir(), "db"))
+	f := &fixture{T: t}
+	f.must(err)
+	defer func() { f.must(lite.Close()) }()
+	f.wantError(mysqlstore.New(lite.DB()).Migrate(t.Context()), "a MySQL or MariaDB server")
 }
 
 func TestMigrateRunsAtOnceAndAfterAFailure(t *testing.T) {

@@ -42,12 +42,15 @@ func (s *Store) use(ctx context.Context, patience time.Duration, fn func(*sessio
 		return err
 	}
 	defer c.close(ctx)
-	return fn(c)
+	if err := fn(c); err != nil {
+		return err
+	}
+	return c.checkCommitted()
 }
 
 func (c *session) queries() *db.Queries { return db.New(c.on(c.conn)) }
 
-func (c *session) on(target db.DBTX) literals { return literals{target, c.maxPacket} }
+func (c *session) on(target db.DBTX) literals { return literals{target, c.server} }
 
 func (c *session) requireAutocommit(ctx context.Context) error {
 	if !c.noAutocommit {

@@ -97,9 +97,15 @@ func (s *server) claim(w storage.Write) *statement {
 
 // update applies each of ws whose record has the revision that it expects. No two may expect the same.
 func update(ws []storage.Write) *statement {
-	st := new(statement).add("UPDATE " + table + " SET updated_at = " + stamp)
+	st := new(statement).add("UPDATE " + table)
+	separator := " SET "
 	for _, c := range columns {
-		if st.add(", ").add(c.name).add(" = "); len(ws) == 1 {
+		if c.name == "expires_at" { // a method may have set its session's clock back
+			c.sql = "greatest(updated_at, " + now + ") + ?"
+		}
+		st.add(separator)
+		separator = ", "
+		if st.add(c.name).add(" = "); len(ws) == 1 {
 			st.add(c.sql, c.value(&ws[0]))
 			continue
 		}
@@ -110,7 +116,7 @@ func update(ws []storage.Write) *statement {
 		}
 		st.add(" END").add(after)
 	}
-	return st.where(ws)
+	return st.add(", updated_at = " + stamp).where(ws)
 }
 
 // remove starts with a part for MariaDB alone, whose sql_safe_updates takes a list of keys for a scan.

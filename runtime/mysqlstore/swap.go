@@ -179,7 +179,13 @@ func (c *session) apply(ctx context.Context, ws []storage.Write) (at int64, appl
 	} else {
 		st = update(ws).add(" AND @@autocommit")
 	}
+	if len(ws) > 1 { // one locked row must not hold the others up; MySQL has no such clause
+		st = new(statement).add("/*M! SET STATEMENT innodb_lock_wait_timeout = 1 FOR */ ").add(st.String(), st.args...)
+	}
 	at, n, err := c.on(c.conn).write(ctx, st)
+	if err == nil {
+		err = c.checkCommitted()
+	}
 	if n == 0 || n == len(ws) {
 		return at, func(int64) bool { return n > 0 }, err
 	}
@@ -187,7 +193,7 @@ func (c *session) apply(ctx context.Context, ws []storage.Write) (at int64, appl
 		ws[i].Expect = ws[i].Record.Revision
 	}
 	st = new(statement).add("SELECT revision, state FROM "+table).where(ws).add(" AND updated_at = ?", at)
-	stored, err := readPairs(ctx, c.conn, inline(st.String(), st.args))
+	stored, err := readPairs(ctx, c.conn, c.inline(st.String(), st.args))
 	if err != nil {
 		return 0, nil, fmt.Errorf("reading which writes were applied: %s", err.Error()) // not wrapped, since some were
 	}

@@ -23,7 +23,7 @@ type transaction struct {
 func (t *transaction) begin(ctx, life context.Context, isolation sql.IsolationLevel, limit time.Duration) (err error) {
 	t.unsound, t.over = true, false
 	if t.inner, err = t.conn.BeginTx(life, &sql.TxOptions{Isolation: isolation}); err == nil {
-		_, err = t.inner.ExecContext(ctx, t.limits.setFor(limit))
+		_, err = t.inner.ExecContext(ctx, t.limits.setFor(limit, isolation))
 	}
 	return err
 }

@@ -126,6 +126,9 @@ func (t *tx) put(ctx context.Context, w storage.Write) error {
 		return t.change(ctx, st, 1)
 	}
 	n, err := execPrepared(ctx, t.inner.StmtContext(ctx, stmt), st)
+	if number(err) == tooManyStatements { // each connection prepares it anew
+		return t.change(ctx, st, 1)
+	}
 	return changed(n == 1, err)
 }
 
@@ -153,10 +156,6 @@ func changed(found bool, err error) error {
 func (t *tx) Commit(ctx context.Context, ws []storage.Write) error {
 	err := t.finish(ctx, ws)
 	switch {
-	case errors.Is(err, sql.ErrTxDone):
-		// A method that ends its transaction and reports success has most likely committed
-		// it. After a deadlock, that commit would not have had the witness in it.
-		return storage.ErrTxEnded
 	case err != nil:
 		return t.undo(ctx, err)
 	case time.Since(t.started) >= t.limit(): // a limit may have undone a statement
@@ -208,7 +207,9 @@ func (t *tx) Rollback(ctx context.Context) error {
 
 // undo rolls back, and returns cause unless something of the method's may stand.
 func (t *tx) undo(ctx context.Context, cause error) error {
-	if number(cause) == readOnlyTransaction {
+	// The method has ended the transaction, and nothing shows how: a commit
+	// after a deadlock would not have had the witness in it.
+	if number(cause) == readOnlyTransaction || errors.Is(cause, sql.ErrTxDone) {
 		return storage.ErrTxEnded
 	}
 	err := t.end(ctx, t.inner.Rollback)
@@ -226,11 +227,8 @@ func (t *tx) undo(ctx context.Context, cause error) error {
 		t.release(ctx, func() {})
 		view, readErr = t.store.read(ctx, t.witness.ID)
 	}
-	switch {
-	case view.Revision() == t.witness.Expect:
+	if view.Revision() == t.witness.Expect {
 		return storage.ErrTxEnded
-	case errors.Is(cause, sql.ErrTxDone): // the method has rolled back
-		return readErr
 	}
 	return cmp.Or(cause, err, readErr)
 }

@@ -34,7 +34,7 @@ const addRow = "INSERT INTO effects VALUES ('row')"
 func TestEarlyCommitNeverRunsAgain(t *testing.T) {
 	t.Parallel()
 	f := open(t, testserver.MySQL(t))
-	f.exec("CREATE TABLE other (n INT)")
+	f.exec("CREATE TABLE other (n INT)", "CREATE PROCEDURE commits() BEGIN START TRANSACTION; INSERT INTO other VALUES (1); COMMIT; END")
 	for i, commit := range []body{
 		func(_ context.Context, tx *sql.Tx) error { return tx.Commit() },
 		func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Commit(), errDeclined) },
@@ -44,6 +44,8 @@ func TestEarlyCommitNeverRunsAgain(t *testing.T) {
 		run(errDeclined, "SET autocommit = 1"),
 		run(nil, "CREATE TABLE made (n INT)", addRow),
 		run(errors.New("failed"), "TRUNCATE other"),
+		run(nil, "CALL commits()"),
+		run(errDeclined, "COMMIT AND CHAIN"),
 		run(nil, "LOCK TABLES other WRITE"),
 		run(nil, "LOCK TABLES other READ"),
 	} {
@@ -61,13 +63,13 @@ func TestWritesAfterARawRollbackAreRefused(t *testing.T) {
 	f.wantRows(0)
 }
 
-func TestMethodThatRollsBackAndFailsMayRunAgain(t *testing.T) {
+func TestMethodThatRollsBackCannotBeToldFromOneThatCommits(t *testing.T) {
 	t.Parallel()
 	f := open(t, testserver.MySQL(t))
 	f.db.SetMaxOpenConns(1)
-	f.method(testmethod.Op{}, func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Rollback(), errors.New("failed")) }).Want("k", "internal")
-	f.method(testmethod.Op{}, succeed).Want("k", "done")
-	f.wantRows(1)
+	f.method(testmethod.Op{}, func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Rollback(), errors.New("failed")) }).Want("k", "outcome-unknown")
+	f.method(testmethod.Op{}, succeed).Want("k", "outcome-unknown")
+	f.wantRows(0)
 }
 
 func TestWriteThatCannotBeRolledBackNeverRunsAgain(t *testing.T) {
@@ -135,6 +137,8 @@ func TestCommitAfterAnIgnoredDeadlockNeverRunsAgain(t *testing.T) {
 	f := openAccounts(t, "")
 	for i, commit := range []body{
 		func(_ context.Context, tx *sql.Tx) error { return tx.Commit() },
+		func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Commit(), errors.New("failed")) },
+		func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Commit(), errDeclined) },
 		run(errDeclined, "COMMIT"),
 		run(errDeclined, "CREATE TABLE made (n INT)"),
 	} {

@@ -5,6 +5,7 @@ package sqlhandle
 import (
 	"context"
 	"database/sql"
+	"sync/atomic"
 
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/handle"
@@ -15,11 +16,14 @@ import (
 // context, since they could not find the call.
 //
 // A statement fails if that transaction is over, or is from another pool.
-type DB struct{ pool *sql.DB }
+type DB struct {
+	pool  *sql.DB
+	mysql atomic.Pointer[bool] // nil until it has mattered
+}
 
-// New returns a handle on pool, which must be the one that pgstore.NewSQL has, or
-// the DB of a sqlitestore.
-func New(pool *sql.DB) *DB { return &DB{pool} }
+// New returns a handle on pool, which must be the one that pgstore.NewSQL or
+// mysqlstore.New has, or the DB of a sqlitestore.
+func New(pool *sql.DB) *DB { return &DB{pool: pool} }
 
 // A querier is a pool or a transaction.
 type querier interface {

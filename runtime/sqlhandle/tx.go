@@ -15,6 +15,7 @@ import (
 type Tx struct {
 	tx        *sql.Tx
 	savepoint string // empty outside a call
+	readOnly  bool   // inside a call on MySQL, where it needs no savepoint
 	done      atomic.Bool
 }
 
@@ -23,10 +24,13 @@ var savepoints atomic.Uint64
 // BeginTx starts a transaction, or a savepoint inside a call. What a savepoint
 // commits becomes lasting when the call commits. It fails if o asks for a
 // stricter isolation level than the call has.
+//
+// On MySQL it also fails for a weaker level, unless the call is serializable. There a
+// read-only Tx inside a call refuses ExecContext, and the server refuses nothing.
 func (db *DB) BeginTx(ctx context.Context, o *sql.TxOptions) (*Tx, error) {
 	ctx, q := db.choose(ctx)
 	if call, inCall := q.(*sql.Tx); inCall {
-		return beginSavepoint(ctx, call, cmp.Or(o, new(sql.TxOptions)))
+		return db.beginInCall(ctx, call, cmp.Or(o, new(sql.TxOptions)))
 	}
 	tx, err := db.pool.BeginTx(ctx, o)
 	if err != nil {
@@ -35,11 +39,18 @@ func (db *DB) BeginTx(ctx context.Context, o *sql.TxOptions) (*Tx, error) {
 	return &Tx{tx: tx}, nil
 }
 
-func beginSavepoint(ctx context.Context, call *sql.Tx, o *sql.TxOptions) (*Tx, error) {
+func (db *DB) beginInCall(ctx context.Context, call *sql.Tx, o *sql.TxOptions) (*Tx, error) {
+	if *o != (sql.TxOptions{}) && db.isMySQL(ctx, call) {
+		return beginOnMySQL(ctx, call, o)
+	}
 	err := handle.CheckIsolation(o.Isolation.String(), func(level *string) error { return call.QueryRowContext(ctx, handle.ShowIsolation).Scan(level) })
 	if err != nil {
 		return nil, err
 	}
+	return beginSavepoint(ctx, call, o)
+}
+
+func beginSavepoint(ctx context.Context, call *sql.Tx, o *sql.TxOptions) (*Tx, error) {
 	t := &Tx{tx: call, savepoint: fmt.Sprint("SAVEPOINT idemgen_", savepoints.Add(1))}
 	if _, err := call.ExecContext(ctx, t.savepoint); err != nil {
 		return nil, err
@@ -54,7 +65,7 @@ func beginSavepoint(ctx context.Context, call *sql.Tx, o *sql.TxOptions) (*Tx, e
 
 // Commit is [sql.Tx.Commit].
 func (t *Tx) Commit() error {
-	if t.savepoint == "" {
+	if t.savepoint == "" && !t.readOnly {
 		return t.tx.Commit()
 	}
 	if t.done.Swap(true) {
@@ -68,7 +79,7 @@ func (t *Tx) Commit() error {
 
 // Rollback is [sql.Tx.Rollback].
 func (t *Tx) Rollback() error {
-	if t.savepoint == "" {
+	if t.savepoint == "" && !t.readOnly {
 		return t.tx.Rollback()
 	}
 	if t.done.Swap(true) {
@@ -85,6 +96,9 @@ func (t *Tx) undo() error {
 }
 
 func (t *Tx) send(verb string) error {
+	if t.readOnly {
+		return nil
+	}
 	_, err := t.tx.ExecContext(context.Background(), verb+t.savepoint)
 	return err
 }
@@ -99,6 +113,9 @@ func (t *Tx) check(ctx context.Context) context.Context {
 
 // ExecContext is [sql.Tx.ExecContext].
 func (t *Tx) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if t.readOnly {
+		return nil, errors.New("sqlhandle: ExecContext in a read-only transaction")
+	}
 	return t.tx.ExecContext(t.check(ctx), query, args...)
 }
 

@@ -14,6 +14,9 @@ const (
 	SetReadOnly   = "SET TRANSACTION READ ONLY" // until the savepoint ends
 )
 
+// MySQLIsolation is the user variable in which mysqlstore notes the level of a call's transaction.
+const MySQLIsolation = "@idemgen_isolation"
+
 // CheckIsolation returns an error unless the call's transaction, whose level show
 // reads, is as strict as want. A savepoint cannot have a level of its own.
 func CheckIsolation(want string, show func(level *string) error) error {
