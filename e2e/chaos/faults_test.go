@@ -169,7 +169,7 @@ func mysqlText(text string) string { return hex.EncodeToString([]byte(text)) }
 func (s *site) groupFaults(kind string) lane {
 	groups := []string{"processing\x00\x00\x00\nprocessing", "completed\x00\x00\x00\tcompleted"}
 	if kind == "mysql" {
-		groups = []string{" UNION ALL ", mysqlText("completed") + "' WHEN "}
+		groups = []string{") VALUES (X'", "revision=CASE revision"}
 	}
 	return lane{
 		tamper("cut before a group's commit", s.wire, cutBefore, groups...),

@@ -14,6 +14,7 @@ const (
 	lockWaitTimeout     = 1205
 	deadlock            = 1213
 	tooManyStatements   = 1461
+	outOfRange          = 1690
 	readOnlyTransaction = 1792
 )
 
@@ -28,7 +29,7 @@ func number(err error) uint16 {
 // undone reports whether a statement certainly wrote nothing. Other errors of the
 // server, such as that of a shutdown, may come after the commit.
 func undone(err error) bool {
-	return number(err) == deadlock || number(err) == lockWaitTimeout || errors.Is(err, mysql.ErrPktTooLarge)
+	return number(err) == deadlock || number(err) == outOfRange || number(err) == lockWaitTimeout || errors.Is(err, mysql.ErrPktTooLarge)
 }
 
 func explain(err error) error {

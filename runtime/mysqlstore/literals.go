@@ -60,7 +60,7 @@ func replaceMarks(query string, args []any, add func([]byte, any) []byte) string
 	if len(args) == 0 {
 		return query
 	}
-	text := make([]byte, 0, 2*len(query))
+	text := make([]byte, 0, len(query)+32*len(args))
 	for _, arg := range args {
 		before, after, _ := strings.Cut(query, "?")
 		text, query = add(append(text, before...), arg), after
@@ -92,7 +92,7 @@ func appendHex(text, data []byte) []byte {
 // write returns the statement's [stamp], and how many rows it changed. Each write changes
 // updated_at, so that is also the number of rows found, which a DSN may ask for.
 func (l literals) write(ctx context.Context, st *statement) (at int64, rows int, err error) {
-	result, err := l.ExecContext(ctx, st.String(), st.args...)
+	result, err := l.ExecContext(ctx, st.prefix+st.String(), st.args...)
 	if err != nil {
 		return 0, 0, err
 	}

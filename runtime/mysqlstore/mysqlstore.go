@@ -24,6 +24,7 @@ type Store struct {
 	recent   *recent.Set
 	prepared atomic.Pointer[prepared]
 
+	reads group.Queue[*read]
 	// Updates have their own queue, because they may take the spare connection and claims may not.
 	inserts, updates group.Queue[*write]
 }
@@ -35,7 +36,7 @@ func New(db *sql.DB) *Store {
 		return nil // which the generated constructor reports
 	}
 	s := &Store{pool: newPool(db), recent: recent.New()}
-	s.inserts.Send, s.updates.Send = s.send, s.send
+	s.reads.Send, s.inserts.Send, s.updates.Send = s.readAll, s.send, s.send
 	return s
 }
 

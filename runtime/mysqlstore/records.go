@@ -29,15 +29,6 @@ func (s *Store) get(ctx context.Context, id storage.ID, patience time.Duration) 
 	return view, err
 }
 
-// read is get without a look at the lock.
-func (s *Store) read(ctx context.Context, id storage.ID) (view storage.View, err error) {
-	err = s.use(ctx, 0, func(c *session) error {
-		view, err = c.read(ctx, id)
-		return err
-	})
-	return view, err
-}
-
 func (c *session) read(ctx context.Context, id storage.ID) (storage.View, error) {
 	row, err := c.queries().Get(ctx, db.GetParams{Scope: id.Scope, RecordKey: id.Key})
 	if errors.Is(err, sql.ErrNoRows) {

@@ -362,7 +362,7 @@ func TestLostReplyOfAGroupHasOneEffectEach(t *testing.T) {
 	f := open(t, dsn)
 	var cuts atomic.Int64
 	proxy.Filter(func(sent []byte) testserver.Fault {
-		if members := bytes.Count(sent, []byte("FROM DUAL")); members == 1 {
+		if members := bytes.Count(sent, []byte("IS_FREE_LOCK")); members == 1 {
 			time.Sleep(30 * time.Millisecond)
 		} else if members > 1 && cuts.Add(1) == 1 {
 			return testserver.CutAfter
@@ -373,5 +373,25 @@ func TestLostReplyOfAGroupHasOneEffectEach(t *testing.T) {
 	together(48, func(i int) { m.Want(fmt.Sprint(i), "done") })
 	if f.wantRows(48); cuts.Load() == 0 {
 		t.Error("no group was sent")
+	}
+}
+
+func TestRetriesShareReadsAndGetTheirOwnAnswers(t *testing.T) {
+	t.Parallel()
+	w := openWire(t, 30*time.Millisecond)
+	const callers = 64
+	var runs atomic.Int64
+	methods := make([]testmethod.Method, callers)
+	for i := range methods { // a wrapper of its own, so that only the store can share
+		methods[i] = testmethod.Transactional(t, w.store, testmethod.Op{}, func(context.Context, *sql.Tx) (string, error) {
+			runs.Add(1)
+			return fmt.Sprint("answer ", i), nil
+		})
+	}
+	together(callers/2, func(i int) { methods[i].Want(fmt.Sprint(i), fmt.Sprint("answer ", i)) })
+	w.take()
+	together(callers, func(i int) { methods[i].Want(fmt.Sprint(i/2), fmt.Sprint("answer ", i/2, " again")) })
+	if sent := w.take(); len(strings.Fields(sent)) > callers/2 || runs.Load() != callers/2 {
+		t.Errorf("%d runs, and the retries sent %s", runs.Load(), sent)
 	}
 }

@@ -174,13 +174,16 @@ func depart(members []*write) (going []*write, ws []storage.Write) {
 // that the service has taken out of autocommit stores none.
 func (c *session) apply(ctx context.Context, ws []storage.Write) (at int64, applied func(revision int64) bool, err error) {
 	var st *statement
-	if ws[0].Expect == 0 {
-		st = c.insert(ws, "@@autocommit AND IS_FREE_LOCK(?)")
-	} else {
+	switch {
+	case ws[0].Expect != 0:
 		st = update(ws).add(" AND @@autocommit")
+	case len(ws) == 1:
+		st = c.insert(&ws[0], "@@autocommit AND IS_FREE_LOCK(?)")
+	default:
+		st = c.insertAll(ws)
 	}
 	if len(ws) > 1 { // one locked row must not hold the others up; MySQL has no such clause
-		st = new(statement).add("/*M! SET STATEMENT innodb_lock_wait_timeout = 1 FOR */ ").add(st.String(), st.args...)
+		st.prefix = "/*M! SET STATEMENT innodb_lock_wait_timeout = 1 FOR */ "
 	}
 	at, n, err := c.on(c.conn).write(ctx, st)
 	if err == nil {
