@@ -20,6 +20,9 @@
 // a [Result]; [IsFinal], [ErrInProgress], [ErrKeyReused] and [ErrOutcomeUnknown]
 // tell a consumer whether to acknowledge, redeliver or set a message aside.
 // [Settle] ends an unknown outcome.
+//
+// Packages middleware, grpcidem and connectidem protect code that has no
+// annotations. They take the same stores and options.
 package idempotent
 
 // SupportsGeneratedV1 stops the output of an earlier generator from compiling,

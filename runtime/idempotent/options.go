@@ -13,7 +13,8 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 )
 
-// An Option configures a generated wrapper. A bad value fails its constructor.
+// An Option configures a generated wrapper, the middleware or an RPC interceptor.
+// A bad value fails the constructor.
 type Option func(*settings) error
 
 type settings = config.Config[Access, Event]

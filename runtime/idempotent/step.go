@@ -22,7 +22,7 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 
 // TxStep is [Step] for writes to the store's own database: fn gets a transaction
 // that commits together with the checkpoint, so its writes commit exactly once.
-// TX is pgx.Tx for pgstore and *sql.Tx for mysqlstore and sqlitestore. fn must not end the
+// TX is pgx.Tx for pgstore.New, and *sql.Tx for the other SQL stores. fn must not end the
 // transaction. To test without a database, wrap the method on memstore.WithTx.
 func TxStep[TX, T any](ctx context.Context, name string, fn func(context.Context, TX) (T, error)) (T, error) {
 	return step(ctx, name, engine.TxStep[TX], func(ctx context.Context, tx engine.Tx) (T, error) {

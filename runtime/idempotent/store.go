@@ -8,8 +8,8 @@ import (
 )
 
 type (
-	// A Store keeps the records of leased methods. Packages pgstore, sqlitestore,
-	// redisstore and memstore each have one. To write one, see [storage.Store].
+	// A Store keeps the records of leased methods. Packages pgstore, mysqlstore,
+	// sqlitestore, redisstore and memstore each have one. To write one, see [storage.Store].
 	Store = storage.Store
 	// A TxStore is a [Store] that also serves transactional methods, and gives
 	// them a transaction of type TX. See [storage.TxStore].

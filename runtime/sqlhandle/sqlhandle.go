@@ -22,7 +22,7 @@ type DB struct {
 }
 
 // New returns a handle on pool, which must be the one that pgstore.NewSQL or
-// mysqlstore.New has, or the DB of a sqlitestore.
+// mysqlstore.New has, or the DB of pgstore.OpenSQL or of a sqlitestore.
 func New(pool *sql.DB) *DB { return &DB{pool: pool} }
 
 // A querier is a pool or a transaction.
