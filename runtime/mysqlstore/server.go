@@ -29,6 +29,7 @@ type server struct {
 	maxPacket    int
 	noAutocommit bool
 	limits       limits
+	latest       string // goes before a write to a row that may have changed since the transaction's first read
 
 	read    time.Time
 	renewed atomic.Bool // someone is reading it again
@@ -59,7 +60,7 @@ func (s *Store) checkServer(ctx context.Context, c *session) (err error) {
 func readServer(ctx context.Context, conn *sql.Conn) (*server, error) {
 	v, err := readPairs(ctx, conn, `SHOW VARIABLES WHERE Variable_name IN ('autocommit', 'binlog_format', 'innodb_flush_log_at_trx_commit',
 		'innodb_read_only', 'log_bin', 'max_allowed_packet', 'max_statement_time', 'read_only', 'sync_binlog', 'transaction_read_only', 'tx_read_only',
-		'completion_type', 'group_replication_single_primary_mode', 'secure_timestamp', 'version', 'wsrep_on')`)
+		'completion_type', 'innodb_snapshot_isolation', 'group_replication_single_primary_mode', 'secure_timestamp', 'version', 'wsrep_on')`)
 	if err != nil {
 		return nil, fmt.Errorf("reading the settings of a MySQL or MariaDB server: %w", err)
 	}
@@ -67,6 +68,9 @@ func readServer(ctx context.Context, conn *sql.Conn) (*server, error) {
 		return nil, err
 	}
 	s := &server{noAutocommit: v["autocommit"] != "ON", limits: limitsFor(v), read: time.Now()}
+	if v["innodb_snapshot_isolation"] != "" {
+		s.latest = "SET STATEMENT innodb_snapshot_isolation = 0 FOR "
+	}
 	s.maxPacket, _ = strconv.Atoi(v["max_allowed_packet"]) // zero is refused
 	for _, name := range []string{"read_only", "innodb_read_only", "transaction_read_only", "tx_read_only"} {
 		if v[name] != "" && v[name] != "OFF" {

@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/sqlhandle"
 )
@@ -158,4 +160,25 @@ func TestSQLHandleKeepsItsOptionsOrFails(t *testing.T) {
 		return errors.Join(err, tx.QueryRowContext(ctx, "SELECT count(*) FROM effects").Scan(new(int)), tx.Rollback())
 	}).Want("read-only", "done")
 	f.wantRows(rows + 2)
+}
+
+// From MariaDB 11.6.2 on, it is the default that a transaction cannot update a row which
+// has changed since its first read.
+func TestStepOutlastsARenewalUnderSnapshotIsolation(t *testing.T) {
+	t.Parallel()
+	dsn := testserver.MySQL(t)
+	if isMariaDB(t) {
+		dsn += "?innodb_snapshot_isolation=1"
+	}
+	f := open(t, dsn)
+	const expiry = "SELECT expires_at FROM idempotency_records WHERE `key` = 'k'"
+	testmethod.Leased(t, f.store, testmethod.Op{}, func(ctx context.Context) (string, error) {
+		return idempotent.TxStep(ctx, "write", func(ctx context.Context, tx *sql.Tx) (string, error) {
+			var before string
+			err := tx.QueryRowContext(ctx, expiry).Scan(&before)
+			testserver.Eventually(t, "a renewal", func() bool { return f.text(expiry) != before })
+			return "done", errors.Join(err, write(ctx, tx, "row"))
+		})
+	}, idempotent.WithLease(3*time.Second)).Want("k", "done")
+	f.wantRows(1)
 }

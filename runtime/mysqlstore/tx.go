@@ -134,7 +134,12 @@ func (t *tx) put(ctx context.Context, w storage.Write) error {
 
 func (t *tx) statementFor(w storage.Write) (*statement, *sql.Stmt) {
 	if w.Expect != 0 {
-		return update([]storage.Write{w}), t.prepared.update
+		st := update([]storage.Write{w})
+		if t.keyless && t.latest != "" { // a step's lease is renewed meanwhile
+			st.prefix = t.latest
+			return st, nil
+		}
+		return st, t.prepared.update
 	}
 	t.locks = append(t.locks, t.lockName(w.ID))
 	return t.claim(w), t.prepared.insert
