@@ -3,7 +3,6 @@ package reqhash
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -56,40 +55,6 @@ func (s *state) codecOf(t reflect.Type) codec {
 	return encode
 }
 
-// document encodes JSON text in canonical form, and reports whether it is null.
-func (s *state) document(text []byte) bool {
-	d := json.NewDecoder(bytes.NewReader(text))
-	d.UseNumber()
-	var v any
-	if d.Decode(&v) != nil || len(bytes.TrimSpace(text[d.InputOffset():])) > 0 {
-		s.fail(errors.New("it holds invalid JSON"))
-	}
-	start, members := len(s.buf), s.members
-	if s.value(v); s.members-members != countMembers(text) {
-		// One is named twice. Parsers differ on which counts, so only the bytes say
-		// what the document means.
-		s.buf = s.buf[:start]
-		s.bytes(tagMarshaled, text)
-	}
-	return v == nil
-}
-
-// countMembers counts the colons of valid JSON that stand outside strings.
-func countMembers(text []byte) (n int) {
-	inString := false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			inString = !inString
-		case c == ':' && !inString:
-			n++
-		}
-	}
-	return n
-}
-
 func (s *state) value(v any) {
 	if !s.enter() {
 		return
@@ -103,7 +68,7 @@ func (s *state) value(v any) {
 	case string:
 		s.text(tagString, v)
 	case json.Number:
-		s.text(tagNumber, canonicalNumber(string(v)))
+		s.decimal(string(v))
 	case []any:
 		s.count(tagList, len(v))
 		for _, item := range v {
@@ -111,7 +76,6 @@ func (s *state) value(v any) {
 		}
 	case map[string]any:
 		s.count(tagMap, len(v))
-		s.members += len(v)
 		keys := slices.AppendSeq(make([]string, 0, len(v)), maps.Keys(v))
 		slices.Sort(keys)
 		for _, key := range keys {
@@ -149,15 +113,16 @@ func (s *state) typed(v reflect.Value) {
 	s.document(text)
 }
 
-// canonicalNumber writes a JSON number as digits and a power of ten, exactly:
+// decimal encodes a JSON number as digits and a power of ten, exactly:
 // 1.50 and 15e-1 are one number, and no digit is lost to floating point.
-func canonicalNumber(text string) string {
+func (s *state) decimal(text string) {
 	mantissa, exponent, hasExponent := strings.Cut(strings.ToLower(text), "e")
 	var power int64
 	if hasExponent {
 		var err error
 		if power, err = strconv.ParseInt(exponent, 10, 48); err != nil {
-			return text
+			s.text(tagNumber, text)
+			return
 		}
 	}
 	mantissa, negative := strings.CutPrefix(mantissa, "-")
@@ -165,10 +130,13 @@ func canonicalNumber(text string) string {
 	padded := strings.TrimLeft(whole+fraction, "0")
 	digits := strings.TrimRight(padded, "0")
 	if digits == "" {
-		return "0"
+		s.text(tagNumber, "0")
+		return
 	}
+	form := make([]byte, 0, 64)
 	if negative {
-		digits, padded = "-"+digits, "-"+padded
+		form = append(form, '-')
 	}
-	return digits + "e" + strconv.FormatInt(power+int64(len(padded)-len(digits)-len(fraction)), 10)
+	form = append(append(form, digits...), 'e')
+	s.bytes(tagNumber, strconv.AppendInt(form, power+int64(len(padded)-len(digits)-len(fraction)), 10))
 }
