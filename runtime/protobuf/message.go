@@ -22,21 +22,30 @@ import (
 // Where protojson would lose something, a stored message starts with a member that
 // holds its wire format.
 const (
-	wirePrefix = `{"@idemgen.`
-	wireBeside = wirePrefix + `wire":"` // protojson follows, without unknown fields
-	wireAlone  = wirePrefix + `only":"` // there is no protojson
+	wireBeside = codec.OwnPrefix + `wire":"` // protojson follows, without unknown fields
+	wireAlone  = codec.OwnPrefix + `only":"` // there is no protojson
 )
 
-var wireMember = regexp.MustCompile(regexp.QuoteMeta(wireBeside) + `[A-Za-z0-9+/=]*",?`)
+// The patterns are exact, because an earlier release stored users' members unescaped.
+const base64Text = `(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?`
+
+var (
+	besideMember = regexp.MustCompile(regexp.QuoteMeta(wireBeside) + base64Text + `",?`)
+	aloneObject  = regexp.MustCompile(regexp.QuoteMeta(wireAlone) + base64Text + `"}`)
+)
 
 func (support) Public(data []byte) ([]byte, error) {
-	switch {
-	case !bytes.Contains(data, []byte(wirePrefix)):
-		return data, nil
-	case bytes.Contains(data, []byte(wireAlone)):
+	if aloneObject.Match(data) {
 		return nil, errors.New("a message has no protojson form: it has a value out of range, or an Any whose type is not linked")
 	}
-	return wireMember.ReplaceAllLiteral(data, []byte("{")), nil
+	return withoutWire(data), nil
+}
+
+func withoutWire(data []byte) []byte {
+	if !bytes.Contains(data, []byte(wireBeside)) {
+		return data
+	}
+	return besideMember.ReplaceAllLiteral(data, []byte("{"))
 }
 
 func marshalMessage(m protoreflect.Message) ([]byte, error) {
@@ -45,13 +54,14 @@ func marshalMessage(m protoreflect.Message) ([]byte, error) {
 	if err == nil {
 		err = json.Compact(&compact, text)
 	}
-	members, isObject := bytes.CutPrefix(compact.Bytes(), []byte("{"))
+	text = codec.Escape(compact.Bytes())
+	members, isObject := bytes.CutPrefix(text, []byte("{"))
 	start := wireBeside
 	switch {
 	case err != nil:
 		start, members = wireAlone, []byte("}")
-	case !isObject || !hasUnknown(m) && !bytes.HasPrefix(compact.Bytes(), []byte(wirePrefix)):
-		return compact.Bytes(), nil
+	case !isObject || !hasUnknown(m):
+		return text, nil
 	case len(members) > 1:
 		members = append([]byte(","), members...)
 	}

@@ -3,6 +3,7 @@ package protobuf
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -79,7 +80,10 @@ func (support) Marshal(c codec.Codec, v reflect.Value) ([]byte, error) {
 		if err == nil && (!part.IsZero() || part.Kind() == reflect.Struct || part.Kind() == reflect.Array) {
 			data, err = c.Marshal(fields.Addr(part).Interface())
 		}
-		return reflect.ValueOf(data)
+		if part.Kind() == reflect.Interface { // it is read back as plain JSON
+			data = withoutWire(data)
+		}
+		return reflect.ValueOf(replace(data, codec.OwnPrefix, placeholder))
 	}
 	switch v.Kind() {
 	case reflect.Struct:
@@ -103,7 +107,19 @@ func (support) Marshal(c codec.Codec, v reflect.Value) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(out.Addr().Interface())
+	data, err := json.Marshal(out.Addr().Interface())
+	return replace(codec.Escape(data), placeholder, codec.OwnPrefix), err
+}
+
+// placeholder stands for [codec.OwnPrefix] in the parts of a value while the rest is
+// escaped. It never leaves Marshal, so no data can hold it.
+var placeholder = `{"` + rand.Text()
+
+func replace(data []byte, from, to string) json.RawMessage {
+	if !bytes.Contains(data, []byte(from)) {
+		return data
+	}
+	return bytes.ReplaceAll(data, []byte(from), []byte(to))
 }
 
 // reach returns a member of the struct v. If an embedded pointer on the way is nil, it

@@ -32,7 +32,8 @@ func (c Codec) Marshal(v any) ([]byte, error) {
 	case found.message:
 		return Protobuf.Marshal(c, reflect.ValueOf(v))
 	}
-	return json.Marshal(v)
+	data, err := json.Marshal(v)
+	return Escape(data), err
 }
 
 // Unmarshal fills what v points to, and loses no digit of a number.

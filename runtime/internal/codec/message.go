@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"reflect"
 
 	"github.com/idemgen/idemgen/runtime/internal/fields"
@@ -27,6 +28,18 @@ func Supports(t reflect.Type) error {
 func MayHoldMessage(t reflect.Type) bool {
 	traits := traitsOf(t)
 	return traits.message != nil || traits.dynamic
+}
+
+// OwnPrefix starts an object whose first member is kept for the store alone.
+const OwnPrefix = `{"@idemgen.`
+
+// Escape spells the user's members in compact JSON so that none has [OwnPrefix].
+// The result is the same JSON value.
+func Escape(data []byte) []byte {
+	if !bytes.Contains(data, []byte(OwnPrefix)) {
+		return data
+	}
+	return bytes.ReplaceAll(data, []byte(OwnPrefix), []byte(`{"\u0040idemgen.`))
 }
 
 // Public returns marshalled data without what is kept for the store alone.
