@@ -2,9 +2,12 @@ package protobuf
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -45,4 +48,26 @@ func TestMessagesKeepTheirDownstreamKeys(t *testing.T) {
 	downstream(t, "9ce0791e-23b3-834c-a6d6-1015ca590399", &shopv1.CreateOrderRequest{Payment: &shopv1.CreateOrderRequest_Card{Card: "42"}})
 	downstream(t, "d0d7f3cc-135d-87ee-94a9-237e8d342a98", mixed{opaque, open, []any{open, object}})
 	downstream(t, "a032b5a2-c0f4-890b-8bec-c94f0422328a", object)
+	downstream(t, "984f53b6-a9be-8497-bcf8-cce7040afc2d", struct{ Object *structpb.Struct }{object})
+}
+
+func TestBytesOfALazyMessageChangeNoDownstreamKey(t *testing.T) {
+	for range 20 {
+		downstream(t, "571fb4a0-8b83-8779-aed2-deedc01e0837", order()) // its maps are in a new order
+	}
+}
+
+func TestOrderOfAMapInAnAnyChangesNoDownstreamKey(t *testing.T) {
+	a, b := must(proto.Marshal(&openpb.Receipt{Tags: map[string]int32{"a": 1}})), must(proto.Marshal(&openpb.Receipt{Tags: map[string]int32{"b": 2}}))
+	keys := map[string]bool{}
+	for _, value := range [][]byte{slices.Concat(a, b), slices.Concat(b, a)} {
+		m := gen.Leased(gen.NewWrapper(memstore.New()), gen.Operation[*openpb.Receipt, string]{},
+			func(ctx context.Context, _ *openpb.Receipt) (string, error) {
+				return idempotent.DownstreamKey(ctx, "charge"), nil
+			})
+		keys[must(m.Call(t.Context(), "k", &openpb.Receipt{Detail: &anypb.Any{TypeUrl: "type.googleapis.com/test.open.Receipt", Value: value}})).Value] = true
+	}
+	if len(keys) != 1 {
+		t.Errorf("the keys were %v", keys)
+	}
 }

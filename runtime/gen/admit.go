@@ -78,12 +78,6 @@ func (c *call[R, T]) validate(v reflect.Value) (err error) {
 	var refused error
 	if c.id.Key != "" {
 		c.identity.Plan, c.identity.Secrets = c.method.plan, c.method.hashSecrets
-		// Only a transaction leaves no record, after a rollback, that has its downstream keys' seed.
-		if copier := c.method.copier; copier != nil && validate != nil {
-			if sent, err := copier.Marshal(v); err == nil {
-				c.identity.Restore = func(request reflect.Value) error { return copier.Unmarshal(sent, request) }
-			}
-		}
 		refused, err = c.identity.Take(v, validate)
 	} else if validate != nil {
 		refused = validate(v)

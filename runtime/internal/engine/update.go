@@ -72,8 +72,7 @@ func (e *Engine) get(ctx context.Context, id storage.ID) (storage.View, error) {
 
 // write returns the write that puts content over v, on this call's behalf.
 func (c *Call) write(v storage.View, owner int64, content record.Content, ttl time.Duration) storage.Write {
-	mayGoOn := (c.op.Transactions == nil || c.Payload != nil) && !content.State.Final()
-	r := storage.Record{Operation: c.op.Name, Hash: c.Hash.Stored(mayGoOn), Label: c.Label, Revision: token(), Owner: owner}
+	r := storage.Record{Operation: c.op.Name, Hash: c.Hash.Stored(!content.State.Final()), Label: c.Label, Revision: token(), Owner: owner}
 	c.engine.Keys.Pack(c.ID, &r, content)
 	if live := v.Live(); live != nil {
 		r.CreatedAt = live.CreatedAt

@@ -4,6 +4,7 @@
 package identity
 
 import (
+	"crypto/sha256"
 	"errors"
 	"reflect"
 
@@ -15,8 +16,8 @@ var (
 	errOtherList  = errors.New("its hash covers fields that this version of the service does not know; a newer version wrote it, or idempotent.lock has lost a line")
 	errOtherShape = errors.New("its request had other types in the version that wrote it, so the two cannot be compared")
 	errNewMember  = errors.New("the request has a member that one of this version and the one that wrote the record does not know")
-	errValidate   = errors.New("the request came with the same hashed fields, but Validate gave them other values, perhaps from fields that are not hashed")
-	errVersion1   = errors.New("an earlier release of idemgen hashed it, and could not tell whether a request like this is the same")
+	errValidate   = errors.New("the request came with the same hashed fields, but Validate gave them other values, perhaps from fields that are not hashed; " +
+		"if Validate fills in the time or a random value, leave that field out of the hash")
 )
 
 // An Identity is one request's. Call [Identity.Release] when the call is over.
@@ -25,13 +26,10 @@ type Identity struct {
 	Secrets []Secret
 	// Ignored, if set, reports whether decoding left out a member of the body.
 	Ignored func() bool
-	// Restore, if set, fills a zero request with a deep copy of this one as it was sent.
-	Restore func(request reflect.Value) error
 
-	before, after *reqhash.Encoding // around Validate; one if it changed nothing
-	legacy        *reqhash.Encoding // after, as the first release encoded it
+	before, after forms // around Validate; the same if it changed nothing
+	validation    validation
 	invalid       bool
-	varies        bool // Validate fills in something that is another in each attempt
 	own           stored
 	seed, plain   digest // plain is own.after without the secret
 	seedless      []byte
@@ -41,113 +39,80 @@ type Identity struct {
 // Take encodes the request. If validate is not nil, it is called between two
 // encodings, and its error is returned as invalid.
 func (id *Identity) Take(request reflect.Value, validate func(reflect.Value) error) (invalid, err error) {
-	var twin reflect.Value // the request from another call of validate, if that differs
-	id.before, err = id.Plan.Encode(request, reqhash.Exact)
-	if id.after = id.before; validate != nil {
-		sent := reflect.New(request.Type()).Elem()
-		sent.Set(request)
-		// It may mend what cannot be encoded, and has the better words if it does not.
-		invalid = validate(request)
-		after, afterErr := id.Plan.Encode(request, reqhash.Exact)
-		if id.invalid = invalid != nil; err == nil && afterErr == nil && after.Equal(id.before) {
-			after.Release()
-		} else if id.after = after; err != nil {
-			id.before = after
-		}
-		if err = afterErr; err == nil {
-			id.varies = id.after.Times() > id.before.Times()
-			if (!id.varies || id.Plan.Current().Partial) && id.after.Len() > id.before.Len() && id.fillsDifferently(sent, validate) {
-				id.varies, twin = true, sent
-			}
-		}
+	if validate == nil {
+		id.before, err = encode(id.Plan, request, reqhash.Exact)
+		id.after = id.before
+	} else {
+		invalid, err = id.takeAround(request, validate)
 	}
-	if id.legacy = id.after; err == nil && id.after.DiffersFromLegacy() {
-		if legacy, err := id.Plan.Encode(request, reqhash.Legacy); err == nil { // or it refused this request
-			id.legacy = legacy
-		}
+	if id.invalid = invalid != nil; err != nil {
+		return invalid, err
 	}
-	if err == nil {
-		err = id.sum(request, twin)
+	id.after.extend(id.Plan, request, reqhash.Legacy)
+	id.sum()
+	return invalid, nil
+}
+
+func (id *Identity) takeAround(request reflect.Value, validate func(reflect.Value) error) (invalid, err error) {
+	id.before, _ = encode(id.Plan, request, reqhash.Whole) // Validate may mend what cannot be encoded
+	id.validation = validation{validate, shallowCopy(request), request}
+	invalid = validate(request)
+	after, err := id.Plan.Encode(request, reqhash.Exact)
+	if sent := id.before[reqhash.Exact]; err == nil && sent != nil && after.Equal(sent) {
+		after.Release()
+		id.after = id.before
+	} else {
+		id.after[reqhash.Exact] = after
 	}
 	return invalid, err
 }
 
-// fillsDifferently tells a random value from a default, by validating a copy of the
-// request as it was sent. sent is shallow, so Validate may have changed a part of it.
-func (id *Identity) fillsDifferently(sent reflect.Value, validate func(reflect.Value) error) bool {
-	encodesAs := func(want *reqhash.Encoding) bool {
-		e, err := id.Plan.Encode(sent, reqhash.Exact)
-		if err != nil {
-			return false
-		}
-		defer e.Release()
-		return e.Equal(want)
-	}
-	intact := encodesAs(id.before)
-	if !intact && id.Restore != nil {
-		sent.SetZero()
-		intact = id.Restore(sent) == nil && encodesAs(id.before)
-	}
-	return intact && validate(sent) == nil && !encodesAs(id.after)
-}
-
-func (id *Identity) sum(request, twin reflect.Value) error {
+func (id *Identity) sum() {
 	list, own := id.Plan.Current(), &id.own
 	if own.contract = list.Contract; len(id.Secrets) > 0 && id.Secrets[0].key != nil {
 		own.secret, own.flags = id.Secrets[0], isKeyed
 	}
-	id.plain = id.after.Sum(list)
+	id.plain = id.after[reqhash.Exact].Sum(list)
 	own.after = own.secret.apply(id.plain)
-	// Downstream keys are those of the first release, on the operation's first list.
-	switch first := id.Plan.First(); {
-	case id.varies:
-		id.seed = id.before.Sum(first)
-	case id.legacy != id.after || first != list:
-		id.seed = id.legacy.Sum(first)
-	default:
+	// The seed is of the request as it was sent, on the list that no deploy changes.
+	switch sent, first := id.before[reqhash.Downstream], id.Plan.First(); {
+	case sent == nil: // it has no encoding, so the seed stays zero in every attempt
+		id.before = id.after
+	case sent == id.after[reqhash.Exact] && first == list:
 		id.seed = id.plain
+	default:
+		id.seed = sent.Sum(first)
 	}
-	if id.before != id.after {
-		steady, err := id.steadySum(request, twin)
-		if err != nil {
-			return err
-		}
-		check := own.secret.apply(steady)
-		own.flags, own.before, own.check = own.flags|hasBefore, own.secret.apply(id.before.Sum(list)), [checkSize]byte(check[:])
+	if id.changed() {
+		sent := id.before[reqhash.Exact].Sum(list)
+		own.flags, own.before = own.flags|hasBefore, own.secret.apply(sent)
+		own.check, _ = id.wholeCheck(own.secret, sent) // without one, only the digest after Validate can match
 	}
 	id.seedless = own.bytes()
-	return nil
 }
 
-// steadySum leaves out what Validate fills in anew for each attempt: times, and the
-// members in which twin differs, if there is one.
-func (id *Identity) steadySum(request, twin reflect.Value) (digest, error) {
-	timeless, err := id.Plan.Encode(request, reqhash.Timeless)
+// changed reports whether Validate changed a hashed field.
+func (id *Identity) changed() bool { return id.before[reqhash.Exact] != id.after[reqhash.Exact] }
+
+// wholeCheck stands for all of the request as it was sent, of which sent is the hashed part.
+func (id *Identity) wholeCheck(secret Secret, sent digest) (check, error) {
+	rest, err := id.before[reqhash.Exact].Rest()
 	if err != nil {
-		return digest{}, err
+		return check{}, err
 	}
-	defer timeless.Release()
-	if !twin.IsValid() {
-		return timeless.Sum(id.Plan.Current()), nil
-	}
-	other, err := id.Plan.Encode(twin, reqhash.Timeless)
-	if err != nil {
-		return digest{}, err
-	}
-	defer other.Release()
-	return timeless.Sum(timeless.Shared(other)), nil
+	h := sha256.New()
+	h.Write(sent[:])
+	h.Write(rest)
+	return secret.check(digest(h.Sum(nil))), nil
 }
 
 // Release frees the encodings. Only Stored and Seed may be called afterwards.
 func (id *Identity) Release() {
-	if id.legacy != id.after {
-		id.legacy.Release()
+	if id.changed() {
+		id.before.release()
 	}
-	if id.before != id.after {
-		id.before.Release()
-	}
-	id.after.Release()
-	id.before, id.after, id.legacy = nil, nil, nil
+	id.after.release()
+	id.before, id.after, id.validation = forms{}, forms{}, validation{}
 }
 
 // Stored returns the hash to store. A record that may get another attempt carries
@@ -200,44 +165,41 @@ func (id *Identity) compare(s *stored) (matched digest, same bool, err error) {
 	if s.version != version {
 		return id.compareVersion1(s)
 	}
-	list := id.Plan.Find(s.contract.List)
+	list, mode := id.Plan.Find(s.contract.List)
 	known := list != nil
 	if !known {
 		list = id.Plan.Current()
 	}
-	if matched = id.plain; list != id.Plan.Current() {
-		matched = id.after.Sum(list)
+	if matched = id.plain; list != id.Plan.Current() || id.after[mode] != id.after[reqhash.Exact] {
+		matched = id.after[mode].Sum(list)
 	}
-	if same = s.secret.apply(matched) == s.after; !same && (id.before != id.after || s.before != s.after) {
-		matched = id.before.Sum(list)
-		same = s.secret.apply(matched) == s.before
-		if same && list.Partial && !id.invalid && (s.flags&hasBefore == 0 || s.check != id.own.check) {
+	if same = s.secret.apply(matched) == s.after; !same && (id.changed() || s.before != s.after) {
+		matched = id.before[mode].Sum(list)
+		if same = s.secret.apply(matched) == s.before; same && !id.invalid && !id.sentAlike(s, list) {
 			err = errValidate
 		}
 	}
-	switch {
-	case !known && (!same || id.after.HasUnhashed()):
+	switch sameTypes := known && s.contract.Shape == list.Contract.Shape; {
+	case !known && (!same || id.after[mode].HasUnhashed()):
 		err = errOtherList
-	case !same && s.contract != list.Contract:
+	case !same && !sameTypes:
 		err = errOtherShape
-	case same && (id.before.HasNewer(list) || s.contract != list.Contract && id.Ignored != nil && id.Ignored()):
+	case same && (id.before[reqhash.Exact].HasNewer(list) || !sameTypes && id.Ignored != nil && id.Ignored()):
 		err = errNewMember
 	}
 	return matched, same, err
 }
 
-// compareVersion1 tries each list, since such a hash does not name its own.
-func (id *Identity) compareVersion1(s *stored) (matched digest, same bool, err error) {
-	for _, list := range id.Plan.Lists() {
-		if matched = id.legacy.Sum(list); s.secret.apply(matched) != s.after {
-			continue
-		}
-		if same, err = true, errNewMember; !id.before.HasNewer(list) {
-			return matched, true, nil
-		}
+// sentAlike is for a request that was sent with the hashed fields of s, and has others after
+// Validate. It reports whether Validate cannot have taken those from a field that differs.
+func (id *Identity) sentAlike(s *stored, list *reqhash.List) bool {
+	sent := id.before[reqhash.Exact]
+	if rest, _ := sent.Rest(); !list.Partial && len(rest) == 0 {
+		return true
 	}
-	if !same && (id.varies || id.legacy != id.after) {
-		err = errVersion1
+	if s.flags&hasBefore == 0 {
+		return false
 	}
-	return matched, same, err
+	whole, err := id.wholeCheck(s.secret, sent.Sum(id.Plan.Current()))
+	return err == nil && whole == s.check || id.matchesSteadyCheck(s, list)
 }

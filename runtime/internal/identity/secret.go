@@ -47,6 +47,11 @@ func (s Secret) apply(d digest) digest {
 	return digest(s.sign(version1(d)))
 }
 
+func (s Secret) check(d digest) check {
+	d = s.apply(d)
+	return check(d[:])
+}
+
 // mask hides a seed, or shows it again. The pad is that of one stored digest.
 func (s Secret) mask(seed, stored digest) digest {
 	if s.key == nil {

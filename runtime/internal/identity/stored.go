@@ -9,7 +9,10 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/reqhash"
 )
 
-type digest = [sha256.Size]byte
+type (
+	digest = [sha256.Size]byte
+	check  = [8]byte // the start of a digest
+)
 
 // version1 returns a digest as the first release stored it.
 func version1(d digest) []byte { return append([]byte{1}, d[:]...) }
@@ -22,10 +25,7 @@ const (
 	allFlags = 1<<iota - 1
 )
 
-const (
-	version   = 2
-	checkSize = 8
-)
+const version = 2
 
 var errNewer = errors.New("its hash is in the format of a newer release; upgrade idemgen")
 
@@ -35,10 +35,10 @@ type stored struct {
 	contract reqhash.Contract
 	flags    byte
 	secret   Secret
-	after    digest          // of the request after Validate
-	before   digest          // and before it
-	check    [checkSize]byte // of the request after Validate, without its times
-	seed     digest          // of downstream keys, if that is not the plain form of after
+	after    digest // of the request after Validate
+	before   digest // and before it
+	check    check  // of all its fields before Validate, hashed or not
+	seed     digest // of downstream keys, if that is not the plain form of after
 }
 
 func (s *stored) bytes() []byte {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -36,6 +37,9 @@ func (c *compiler) compile(t reflect.Type) (codec, error) {
 	return *built, err
 }
 
+// trial returns a compiler whose failure leaves c as it was.
+func (c *compiler) trial() *compiler { return &compiler{seen: maps.Clone(c.seen)} }
+
 func (c *compiler) build(t reflect.Type) (codec, error) {
 	if fields.IsMessage(t) {
 		return c.message(t)
@@ -46,7 +50,7 @@ func (c *compiler) build(t reflect.Type) (codec, error) {
 func (c *compiler) plain(t reflect.Type) (codec, error) {
 	switch {
 	case t == reflect.TypeFor[json.RawMessage]():
-		return rawJSON, nil
+		return rawOrNull, nil
 	case t == reflect.TypeFor[time.Time]():
 		return instant, nil
 	case t.Kind() == reflect.Interface:
@@ -65,6 +69,15 @@ func (c *compiler) plain(t reflect.Type) (codec, error) {
 		return c.container(t)
 	}
 	return nil, unreadable(t)
+}
+
+// rawOrNull tells null from a missing value, because a method can.
+func rawOrNull(s *state, v reflect.Value) bool {
+	zero := rawJSON(s, v)
+	if zero && v.Len() > 0 && s.countsNull {
+		s.hasNull, zero = true, false
+	}
+	return zero
 }
 
 // scalar returns nil for a type that is not a bool, a string or a real number.
@@ -102,7 +115,7 @@ func (s *state) normal(t time.Time) time.Time {
 	switch _, offset := t.Zone(); {
 	case s.mode == Timeless:
 		return time.Time{}
-	case s.mode == Exact && offset != 0:
+	case s.mode != Legacy && offset != 0:
 		s.diverged = true
 		return t.UTC()
 	}

@@ -10,6 +10,7 @@ import (
 // plan's lists can be taken, whatever becomes of the request.
 type Encoding struct {
 	state
+	aside       state // the fields that are not hashed, in the Whole mode
 	plan        *Plan
 	ends        []int // of each member in the buffer
 	hasUnhashed bool
@@ -38,9 +39,9 @@ func (e *Encoding) Sum(l *List) [sha256.Size]byte {
 	return [sha256.Size]byte(h.Sum(nil))
 }
 
-// Shared returns the current list without the members in which the two differ.
-func (e *Encoding) Shared(other *Encoding) *List {
-	l := &List{hashed: slices.Clone(e.plan.Current().hashed)}
+// Shared returns list without the members in which the two differ.
+func (e *Encoding) Shared(other *Encoding, list *List) *List {
+	l := &List{hashed: slices.Clone(list.hashed)}
 	for i := range l.hashed {
 		l.hashed[i] = l.hashed[i] && bytes.Equal(e.member(i), other.member(i))
 	}
@@ -61,14 +62,16 @@ func (e *Encoding) HasNewer(l *List) bool {
 // HasUnhashed reports whether a field is set that hash= leaves out.
 func (e *Encoding) HasUnhashed() bool { return e.hasUnhashed }
 
-// DiffersFromLegacy reports whether the [Legacy] mode may give other bytes.
-func (e *Encoding) DiffersFromLegacy() bool { return e.diverged }
+// Rest returns the encoding of the fields that are not hashed. Only the [Whole] mode has one.
+func (e *Encoding) Rest() ([]byte, error) { return e.aside.buf, e.aside.err }
 
-// Len is greater for a request in which more is set.
-func (e *Encoding) Len() int { return len(e.buf) }
-
-// Times counts the values of time.Time that are not zero.
-func (e *Encoding) Times() int { return e.times }
+// DiffersIn reports whether mode may give other bytes, if the mode before it gave these.
+func (e *Encoding) DiffersIn(mode Mode) bool {
+	if mode == NullBlind {
+		return e.hasNull
+	}
+	return e.diverged && (mode != Downstream || e.plan.mayHoldMessage)
+}
 
 // Equal reports whether the two are of the same request.
 func (e *Encoding) Equal(other *Encoding) bool { return bytes.Equal(e.buf, other.buf) }

@@ -23,6 +23,10 @@ type List struct {
 	Contract Contract
 	Partial  bool // the request has other fields too
 
+	// The list has a name for hashes that count a null in a json.RawMessage, and one for
+	// those that do not. A release that knows only the second cannot misjudge the first.
+	exactName, blindName [3]byte
+
 	hashed []bool // for each of the plan's members
 	newer  []bool // hashed now, and not in the request at the time
 }
@@ -31,7 +35,10 @@ func (p *Plan) addList(t reflect.Type, names, current []string) {
 	hashed := slices.Compact(slices.Sorted(slices.Values(names)))
 	hashed = slices.DeleteFunc(hashed, func(name string) bool { return strings.HasPrefix(name, "-") })
 	sum := sha256.Sum256([]byte(strings.Join(hashed, "\x00")))
-	l, shape := &List{Contract: Contract{List: [3]byte(sum[:])}}, sha256.New()
+	l, shape := &List{blindName: [3]byte(sum[:]), exactName: [3]byte(sum[3:])}, sha256.New()
+	if l.Contract.List = l.blindName; p.mayHoldRaw {
+		l.Contract.List = l.exactName
+	}
 	shape.Write(p.prefix)
 	opaque := slices.ContainsFunc(p.members, func(m member) bool { return m.Hidden && slices.Contains(hashed, m.Wire()) })
 	for _, m := range p.members {
@@ -98,12 +105,15 @@ func (p *Plan) Current() *List { return p.lists[0] }
 // First returns the oldest list.
 func (p *Plan) First() *List { return p.lists[len(p.lists)-1] }
 
-// Find returns the newest list of that name, or nil.
-func (p *Plan) Find(name [3]byte) *List {
+// Find returns the newest list of that name, or nil, and the mode of its hashes.
+func (p *Plan) Find(name [3]byte) (*List, Mode) {
 	for _, l := range p.lists {
-		if l.Contract.List == name {
-			return l
+		switch name {
+		case l.blindName:
+			return l, NullBlind
+		case l.exactName:
+			return l, Exact
 		}
 	}
-	return nil
+	return nil, Exact
 }

@@ -80,7 +80,7 @@ func (m *marshaller) codec() codec {
 func (m *marshaller) encode(s *state, v reflect.Value) bool {
 	start := len(s.buf)
 	text, zero := m.form(s, v)
-	if s.mode == Legacy || s.err != nil || zero && v.IsZero() {
+	if m.formSuffices(s.mode) || s.err != nil || zero && v.IsZero() {
 		return zero
 	}
 	// A form with a time in it has that time's zone, and one of a map may have its order.
@@ -89,6 +89,11 @@ func (m *marshaller) encode(s *state, v reflect.Value) bool {
 	}
 	m.replace(s, start, v, text, nil)
 	return v.IsZero()
+}
+
+// formSuffices reports whether the form stands for the value without proof.
+func (m *marshaller) formSuffices(mode Mode) bool {
+	return mode == Legacy || mode == Downstream && fields.IsMessage(m.t)
 }
 
 // A memo is the encoding of one value of a scalar type.
@@ -121,7 +126,7 @@ func remembered(encode codec) codec {
 // hiddenState is the codec for what a request holds beside its fields.
 func (m *marshaller) hiddenState(s *state, v reflect.Value) bool {
 	start := len(s.buf)
-	if text, _ := m.form(s, v); s.mode != Legacy && s.err == nil {
+	if text, _ := m.form(s, v); !m.formSuffices(s.mode) && s.err == nil {
 		var skip paths
 		for _, f := range fields.OfRequest(m.t) {
 			skip = append(skip, f.Index)

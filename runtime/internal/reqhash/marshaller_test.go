@@ -190,8 +190,8 @@ func TestLegacyModeKeepsWhatMarshallersHid(t *testing.T) {
 		}
 		exact, _ := plan.Encode(reflect.ValueOf(v), reqhash.Exact)
 		legacy, _ := plan.Encode(reflect.ValueOf(v), reqhash.Legacy)
-		if got := fmt.Sprintf("%x", legacy.Sum(plan.Current()))[:16]; got != want || !exact.DiffersFromLegacy() {
-			t.Errorf("%T: got %s, want %s; differs: %t", v, got, want, exact.DiffersFromLegacy())
+		if got := fmt.Sprintf("%x", legacy.Sum(plan.Current()))[:16]; got != want || !exact.DiffersIn(reqhash.Legacy) {
+			t.Errorf("%T: got %s, want %s; differs: %t", v, got, want, exact.DiffersIn(reqhash.Legacy))
 		}
 	}
 }
@@ -199,7 +199,7 @@ func TestLegacyModeKeepsWhatMarshallersHid(t *testing.T) {
 func TestProvedFormIsEncodedOnce(t *testing.T) {
 	v := of[[]nullable[string]]{[]nullable[string]{nil, {true: "a"}, {false: ""}}}
 	plan, _ := reqhash.New(reflect.TypeOf(v), reqhash.Spec{})
-	if e, err := plan.Encode(reflect.ValueOf(v), reqhash.Exact); err != nil || e.DiffersFromLegacy() {
+	if e, err := plan.Encode(reflect.ValueOf(v), reqhash.Exact); err != nil || e.DiffersIn(reqhash.Legacy) {
 		t.Errorf("it needs a second encoding: %v", err)
 	}
 }

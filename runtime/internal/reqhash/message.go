@@ -3,6 +3,7 @@ package reqhash
 import (
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
@@ -10,7 +11,7 @@ import (
 // byContent encodes the fields of a protobuf message that keep chooses.
 func byContent(keep func(name string) bool, legacy codec) codec {
 	return func(s *state, v reflect.Value) bool {
-		if s.mode == Legacy {
+		if s.mode == Legacy || s.mode == Downstream {
 			return legacy == nil || legacy(s, v)
 		}
 		content, err := fields.Protobuf.Content(fields.Addr(v).Interface(), keep)
@@ -26,7 +27,17 @@ func (c *compiler) message(t reflect.Type) (codec, error) {
 		return nil, err
 	}
 	legacy, err := c.plain(t)
-	return byContent(func(string) bool { return true }, legacy), err
+	encode := byContent(func(string) bool { return true }, legacy)
+	if t.PkgPath() != "google.golang.org/protobuf/types/known/anypb" {
+		return encode, err
+	}
+	return func(s *state, v reflect.Value) bool {
+		if s.mode == Downstream { // the bytes of an Any have no fixed order
+			s.mode = Exact
+			defer func() { s.mode = Downstream }()
+		}
+		return encode(s, v)
+	}, err
 }
 
 // messageField returns the codec for one field of a message. It takes the message.
@@ -52,9 +63,18 @@ func messageRest(t reflect.Type, legacy codec) (codec, error) {
 
 // legacyOnly is for the bookkeeping of an Opaque message, which the first release
 // took for its fields.
-func legacyOnly(encode codec) codec {
+func legacyOnly(f fields.Field, encode codec) codec {
+	varies := strings.HasSuffix(f.GoPath, "XXX_lazyUnmarshalInfo") // with how the message was decoded
 	return func(s *state, v reflect.Value) bool {
+		if s.mode == Legacy || s.mode == Downstream && !varies {
+			return encode(s, v)
+		}
 		s.diverged = true
-		return s.mode != Legacy || encode(s, v)
+		return true
 	}
+}
+
+// isOneof reports whether the interface t is a message's oneof, which holds only protobuf values.
+func isOneof(t reflect.Type) bool {
+	return t.NumMethod() == 1 && t.Method(0).Name == t.Name() && strings.HasPrefix(t.Name(), "is")
 }

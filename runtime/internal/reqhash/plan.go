@@ -3,6 +3,7 @@
 package reqhash
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -27,10 +28,13 @@ type Plan struct {
 	prefix    []byte
 	members   []member       // those of all lists, in the order of their labels
 	unhashed  []fields.Field // in no list, and not left out by a tag
+	rest      []member       // all that the current list leaves out
 	whole     codec          // for what the request holds beside its fields
 	standIn   []int          // the request's field of type [StandIn], if it has one
 	lists     []*List        // the current one first, and the oldest last
 	encodings sync.Pool
+
+	mayHoldRaw, mayHoldMessage bool
 }
 
 // New returns the plan for t, a struct or a pointer to one.
@@ -47,8 +51,15 @@ func New(t reflect.Type, spec Spec) (*Plan, error) {
 		}
 	}
 	p.encodings.New = func() any { return &Encoding{plan: p} }
-	if p.members, err = new(compiler).members(slices.Concat(withEarlier(t, chosen, spec.Earlier), bookkeeping(t))); err != nil {
+	var c compiler
+	if p.members, err = c.members(slices.Concat(withEarlier(t, chosen, spec.Earlier), bookkeeping(t))); err != nil {
 		return nil, err
+	}
+	p.mayHoldMessage = fields.HasProtoReflect(t) || slices.ContainsFunc(p.members, func(m member) bool { return m.Proto != "" })
+	for part := range c.seen {
+		isInterface := part.Kind() == reflect.Interface
+		p.mayHoldRaw = p.mayHoldRaw || part == reflect.TypeFor[json.RawMessage]() || isInterface && part.NumMethod() > 0 && !isOneof(part)
+		p.mayHoldMessage = p.mayHoldMessage || isInterface || fields.HasProtoReflect(part)
 	}
 	if byDefault {
 		if p.whole, err = beyondFields(t); err != nil {
@@ -63,11 +74,9 @@ func New(t reflect.Type, spec Spec) (*Plan, error) {
 	for _, earlier := range slices.Backward(spec.Earlier) {
 		p.addList(t, earlier, current)
 	}
-	for _, f := range dataFields(t) {
-		if !f.Unhashed && f.Source != fields.Header && !slices.Contains(current, f.Wire()) {
-			p.unhashed = append(p.unhashed, f)
-		}
-	}
+	left := slices.DeleteFunc(dataFields(t), func(f fields.Field) bool { return slices.Contains(current, f.Wire()) })
+	p.rest = c.readable(left)
+	p.unhashed = slices.DeleteFunc(left, func(f fields.Field) bool { return f.Unhashed || f.Source == fields.Header })
 	return p, nil
 }
 
@@ -158,11 +167,14 @@ func withEarlier(t reflect.Type, all []fields.Field, earlier [][]string) []field
 // A Mode is a way to encode.
 type Mode int
 
-// The modes.
+// The modes. Two requests that [Exact] encodes alike are also alike in all but [Whole] and [Legacy].
 const (
-	Exact    Mode = iota
-	Legacy        // as the first release did, on which downstream keys depend
-	Timeless      // as if every time.Time were zero
+	Whole      Mode = iota // as Exact, and it reads the fields that are not hashed too
+	Exact                  // for hashes
+	NullBlind              // as Exact, but a json.RawMessage that holds null counts as missing
+	Downstream             // as NullBlind, but a message counts by its Go fields, as in Legacy
+	Legacy                 // for hashes of version 1
+	Timeless               // as NullBlind, but as if every time.Time were zero
 )
 
 // A StandIn is a field of a request. If it is set, it points to another request of
@@ -172,7 +184,11 @@ type StandIn struct{ Request any }
 // Encode returns the encoding of request, a value of the plan's struct type.
 func (p *Plan) Encode(request reflect.Value, mode Mode) (*Encoding, error) {
 	e, _ := p.encodings.Get().(*Encoding)
-	e.state, e.ends = state{buf: append(e.buf[:0], p.prefix...), mode: mode}, e.ends[:0]
+	e.state, e.ends = state{buf: append(e.buf[:0], p.prefix...), mode: mode, countsNull: p.mayHoldRaw && mode <= Exact}, e.ends[:0]
+	if e.aside = (state{buf: e.aside.buf[:0], mode: Exact, countsNull: true}); mode == Whole {
+		e.rest, e.aside.rest = &e.aside, &e.aside
+		e.setAside(p.rest, request)
+	}
 	if p.standIn != nil && mode != Legacy && !request.FieldByIndex(p.standIn).IsZero() {
 		request, e.diverged = fields.Open(request, p.standIn[0]).Field(0).Elem().Elem(), true
 	}
@@ -183,7 +199,7 @@ func (p *Plan) Encode(request reflect.Value, mode Mode) (*Encoding, error) {
 	if e.tag(tagEnd); p.whole != nil {
 		p.whole(&e.state, request)
 	}
-	e.memos = nil // they point into the request
+	e.memos, e.aside.memos = nil, nil // they point into the request
 	e.hasUnhashed = slices.ContainsFunc(p.unhashed, func(f fields.Field) bool {
 		v, ok := f.Get(request)
 		return ok && !v.IsZero()

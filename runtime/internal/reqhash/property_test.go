@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 )
@@ -44,7 +45,7 @@ func (m maker) structure(depth int) reflect.Type {
 
 func (m maker) value(t reflect.Type) reflect.Value {
 	v := reflect.New(t).Elem()
-	if m.IntN(4) == 0 {
+	if m.IntN(4) == 0 && !holdsRaw(t) {
 		return v
 	}
 	switch v.Interface().(type) {
@@ -61,11 +62,19 @@ func (m maker) value(t reflect.Type) reflect.Value {
 	case time.Time:
 		v.Set(reflect.ValueOf(time.Unix(m.Int64N(2), m.Int64N(2)).UTC()))
 	case json.RawMessage:
-		v.SetBytes([]byte(pick(m, `1`, `"1"`, `[1]`, `{"a":1}`, `{}`, `9007199254740993`)))
+		v.SetBytes([]byte(pick(m, `null`, `1`, `"1"`, `[1]`, `{"a":1}`, `{}`, `9007199254740993`)))
 	default:
 		m.fill(v)
 	}
 	return v
+}
+
+// holdsRaw reports whether the zero t has a missing json.RawMessage, which JSON would turn into null.
+func holdsRaw(t reflect.Type) bool {
+	if t.Kind() == reflect.Struct {
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return holdsRaw(f.Type) })
+	}
+	return t == reflect.TypeFor[json.RawMessage]() || t.Kind() == reflect.Array && holdsRaw(t.Elem())
 }
 
 func (m maker) fill(v reflect.Value) {

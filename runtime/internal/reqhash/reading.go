@@ -44,6 +44,9 @@ func (all paths) under(i int) (rest paths, ends bool) {
 
 func read(from *state, v reflect.Value, skip paths) *reading {
 	r := &reading{state: state{mode: from.mode, depth: from.depth}}
+	if r.mode == Downstream { // the first release read no structure, so there is no key to keep
+		r.mode = Exact
+	}
 	r.value(&r.state, v, skip)
 	return r
 }

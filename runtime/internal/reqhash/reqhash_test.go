@@ -70,7 +70,6 @@ func TestEqualRequests(t *testing.T) {
 		{of[big.Int]{}, of[big.Int]{*new(big.Int).Sub(big.NewInt(5), big.NewInt(5))}},
 		{raw(`{"a":[1.50,"\u00e9"],"b":100}`), raw(`{ "b":1E2, "a":[15e-1,"é"] }`)},
 		{raw(`{"a":[1,-0.0]}`), of[any]{map[string][]int{"a": {1, 0}}}},
-		{raw(`null`), raw(``)},
 		{raw(`{"a\":\\":":"}`), raw(`{ "a\":\\" : ":" }`)},
 	} {
 		if sum(t, pair[0]) != sum(t, pair[1]) {

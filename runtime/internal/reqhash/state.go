@@ -38,14 +38,16 @@ var errTooDeep = errors.New("it contains itself or is nested too deeply")
 
 // A state is one encoding in progress.
 type state struct {
-	buf     []byte
-	depth   int
-	members int // of the JSON objects encoded so far
-	err     error
-	memos   []memo
+	buf   []byte
+	depth int
+	err   error
+	memos []memo
 
 	mode       Mode
-	diverged   bool // the Legacy mode may give other bytes
+	rest       *state // takes the fields that are not hashed, in the Whole mode
+	countsNull bool   // a json.RawMessage that holds null is not zero
+	hasNull    bool   // and there was one
+	diverged   bool   // the Legacy mode may give other bytes
 	times      int
 	beyondJSON bool // a field is set that JSON leaves out, or a text has bytes that it replaces
 	checksText bool // look for such bytes, which later Go releases replace without an escape

@@ -13,7 +13,9 @@ import (
 // structure encodes the fields that are not zero, in the order of their wire names.
 func (c *compiler) structure(t reflect.Type) (codec, error) {
 	all, err := c.members(slices.DeleteFunc(fields.OfValue(t), func(f fields.Field) bool { return f.Unhashed }))
+	tagged := c.readable(slices.DeleteFunc(fields.OfValue(t), func(f fields.Field) bool { return !f.Unhashed }))
 	return func(s *state, v reflect.Value) bool {
+		s.setAside(tagged, v)
 		s.tag(tagStruct)
 		empty := len(s.buf)
 		for i := range all {
@@ -41,11 +43,12 @@ func embedsMarshaller(t reflect.Type) bool {
 
 func (c *compiler) marshalledAndMembers(t reflect.Type) codec {
 	whole := newMarshaller(t).codec()
-	// With a compiler of its own, because a failure here is not the caller's.
-	members, err := (&compiler{seen: maps.Clone(c.seen)}).structure(t)
+	trial := c.trial()
+	members, err := trial.structure(t)
 	if err != nil {
 		return whole
 	}
+	maps.Copy(c.seen, trial.seen)
 	return func(s *state, v reflect.Value) bool {
 		zero := whole(s, v)
 		return members(s, v) && zero
@@ -78,6 +81,32 @@ func (c *compiler) members(chosen []fields.Field) ([]member, error) {
 	return all, nil
 }
 
+// readable returns those of the unhashed fields that hold data. A tagged field that no
+// client can fill may refer to what other goroutines change, such as a session.
+func (c *compiler) readable(unhashed []fields.Field) (all []member) {
+	for _, f := range unhashed {
+		if f.Unhashed && f.NoJSON && f.Source == fields.Body && scalar(f.Type) == nil {
+			continue
+		}
+		if one, err := c.trial().members([]fields.Field{f}); err == nil {
+			all = append(all, one...)
+		}
+	}
+	return all
+}
+
+// setAside adds the unhashed members of parent to the rest, if that is wanted.
+func (s *state) setAside(unhashed []member, parent reflect.Value) {
+	if s.rest == nil || len(unhashed) == 0 {
+		return
+	}
+	s.rest.depth = s.depth
+	for i := range unhashed {
+		unhashed[i].encode(s.rest, parent)
+	}
+	s.rest.tag(tagEnd)
+}
+
 func (c *compiler) field(f fields.Field) (codec, error) {
 	if f.Proto != "" {
 		return c.messageField(f)
@@ -87,7 +116,7 @@ func (c *compiler) field(f fields.Field) (codec, error) {
 	}
 	encode, err := c.compile(f.Type)
 	if f.Bookkeeping {
-		encode = legacyOnly(encode)
+		encode = legacyOnly(f, encode)
 	}
 	return encode, err
 }
