@@ -8,7 +8,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
+	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/codec"
 )
@@ -52,35 +54,39 @@ func Call[R, T any](ctx context.Context, c *Client, route Route, key string, req
 		return fmt.Errorf("client: %s %s: %w", route.Method, route.Path, err)
 	}
 	res, err := c.http.Do(r)
-	if err == nil {
-		defer res.Body.Close()
-		result.Replayed = c.transport.isReplay(res)
-		err = decode(c.transport, res, &result.Value)
+	if err != nil {
+		return unresolved(key, err)
 	}
-	if err == nil || res != nil && idempotent.IsFinal(err) {
-		return err
+	defer res.Body.Close()
+	result.Replayed = c.transport.isReplay(res)
+	body, err := io.ReadAll(http.MaxBytesReader(nil, res.Body, maxResponse))
+	switch {
+	case err != nil:
+		err = fmt.Errorf("reading the response: %w", err)
+	case c.transport.isAccepted(res, body):
+		err = idempotent.ErrInProgress
+	case res.StatusCode >= http.StatusMultipleChoices:
+		if err = problemOf(res, body, result.Replayed); idempotent.IsFinal(err) {
+			return err
+		}
+	default:
+		if err = decode(body, &result.Value); err == nil {
+			return nil
+		}
+		err = fmt.Errorf("the server answered %d, but not with the method's result: %w", res.StatusCode, err)
 	}
 	return unresolved(key, err)
 }
 
-func decode[T any](t *Transport, res *http.Response, value *T) error {
-	body, err := io.ReadAll(http.MaxBytesReader(nil, res.Body, maxResponse))
-	if err != nil {
-		return fmt.Errorf("reading the response: %w", err)
+// decode takes any JSON for no result, since a newer server may have one. A proxy's page is not JSON.
+func decode[T any](body []byte, value *T) error {
+	if _, none := any(value).(*idempotent.NoResult); !none {
+		return codec.Codec{}.Unmarshal(body, value, 0)
 	}
-	if t.isAccepted(res, body) {
-		return idempotent.ErrInProgress
-	}
-	if res.StatusCode >= http.StatusMultipleChoices {
-		return problemOf(res, body, t.isReplay(res))
-	}
-	if _, none := any(value).(*idempotent.NoResult); none {
+	if len(body) == 0 {
 		return nil
 	}
-	if err := (codec.Codec{}).Unmarshal(body, value, 0); err != nil {
-		return fmt.Errorf("the server answered %d, but not with the method's result: %w", res.StatusCode, err)
-	}
-	return nil
+	return json.Unmarshal(body, new(json.RawMessage))
 }
 
 // problemOf returns a Problem only for an answer that has a code. Any other may be
@@ -98,13 +104,22 @@ func problemOf(res *http.Response, body []byte, replayed bool) error {
 			return sentinel
 		}
 	}
-	if res.Header.Get("Retry-After") != "" && !replayed && idempotent.IsFinal(&p) {
-		return askedAgainError{&p}
+	if !replayed && idempotent.IsFinal(&p) && (res.Header.Get("Retry-After") != "" || !isFromServer(res, p.Code)) {
+		return notFinalError{&p}
 	}
 	return &p
 }
 
-// An askedAgainError is a refusal that came with Retry-After, and so is not final.
-type askedAgainError struct{ *idempotent.Problem }
+// isFromServer reports whether a refusal has the server's form. Gateways have JSON errors with codes too.
+func isFromServer(res *http.Response, code string) bool {
+	switch code {
+	case contract.KeyMissing.Code, contract.KeyInvalid.Code, contract.RequestInvalid.Code, contract.ResponseNotStored.Code:
+		return true
+	}
+	return strings.HasPrefix(res.Header.Get("Content-Type"), "application/problem+json")
+}
 
-func (e askedAgainError) As(target any) bool { return errors.As(e.Problem, target) }
+// A notFinalError is a refusal that came with Retry-After, or that may be a gateway's.
+type notFinalError struct{ *idempotent.Problem }
+
+func (e notFinalError) As(target any) bool { return errors.As(e.Problem, target) }

@@ -3,6 +3,8 @@ package client
 import (
 	"errors"
 	"net/http"
+
+	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
 const maxRedirects = 10
@@ -17,10 +19,11 @@ const maxRedirects = 10
 // would pass for the result. It returns that response.
 func Do(httpClient *http.Client, req *http.Request) (res *http.Response, key string, err error) {
 	httpClient, t := retrying(httpClient)
-	if !t.passesThrough(req) {
-		if req, err = t.repeatable(req); err != nil {
-			return nil, "", err
-		}
+	req, isIntent, err := t.prepare(req)
+	if err != nil {
+		return nil, "", err
+	}
+	if isIntent {
 		key = t.keyOf(req)
 	}
 	if res, err = httpClient.Do(req); err != nil && key != "" {
@@ -56,6 +59,9 @@ func retrying(httpClient *http.Client) (*http.Client, *Transport) {
 func unresolved(key string, err error) error {
 	if inner, ok := errors.AsType[*UnresolvedError](err); ok {
 		err = inner.Err
+	}
+	if idempotent.IsFinal(err) { // of another request, such as one for a token
+		err = errors.New(err.Error())
 	}
 	return &UnresolvedError{Key: key, Err: err}
 }

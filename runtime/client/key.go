@@ -7,11 +7,13 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/served"
 )
 
 func (t *Transport) keyHeader() string {
@@ -37,6 +39,39 @@ func (t *Transport) keyOf(req *http.Request) string {
 		return bare
 	}
 	return key
+}
+
+// prepare returns req as it is to be sent, and whether it is an intent and so has a key.
+// Like a RoundTripper, it closes the body if it fails.
+func (t *Transport) prepare(req *http.Request) (_ *http.Request, isIntent bool, err error) {
+	req, forwarded := t.withoutServedKey(req)
+	switch {
+	case t.passesThrough(req):
+		return req, false, nil
+	case forwarded && t.givenKey(req) == "":
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, false, served.ErrKey
+	}
+	req, err = t.repeatable(req)
+	return req, err == nil, err
+}
+
+// withoutServedKey returns a copy of req if that has the key of the call being served.
+func (t *Transport) withoutServedKey(req *http.Request) (own *http.Request, found bool) {
+	own = req
+	isServed := func(value string) bool { return served.IsKey(req.Context(), value) }
+	for name, values := range req.Header {
+		if !strings.EqualFold(name, t.keyHeader()) && !strings.EqualFold(name, contract.KeyHeader) || !slices.ContainsFunc(values, isServed) {
+			continue
+		}
+		own = own.Clone(req.Context())
+		if own.Header[name] = slices.DeleteFunc(own.Header[name], isServed); len(own.Header[name]) == 0 {
+			delete(own.Header, name)
+		}
+	}
+	return own, own != req
 }
 
 // repeatable returns a copy of req that has a key, and a body that can be sent again.

@@ -19,6 +19,7 @@ import (
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
+	"github.com/idemgen/idemgen/runtime/internal/served"
 )
 
 // newRequest does the reverse of what the server's binder does. It also returns the
@@ -38,6 +39,9 @@ func (c *Client) newRequest(ctx context.Context, route Route, key string, req an
 	}
 	if key, err = keyOf(route, key, v, c.transport.keyIn(http.Header(params[fields.Header]))); err != nil {
 		return nil, "", err
+	}
+	if served.IsKey(ctx, key) {
+		return nil, "", served.ErrKey
 	}
 	path, err := expand(route.Path, params[fields.Path])
 	if err != nil {

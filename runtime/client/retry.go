@@ -20,7 +20,7 @@ const maxBuffered = 1 << 20
 
 // buffer reads the start of a response's body and puts it back, so that a
 // connection which breaks after the headers is retried too.
-func buffer(res *http.Response) ([]byte, error) {
+func buffer(res *http.Response, key string) ([]byte, error) {
 	rest := res.Body
 	start, err := io.ReadAll(io.LimitReader(rest, maxBuffered+1))
 	if err != nil || len(start) <= maxBuffered {
@@ -28,11 +28,23 @@ func buffer(res *http.Response) ([]byte, error) {
 		res.Body = io.NopCloser(bytes.NewReader(start))
 		return start, err
 	}
-	res.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(start), rest), rest}
+	res.Body = longBody{io.MultiReader(bytes.NewReader(start), rest), rest, key}
 	return start, nil
+}
+
+// A longBody can break when it is too late to retry, and then tells the key.
+type longBody struct {
+	content io.Reader
+	io.Closer
+	key string
+}
+
+func (b longBody) Read(p []byte) (int, error) {
+	n, err := b.content.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a body that ends too soon
+		err = unresolved(b.key, err)
+	}
+	return n, err
 }
 
 func codeOf(body []byte) string {

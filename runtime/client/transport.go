@@ -29,6 +29,9 @@ import (
 // Use it only for servers that honour the key: any other would repeat the effect.
 // GET, HEAD, OPTIONS and TRACE requests without a key pass through untouched.
 //
+// In a protected method it never sends the key of the call being served. A request that
+// needs a key and has no other fails; give it one from [idempotent.DownstreamKey].
+//
 // The zero value is ready to use.
 type Transport struct {
 	// Base sends each attempt. The default is [http.DefaultTransport].
@@ -65,12 +68,12 @@ var errTransient = errors.New("the response is transient")
 
 // RoundTrip implements [http.RoundTripper].
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if t.passesThrough(req) {
-		return t.base().RoundTrip(req)
-	}
-	req, err := t.repeatable(req)
+	req, isIntent, err := t.prepare(req)
 	if err != nil {
 		return nil, err
+	}
+	if !isIntent {
+		return t.base().RoundTrip(req)
 	}
 	defer endBeforeTimeout(req)()
 	waits, discard, first, accepted := pace.New(), func() {}, true, false
@@ -91,7 +94,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if discard(); accepted {
 			err = fmt.Errorf("%w, and then: %w", idempotent.ErrInProgress, err)
 		}
-		return nil, &UnresolvedError{Key: t.keyOf(req), Err: err}
+		return nil, unresolved(t.keyOf(req), err)
 	}
 	return res, nil
 }
@@ -128,7 +131,7 @@ func (t *Transport) attempt(req *http.Request) (res *http.Response, transient bo
 	if res.Request == nil || res.Request.Header.Get(t.keyHeader()) == "" {
 		res.Request = req // where a redirect finds the key
 	}
-	body, err := buffer(res)
+	body, err := buffer(res, t.keyOf(req))
 	if err != nil {
 		return nil, false, err
 	}

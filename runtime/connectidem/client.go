@@ -3,6 +3,8 @@ package connectidem
 import (
 	"context"
 	"fmt"
+	"maps"
+	"net/http"
 	"reflect"
 
 	"connectrpc.com/connect"
@@ -18,6 +20,10 @@ type ClientConfig = rpc.ClientConfig
 
 // NewClientInterceptor treats each call as one intent, with one key for all its retries.
 // An error that is not final is inside a *client.UnresolvedError, which holds the key.
+// Only an error that the server sent can be final.
+//
+// In a protected method it never sends the key of the call being served. A call that has
+// no other key fails with INTERNAL; give it one from idempotent.DownstreamKey.
 func NewClientInterceptor(c ClientConfig) (connect.Interceptor, error) {
 	client, err := rpc.NewClient(c)
 	if err != nil {
@@ -28,17 +34,21 @@ func NewClientInterceptor(c ClientConfig) (connect.Interceptor, error) {
 			if !req.Spec().IsClient {
 				return next(ctx, req)
 			}
-			in := client.Intent(req.Spec().Procedure, req.Any(), req.Header().Values)
+			in, err := client.Intent(ctx, req.Spec().Procedure, req.Any(), req.Header().Values, incoming(ctx).Values)
+			if err != nil {
+				return nil, rpc.NoteFailure(ctx, connect.NewError(connect.CodeInternal, err))
+			}
 			if in == nil {
 				res, err = next(ctx, req)
 				return res, rpc.NoteFailure(ctx, err)
 			}
-			if req = withMessage(req, in.Message); in.Header != "" {
-				req.Header().Set(in.Header, in.Value)
-				defer req.Header().Del(in.Header) // the caller may send the request again, as a new intent
-			}
+			req = withMessage(req, in.Message)
+			defer replace(req.Header(), in.Headers)() // the caller may send the request again, as a new intent
 			unresolved, err := client.Do(ctx, in, func() (_ *spb.Status, err error) {
-				res, err = next(ctx, req)
+				// Connect makes an INVALID_ARGUMENT of a response that it cannot read.
+				if res, err = next(ctx, req); rpc.IsFinal(statusOf(err)) && !connect.IsWireError(err) {
+					err = connect.NewError(connect.CodeInternal, fmt.Errorf("the server did not send this error: %w", err))
+				}
 				return statusOf(err), err
 			})
 			if unresolved != nil {
@@ -47,6 +57,27 @@ func NewClientInterceptor(c ClientConfig) (connect.Interceptor, error) {
 			return res, err
 		}
 	}), nil
+}
+
+func incoming(ctx context.Context) http.Header {
+	if info, ok := connect.CallInfoForHandlerContext(ctx); ok {
+		return info.RequestHeader()
+	}
+	return nil
+}
+
+// replace gives h other values under some names, until restore is called.
+func replace(h http.Header, with map[string][]string) (restore func()) {
+	before := maps.Clone(h)
+	for name, values := range with {
+		h[http.CanonicalHeaderKey(name)] = values
+	}
+	return func() {
+		for name := range with {
+			h.Del(name)
+		}
+		maps.Copy(h, before)
+	}
 }
 
 // withMessage returns a copy of a *connect.Request, which shares its headers.

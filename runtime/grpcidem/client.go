@@ -3,9 +3,11 @@ package grpcidem
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	spb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
@@ -27,6 +29,9 @@ type ClientConfig = rpc.ClientConfig
 // a UUID for it, and sends the call again under that key after UNAVAILABLE or
 // in-progress. An error that is not final keeps its status, and also holds a
 // *client.UnresolvedError with the key.
+//
+// In a protected method it never sends the key of the call being served. A call that has
+// no other key fails with INTERNAL; give it one from idempotent.DownstreamKey.
 func NewClientInterceptor(c ClientConfig) (grpc.UnaryClientInterceptor, error) {
 	client, err := rpc.NewClient(c)
 	if err != nil {
@@ -34,13 +39,16 @@ func NewClientInterceptor(c ClientConfig) (grpc.UnaryClientInterceptor, error) {
 	}
 	return func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 		md, _ := metadata.FromOutgoingContext(ctx)
-		in := client.Intent(method, req, md.Get)
+		in, err := client.Intent(ctx, method, req, md.Get, func(name string) []string { return metadata.ValueFromIncomingContext(ctx, name) })
+		if err != nil {
+			return rpc.NoteFailure(ctx, status.Error(codes.Internal, err.Error()))
+		}
 		if in == nil {
 			return rpc.NoteFailure(ctx, invoke(ctx, method, req, reply, conn, opts...))
 		}
-		if in.Header != "" {
-			ctx = metadata.NewOutgoingContext(ctx, withKey(md, in))
-		}
+		md = md.Copy()
+		maps.Copy(md, in.Headers)
+		ctx = metadata.NewOutgoingContext(ctx, md)
 		unresolved, err := client.Do(ctx, in, func() (*spb.Status, error) {
 			err := invoke(ctx, method, in.Message, reply, conn, opts...)
 			return status.Convert(err).Proto(), err
@@ -50,11 +58,4 @@ func NewClientInterceptor(c ClientConfig) (grpc.UnaryClientInterceptor, error) {
 		}
 		return err
 	}, nil
-}
-
-// withKey replaces an empty value, beside which a server would refuse the key.
-func withKey(md metadata.MD, in *rpc.Intent) metadata.MD {
-	md = md.Copy()
-	md.Set(in.Header, in.Value)
-	return md
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,13 +13,13 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/code"
 	spb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/client"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/pace"
+	"github.com/idemgen/idemgen/runtime/internal/served"
 )
 
 // A ClientConfig is documented by package grpcidem.
@@ -48,37 +49,50 @@ func NewClient(c ClientConfig) (*Client, error) {
 
 // An Intent is one call, with the key for all its attempts.
 type Intent struct {
-	Key           string
-	Message       proto.Message // the caller's, or a copy that has the key
-	Header, Value string        // to set in the metadata, unless they are empty
+	Key     string
+	Message proto.Message       // the caller's, or a copy that has the key
+	Headers map[string][]string // to set in the metadata, in place of the caller's values
 }
 
+// Metadata returns the values of a header.
+type Metadata func(name string) []string
+
 // Intent returns nil for a call that is left alone. It does not change the caller's
-// message, whose next use would then be taken for a retry.
-func (c *Client) Intent(path string, request any, header func(name string) []string) *Intent {
+// message, whose next use would then be taken for a retry. incoming is of the call that
+// ctx serves.
+func (c *Client) Intent(ctx context.Context, path string, request any, outgoing, incoming Metadata) (*Intent, error) {
 	m := c.selected.find(path)
 	message, ok := request.(proto.Message)
 	if m == nil || !ok {
-		return nil
+		return nil, nil //nolint:nilnil // see above
 	}
-	inField, inHeader := m.keyIn(message), cmp.Or(cmp.Or(header(c.config.KeyHeader)...), cmp.Or(header(contract.KeyHeader)...))
-	in := &Intent{Key: cmp.Or(inField, inHeader, uuid.NewString()), Message: message}
-	switch {
-	case inHeader != "" || contract.CheckKey(in.Key) != nil:
-		return in
-	case m.keyField == nil:
-		in.Header, in.Value = c.config.KeyHeader, in.Key
-		return in
+	in, inHeader, forwarded := &Intent{Message: message, Headers: map[string][]string{}}, "", false
+	for _, name := range []string{c.config.KeyHeader, strings.ToLower(contract.KeyHeader)} {
+		in.Headers[name] = slices.DeleteFunc(slices.Clone(outgoing(name)), func(value string) bool {
+			// An annotated method may have its key from elsewhere than the header that came.
+			theirs := value != "" && (served.IsKey(ctx, value) || engine.From(ctx) != nil && slices.Contains(incoming(name), value))
+			forwarded = forwarded || theirs
+			return theirs || value == ""
+		})
+		inHeader = cmp.Or(inHeader, cmp.Or(in.Headers[name]...))
+	}
+	inField := m.keyIn(message)
+	if in.Key = inField; served.IsKey(ctx, inField) {
+		in.Key, forwarded = "", true
+	}
+	if in.Key = cmp.Or(in.Key, served.KeyIn(inHeader)); in.Key == "" && forwarded {
+		return nil, served.ErrKey
 	}
 	// In both places, because the server may not read the field yet.
-	if in.Header, in.Value = c.config.KeyHeader, contract.QuoteKey(in.Key); inField != "" {
-		return in
+	if in.Key = cmp.Or(in.Key, uuid.NewString()); inHeader == "" && contract.CheckKey(in.Key) == nil {
+		if in.Headers[c.config.KeyHeader] = []string{in.Key}; m.keyField != nil {
+			in.Headers[c.config.KeyHeader] = []string{contract.QuoteKey(in.Key)}
+		}
 	}
-	keyed := message.ProtoReflect().New()
-	in.Message = keyed.Interface()
-	proto.Merge(in.Message, message)
-	keyed.Set(keyed.Descriptor().Fields().ByNumber(m.keyField.Number()), protoreflect.ValueOfString(in.Key))
-	return in
+	if inField == "" && inHeader == "" || served.IsKey(ctx, inField) {
+		in.Message = m.withKey(message, in.Key)
+	}
+	return in, nil
 }
 
 // Do makes attempts until the answer cannot soon change. attempt returns its error,
@@ -91,11 +105,14 @@ func (c *Client) Do(ctx context.Context, in *Intent, attempt func() (*spb.Status
 		}
 		return struct{}{}, again
 	}, pace.New().Options(ctx, c.config.MaxElapsed, c.config.MaxTries)...)
-	if err != nil && meanings[code.Code(s.GetCode())].end != machine.Failed {
+	if err != nil && !IsFinal(s) {
 		unresolved = &client.UnresolvedError{Key: in.Key, Err: err}
 	}
 	return unresolved, NoteFailure(ctx, err)
 }
+
+// IsFinal reports whether the code of s, which may be nil, refuses a request for good.
+func IsFinal(s *spb.Status) bool { return meanings[code.Code(s.GetCode())].end == machine.Failed }
 
 func isTransient(s *spb.Status) bool {
 	c := code.Code(s.GetCode())

@@ -33,6 +33,22 @@ func (m *method) keyIn(request proto.Message) string {
 	return r.Get(r.Descriptor().Fields().ByNumber(m.keyField.Number())).String()
 }
 
+// withKey returns a copy of request that has the key in its field, or request itself if
+// it has no room: the field's oneof may hold another member.
+func (m *method) withKey(request proto.Message, key string) proto.Message {
+	if m.keyField == nil {
+		return request
+	}
+	keyed := request.ProtoReflect().New()
+	proto.Merge(keyed.Interface(), request)
+	f := keyed.Descriptor().Fields().ByNumber(m.keyField.Number())
+	if oneof := f.ContainingOneof(); oneof != nil && !keyed.Has(f) && keyed.WhichOneof(oneof) != nil {
+		return request
+	}
+	keyed.Set(f, protoreflect.ValueOfString(key))
+	return keyed.Interface()
+}
+
 // A selection is the methods that an interceptor is for.
 type selection struct {
 	names    []protoreflect.FullName // of methods and services; none means all services
