@@ -89,11 +89,15 @@ func TestOpaqueMessageIsHashedAndStoredByContent(t *testing.T) {
 	}
 	for _, other := range []*opaquepb.Order{
 		order("993", "992"), order("tea", "rum"), order("cup", "mug"), order(`"b":2`, `"b":4`), order("card", "voucher"),
-		order(`"y":2`, `"y":4`), order("T10", "T11"), order("null", "0"), order(`"card"`, `"note":"","card"`), withUnknown(order(), 1),
+		order(`"y":2`, `"y":4`), order("T10", "T11"), order("null", "0"), order(`"card"`, `"note":"","card"`),
 	} {
 		if _, err := f.api.Place(t.Context(), "k", other); !errors.Is(err, idempotent.ErrKeyReused) {
 			t.Errorf("%v: got %v", other, err)
 		}
+	}
+	// The first may have come as JSON, and lost this field.
+	if _, err := f.api.Place(t.Context(), "k", withUnknown(order(), 1)); !errors.Is(err, idempotent.ErrUnavailable) {
+		t.Errorf("with an unknown field: got %v", err)
 	}
 }
 

@@ -21,6 +21,7 @@ type call[R, T any] struct {
 	scopes []string  // the values that make up the scope
 	room   [2]string // for scopes
 
+	exchange Exchange[R] // nil unless one carried the call
 	identity identity.Identity
 	trace    tracelink.Link
 	fault    *problem.Problem // why it may not run, though it may be the retry of one that did
@@ -69,6 +70,9 @@ func (c *call[R, T]) prepare(ctx context.Context, read func(*call[R, T]) *proble
 	}
 	if p == nil {
 		request, p = c.admit(ctx)
+	}
+	if p == nil {
+		p = c.addSchema(&request)
 	}
 	c.admitted = p == nil && c.fault == nil
 	return request, p

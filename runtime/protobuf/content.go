@@ -8,7 +8,6 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 )
 
 // maxDepth bounds the work on nested messages. Deeper ones count as they were marshalled.
@@ -24,6 +23,17 @@ func reflected(message any) protoreflect.Message {
 // Content is the wire format in a fixed order. So a field counts the same whether
 // this version of the service knows it or not.
 func (support) Content(message any, keep func(string) bool) ([]byte, error) {
+	return order{}.content(message, keep)
+}
+
+func (support) Unordered(message any, keep func(string) bool) ([]byte, error) {
+	return order{unknownMaps: true}.content(message, keep)
+}
+
+// An order says what is sorted, beside the fields and the maps that a message's type knows.
+type order struct{ unknownMaps bool }
+
+func (o order) content(message any, keep func(string) bool) ([]byte, error) {
 	m := reflected(message)
 	part := m.New()
 	m.Range(func(f protoreflect.FieldDescriptor, v protoreflect.Value) bool {
@@ -42,7 +52,7 @@ func (support) Content(message any, keep func(string) bool) ([]byte, error) {
 		part.SetUnknown(m.GetUnknown())
 	}
 	data, err := wire.Marshal(part.Interface())
-	return canonical(data, m.Descriptor(), 0), err
+	return o.canonical(data, m.Descriptor(), 0), err
 }
 
 func (support) Numbers(message any) (all []int) {
@@ -81,26 +91,49 @@ func split(data []byte) (all []record, ok bool) {
 	return all, true
 }
 
+func byNumber(a, b record) int { return cmp.Compare(a.number, b.number) }
+
+// asEntry returns the value of a record that has the form of a map's entry, or nil.
+func (r record) asEntry() []byte {
+	if parts, _ := split(r.value); r.kind == protowire.BytesType && len(parts) == 2 && parts[0].number == 1 && parts[1].number == 2 {
+		return r.value
+	}
+	return nil
+}
+
 // canonical sorts fields by number and map entries by their bytes, at every depth.
-// The library promises no order from one release to the next.
-func canonical(data []byte, d protoreflect.MessageDescriptor, depth int) (out []byte) {
+// The library promises no order from one release to the next. d is nil for unknown
+// bytes, which need not be a message.
+func (o order) canonical(data []byte, d protoreflect.MessageDescriptor, depth int) (out []byte) {
 	records, ok := split(data)
-	if !ok || depth > maxDepth {
+	if !ok || depth > maxDepth || d == nil && !slices.IsSortedFunc(records, byNumber) {
 		return data
 	}
+	field := func(r record) protoreflect.FieldDescriptor {
+		if d == nil {
+			return nil
+		}
+		return d.Fields().ByNumber(r.number)
+	}
 	for i, r := range records {
-		if f := d.Fields().ByNumber(r.number); f != nil && f.Message() != nil {
-			records[i].value = canonical(r.value, f.Message(), depth+1)
+		if f := field(r); f != nil && f.Message() != nil {
+			records[i].value = o.canonical(r.value, f.Message(), depth+1)
+		} else if f == nil && o.unknownMaps && r.kind == protowire.BytesType {
+			records[i].value = o.canonical(r.value, nil, depth+1)
 		}
 	}
-	if d.FullName() == anyName && len(records) == 2 {
-		records[1].value = payload(string(records[0].value), records[1].value, depth+1)
+	if d != nil && d.FullName() == anyName && len(records) == 2 {
+		records[1].value = o.payload(string(records[0].value), records[1].value, depth+1)
 	}
 	slices.SortStableFunc(records, func(a, b record) int {
-		if f := d.Fields().ByNumber(a.number); a.number == b.number && f != nil && f.IsMap() {
+		switch f := field(a); {
+		case a.number != b.number:
+		case f != nil && f.IsMap():
 			return bytes.Compare(a.value, b.value)
+		case f == nil && o.unknownMaps:
+			return bytes.Compare(a.asEntry(), b.asEntry())
 		}
-		return cmp.Compare(a.number, b.number)
+		return byNumber(a, b)
 	})
 	for _, r := range records {
 		if out = protowire.AppendTag(out, r.number, r.kind); r.kind == protowire.BytesType || r.kind == protowire.StartGroupType {
@@ -113,19 +146,15 @@ func canonical(data []byte, d protoreflect.MessageDescriptor, depth int) (out []
 
 const anyName = "google.protobuf.Any"
 
-// payload returns the content of an Any, or its bytes if its type is not linked.
-func payload(url string, data []byte, depth int) []byte {
-	t, err := protoregistry.GlobalTypes.FindMessageByURL(url)
-	if err != nil {
-		return data
+// payload returns the content of an Any, or its bytes if they cannot be read.
+func (o order) payload(url string, data []byte, depth int) []byte {
+	if m, ok := unpack(url, data); ok {
+		if again, err := wire.Marshal(m); err == nil {
+			return o.canonical(again, m.ProtoReflect().Descriptor(), depth)
+		}
 	}
-	m := t.New().Interface()
-	if (proto.UnmarshalOptions{AllowPartial: true}).Unmarshal(data, m) != nil {
-		return data
+	if o.unknownMaps {
+		return o.canonical(data, nil, depth)
 	}
-	again, err := wire.Marshal(m)
-	if err != nil {
-		return data
-	}
-	return canonical(again, t.Descriptor(), depth)
+	return data
 }

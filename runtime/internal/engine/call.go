@@ -22,6 +22,9 @@ type Request struct {
 	Label     string
 	Work      Work
 
+	// LabelDecides says that a record with another label is another request's, even if Hash cannot tell.
+	LabelDecides bool
+
 	// Repeatable says that Work can run again from the same request, whatever it did to it.
 	Repeatable bool
 
@@ -188,7 +191,7 @@ func (c *Call) decide(v storage.View, p machine.Policy) (machine.Action, error) 
 	}
 	match, same := machine.Different, false
 	_, err := record.Peek(r)
-	if err == nil && r.Operation == c.Operation {
+	if err == nil && r.Operation == c.Operation && (!c.LabelDecides || r.Label == "" || r.Label == c.Label) {
 		if same, err = c.Hash.Matches(r.Hash); err != nil {
 			err = fmt.Errorf("it cannot be told whether the key's record is for this request: %w", err)
 		}

@@ -13,6 +13,17 @@ var Protobuf interface {
 	Content(m any, keep func(name string) bool) ([]byte, error)
 	// Numbers lists the fields that m's type knows.
 	Numbers(m any) []int
+	// Unordered is Content with the entries sorted of unknown fields that may be maps.
+	// Two lists that differ only in their order can be alike in it.
+	Unordered(m any, keep func(name string) bool) ([]byte, error)
+	// Schema is zero for a request that holds no message.
+	Schema(request any) Schema
+}
+
+// A Schema is what this version of the service knows of the messages in a request.
+type Schema struct {
+	Size, Sum uint32 // how many fields and enum values their types have, and a checksum of those
+	Unknown   bool   // they hold something that the types do not describe
 }
 
 // NeedProtobuf fails unless the message type t can be read.

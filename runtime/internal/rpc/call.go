@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -30,7 +31,9 @@ type Call interface {
 type Request struct {
 	Message proto.Message `json:"-" idempotent:"-"`
 	Method  string        `json:"method"`
-	Content []byte        `json:"content"` // the message without its key, in a fixed order
+	Content []byte        `json:"content"` // the message without its key and request_id, in a fixed order
+	// RequestID is the field or oneof request_id, unless that is a string and so a key or a trace ID.
+	RequestID []byte `json:"request_id"`
 
 	call Call
 }
@@ -63,11 +66,26 @@ func (x *exchange) Request(headerKey string) (key string, req Request, p *proble
 	case key == "":
 		return "", req, problem.Saying(contract.KeyMissing, errors.New("the request needs a key in the metadata idempotency-key"))
 	}
-	content, err := fields.Protobuf.Content(message, func(name string) bool { return name == "" || name != keyName && name != defaultKeyField })
+	content, err := fields.Protobuf.Content(message, m.isContent)
+	var id []byte
+	if err == nil && m.hashesID {
+		id, err = fields.Protobuf.Content(message, func(name string) bool { return name == defaultKeyField })
+	}
 	if err != nil {
 		return "", req, problem.Saying(contract.RequestInvalid, err)
 	}
-	return key, Request{message, m.name, content, x.Call}, nil
+	return key, Request{message, m.name, content, id, x.Call}, nil
+}
+
+// Lossy holds for JSON, and for a GET, which has no content type.
+func (x *exchange) Lossy() bool {
+	contentType := strings.ToLower(cmp.Or(x.Header("Content-Type")...))
+	return contentType == "" || strings.Contains(contentType, "json")
+}
+
+func (x *exchange) Unordered(req Request) (_ Request, err error) {
+	req.Content, err = fields.Protobuf.Unordered(req.Message, x.method.isContent)
+	return req, err
 }
 
 // wireMark starts a stored response. The wire format follows, which keeps its meaning

@@ -14,13 +14,14 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 )
 
-// defaultKeyField is that of AIP-155. It is never hashed, since others use it to trace one attempt.
+// defaultKeyField is that of AIP-155. As a string it is never hashed, since others use it to trace one attempt.
 const defaultKeyField = "request_id"
 
 // A method is a unary method that takes keys.
 type method struct {
 	name     string                       // as in "/shop.v1.OrderService/CreateOrder"
 	keyField protoreflect.FieldDescriptor // nil if its request has none
+	hashesID bool                         // its request has a request_id that is not a string
 	response protoreflect.MessageType
 	fault    error // why it cannot be protected
 }
@@ -31,6 +32,11 @@ func (m *method) keyIn(request proto.Message) string {
 	}
 	r := request.ProtoReflect()
 	return r.Get(r.Descriptor().Fields().ByNumber(m.keyField.Number())).String()
+}
+
+// isContent reports whether a field or oneof is a part of [Request.Content].
+func (m *method) isContent(name string) bool {
+	return name != defaultKeyField && (m.keyField == nil || name != string(m.keyField.Name()))
 }
 
 // withKey returns a copy of request that has the key in its field, or request itself if
@@ -119,11 +125,17 @@ func (s *selection) describe(name protoreflect.FullName) *method {
 		m.fault = fmt.Errorf("the program has no protobuf descriptor for %q, so its response could not be replayed; leave it out of Config.Methods", m.name)
 		return m
 	}
-	if f := d.Input().Fields().ByName(s.keyField); f != nil && f.Kind() == protoreflect.StringKind && !f.IsList() {
+	if f := d.Input().Fields().ByName(s.keyField); isString(f) {
 		m.keyField = f
 	}
+	id := d.Input().Fields().ByName(defaultKeyField)
+	m.hashesID = id != nil && !isString(id) || d.Input().Oneofs().ByName(defaultKeyField) != nil
 	m.response, m.fault = protoregistry.GlobalTypes.FindMessageByName(d.Output().FullName())
 	return m
+}
+
+func isString(f protoreflect.FieldDescriptor) bool {
+	return f != nil && f.Kind() == protoreflect.StringKind && !f.IsList()
 }
 
 func onlyReads(d protoreflect.MethodDescriptor) bool {

@@ -38,7 +38,8 @@ type Server struct {
 	noKeyRun bool
 }
 
-var handler = transport.Handler[Request]{Run: run, Label: "Method"}
+// The earlier list is that of stored records which have no RequestID, and of all downstream keys.
+var handler = transport.Handler[Request]{Run: run, Label: "Method", Earlier: [][]string{{"content", "method", "-request_id"}}}
 
 // Leased returns a server whose handlers run at most once for a key.
 func Leased(store idempotent.Store, c Config, opts []idempotent.Option) (*Server, error) {

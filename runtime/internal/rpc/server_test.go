@@ -168,8 +168,8 @@ func TestStoredFormDoesNotChange(t *testing.T) {
 	r, failure := newRig(t, libraries[0], true), error(nil)
 	call := r.start(func(context.Context) error { return failure })
 	for key, want := range map[string]string{
-		"paid":    "0202fe17e01f9300cd89be1394657b32deeebf742262d02d3eeff99b3e6ed56e8f4cdc9b689410ce \x00\x08\x01",
-		"refused": `0202fe17e01f9300cd89be1394657b32deeebf742262d02d3eeff99b3e6ed56e8f4cdc9b689410ce {"title":"Not Found","status":404,"detail":"no","code":"not-found","grpc-status":"CAUSAm5v"}`,
+		"paid":    "029c58c13af6ef00cd89be1394657b32deeebf742262d02d3eeff99b3e6ed56e8f4cdc9b689410ce \x00\x08\x01",
+		"refused": `029c58c13af6ef00cd89be1394657b32deeebf742262d02d3eeff99b3e6ed56e8f4cdc9b689410ce {"title":"Not Found","status":404,"detail":"no","code":"not-found","grpc-status":"CAUSAm5v"}`,
 	} {
 		failure = map[string]error{"refused": r.fail(codes.NotFound, "no")}[key]
 		call(t.Context(), pay, payment(key))
