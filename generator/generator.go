@@ -100,7 +100,7 @@ func (r *run) generate(ctx context.Context) error {
 	r.checkOperations(units)
 	r.warnIfIdle(units)
 	r.modules = openModules(ctx, request, r.diags.Fset, units)
-	if err := r.checkTransactions(units); err != nil || r.diags.Len() > 0 {
+	if err := r.checkBodies(units); err != nil || r.diags.Len() > 0 {
 		return cmp.Or[error](err, r.diags)
 	}
 	if err := r.updateLocks(units, orphans); err != nil || r.diags.Len() > 0 {

@@ -28,7 +28,7 @@ func (r *run) hazard(at token.Position, h lock.Hazard) {
 func (r *run) checkLost(ops []*operation, old []*locked) {
 	fresh := slices.DeleteFunc(slices.Clone(ops), func(op *operation) bool { return op.was != nil })
 	lost := slices.DeleteFunc(slices.Clone(old), func(was *locked) bool { return was.taken })
-	for _, alike := range guesses() {
+	for _, alike := range r.guesses() {
 		lost = slices.DeleteFunc(lost, func(was *locked) bool {
 			i := slices.IndexFunc(fresh, func(op *operation) bool { return alike(was, op) })
 			if i >= 0 {
@@ -50,11 +50,13 @@ func (r *run) checkLost(ops []*operation, old []*locked) {
 
 // guesses returns the tests of whether a new operation is a lost one renamed, the
 // surest first. They only choose the words of the message.
-func guesses() (all []func(*locked, *operation) bool) {
+func (r *run) guesses() (all []func(*locked, *operation) bool) {
 	tests := []func(*locked, *operation) bool{
 		func(was *locked, op *operation) bool { return was.Method == op.label },
 		func(was *locked, op *operation) bool { return strings.HasSuffix(was.Method, "."+op.Method.Name) },
-		func(was *locked, op *operation) bool { return op.method != nil && was.Resembles(op.method.Locked()) },
+		func(was *locked, op *operation) bool {
+			return op.method != nil && was.Resembles(op.method.Locked(r.modules[op.unit.Module]))
+		},
 	}
 	for _, alike := range tests {
 		all = append(all, func(was *locked, op *operation) bool { return was.dir == op.unit.Dir && alike(was, op) })

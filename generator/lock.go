@@ -86,6 +86,9 @@ func (r *run) readLocks(units []*unit, orphans []string) ([]*locked, error) {
 		if fault != nil {
 			r.diags.AddAtf(token.Position{Filename: path, Line: fault.Line}, "%s", fault.Message).Hint = fault.Hint
 		}
+		if lock.HasConflict(text) {
+			r.files.Note(path, "mended a merge conflict, and kept both sides")
+		}
 		for _, op := range ops {
 			all = append(all, &locked{Operation: op, dir: dir, module: modules[dir]})
 		}
@@ -185,7 +188,7 @@ func (r *run) entry(op *operation) *lock.Operation {
 	if op.was == nil {
 		now.Begin()
 	} else {
-		for _, h := range now.Follow(op.was.Operation) {
+		for _, h := range now.Follow(op.was.Operation, r.modules[op.unit.Module].Unalias) {
 			h.Change = m.Type.Name + "." + m.Method.Name + ": " + h.Change
 			r.hazard(r.diags.Fset.Position(cmp.Or(h.Pos, m.At(h.Option), m.Method.Pos())), h)
 		}
@@ -196,16 +199,25 @@ func (r *run) entry(op *operation) *lock.Operation {
 
 // describe returns what the source says about the operation today.
 func (r *run) describe(op *operation) *lock.Operation {
-	now := op.method.Locked()
+	module := r.modules[op.unit.Module]
+	now, uses := op.method.Locked(module), steps.Find(module, op.unit.Dir, op.method)
 	now.Method, now.Name = op.label, op.name
-	for _, use := range steps.Find(r.modules[op.unit.Module], op.unit.Dir, op.method) {
+	addStep := func(path string, use steps.Use, args model.TypeArgs) {
+		if now.Values.At(path) == nil {
+			op.method.NoteStep(use.Name, use.Result, args, use.Pos, r.warnings)
+			now.Values.Set(path, op.method.StoredShape(module, path, use.Result, args, use.Pos))
+		}
+	}
+	for _, use := range uses {
 		switch name := lock.Escape(use.Name, "*:"); {
 		case name == "":
 		case use.Result == nil:
 			now.Downstream = append(now.Downstream, name)
-		case now.Values.At(lock.Step+name) == nil:
-			op.method.NoteStep(use.Name, use.Result, use.Pos, r.warnings)
-			now.Values.Set(lock.Step+name, op.method.StoredShape(lock.Step+name, use.Result, use.Pos))
+		case slices.ContainsFunc(uses, use.Rivals): // as when a helper's names are not constant
+			addStep(lock.Step+name, use, nil)
+			addStep(lock.Step+name+"("+lock.Escape(use.TypeName(), "*")+")", use, use.Args)
+		default:
+			addStep(lock.Step+name, use, use.Args)
 		}
 	}
 	now.Downstream = slices.Compact(slices.Sorted(slices.Values(now.Downstream)))

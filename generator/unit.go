@@ -11,6 +11,7 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/directives"
 	"github.com/idemgen/idemgen/generator/internal/load"
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/generator/internal/mutation"
 	"github.com/idemgen/idemgen/generator/internal/source"
 	"github.com/idemgen/idemgen/generator/internal/sqlc"
 	"github.com/idemgen/idemgen/generator/internal/txcheck"
@@ -120,10 +121,16 @@ func openModules(ctx context.Context, request load.Config, fset *token.FileSet, 
 	return modules
 }
 
-// checkTransactions refuses a method whose writes may not commit with its record.
-func (r *run) checkTransactions(units []*unit) error {
+// checkBodies refuses a method that writes to its request, or whose writes to the
+// database may not commit with its record.
+func (r *run) checkBodies(units []*unit) error {
 	checkers := map[string]*txcheck.Checker{}
 	for _, u := range units {
+		for _, s := range u.services {
+			for _, m := range s.Methods {
+				mutation.Check(r.modules[u.Module], u.Dir, m, r.diags)
+			}
+		}
 		if checkers[u.Module] == nil {
 			checkers[u.Module] = txcheck.New(r.modules[u.Module], r.diags)
 		}

@@ -106,13 +106,15 @@ type Events interface {
 }
 `
 
-// changes are edits of deployed, as pairs of old and new text.
-var changes = []struct {
+type change struct {
 	name  string
-	edit  []string
+	edit  []string // pairs of old and new text
 	stops string // a part of the message; "" if the change is harmless
 	emits string // a part of the generated code afterwards
-}{
+}
+
+// changes are edits of deployed.
+var changes = []change{
 	{"new operation", []string{"\tGet(", "\t//idempotent:scope=global\n\tClose(ctx context.Context) error\n\tGet("}, "", ""},
 	{"reordered hash", []string{"Amount,Item,At", "At,Item,Amount"}, "", ""},
 	{"longer ttl", []string{"ttl=2d", "ttl=3d"}, "", ""},
@@ -189,24 +191,29 @@ var changes = []struct {
 	{"renamed downstream key", []string{`"card"`, `"visa"`}, `the downstream key "card"`, ""},
 }
 
-func writeService(t *testing.T, dir string, edit ...string) {
+func writeService(t *testing.T, dir, deployed string, edit ...string) {
 	t.Helper()
 	source := strings.NewReplacer(edit...).Replace(deployed)
 	write(t, filepath.Join(dir, "p.go"), strings.NewReplacer("'", "`", "PKG", filepath.Base(dir)).Replace(source))
 }
 
-// Each change has a package, so that a few runs serve all.
 func TestOnlyHarmfulChangesStopGeneration(t *testing.T) {
 	t.Parallel()
+	tryChanges(t, deployed, changes)
+}
+
+// tryChanges gives each change a package, so that a few runs serve all.
+func tryChanges(t *testing.T, deployed string, changes []change) {
+	t.Helper()
 	module := newModule(t, t.TempDir())
 	pkg := func(i int) string { return fmt.Sprint("p", i) }
 	for i := range changes {
-		writeService(t, filepath.Join(module, pkg(i)))
+		writeService(t, filepath.Join(module, pkg(i)), deployed)
 	}
 	generate(t, module, "./...")
 	removeOutput(t, module)
 	for i, c := range changes {
-		writeService(t, filepath.Join(module, pkg(i)), c.edit...)
+		writeService(t, filepath.Join(module, pkg(i)), deployed, c.edit...)
 		if strings.NewReplacer(c.edit...).Replace(deployed) == deployed {
 			t.Errorf("%s changes nothing", c.name)
 		}
@@ -251,7 +258,7 @@ func TestStepFieldsThatComeBackZeroAreNamed(t *testing.T) {
 		"{ N int; id string }": `zero in the result of the step "charge": id`,
 		"{ id string }":        `the step "charge" will fail, since its result cannot be stored: p.Charge has no exported fields`,
 	} {
-		writeService(t, dir, "{ ChargeID string }", fields)
+		writeService(t, dir, deployed, "{ ChargeID string }", fields)
 		if out, code := idemgen(t, dir, "-accept"); code != exitOK || !strings.Contains(out, want) {
 			t.Errorf("exit %d, want %s in:\n%s", code, want, out)
 		}

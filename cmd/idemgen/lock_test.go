@@ -177,43 +177,74 @@ func TestBranchesMerge(t *testing.T) {
 		generate(t, dir)
 		return read(t, dir, lockName)
 	}
-	merge := func(ours, base, theirs string, flags ...string) string {
-		temp := t.TempDir()
-		for name, text := range map[string]string{"ours": ours, "base": base, "theirs": theirs} {
-			write(t, filepath.Join(temp, name), text)
-		}
-		cmd := exec.CommandContext(t.Context(), "git", append(append([]string{"merge-file", "-p"}, flags...), "ours", "base", "theirs")...)
-		cmd.Dir = temp
-		out, err := cmd.Output()
-		if len(out) == 0 {
-			t.Fatal(err)
-		}
-		return string(out)
-	}
 	base := branch("", "Pay")
 	cancel, refund, void := branch(base, "Pay", "Cancel"), branch(base, "Pay", "Refund"), branch(base, "Pay", "Void")
-	if got := merge(cancel, base, refund); got != branch(base, "Pay", "Cancel", "Refund") {
+	if got := gitMerge(t, cancel, base, refund); got != branch(base, "Pay", "Cancel", "Refund") {
 		t.Errorf("operations in different places merged as:\n%s", got)
 	}
 	want := branch(base, "Pay", "Refund", "Void")
-	write(t, filepath.Join(dir, lockName), merge(refund, base, void))
-	wantStop(t, dir, "merge markers", "-accept")
-	if got := branch(merge(refund, base, void, "--union"), "Pay", "Refund", "Void"); got != want {
-		t.Errorf("operations in one place merged as:\n%s", got)
+	for _, style := range []string{"--no-diff3", "--union"} {
+		if got := branch(gitMerge(t, refund, base, void, style), "Pay", "Refund", "Void"); got != want {
+			t.Errorf("%s: operations in one place merged as:\n%s", style, got)
+		}
 	}
+}
+
+func gitMerge(t *testing.T, ours, base, theirs string, flags ...string) string {
+	t.Helper()
+	temp := t.TempDir()
+	for name, text := range map[string]string{"ours": ours, "base": base, "theirs": theirs} {
+		write(t, filepath.Join(temp, name), text)
+	}
+	cmd := exec.CommandContext(t.Context(), "git", append(append([]string{"merge-file", "-p"}, flags...), "ours", "base", "theirs")...)
+	cmd.Dir = temp
+	out, err := cmd.Output()
+	if len(out) == 0 {
+		t.Fatal(err)
+	}
+	return string(out)
+}
+
+func TestConflictIsMended(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
+	const a, b = "A int; HA string `header:\"A\"`; ", "B int; HB string `header:\"B\"`; "
+	base := branchWith(t, dir, "", "M int")
+	ours, theirs := branchWith(t, dir, base, a+"M int"), branchWith(t, dir, base, b+"M int")
+	write(t, filepath.Join(dir, "p.go"), small(a+b+"M int", "Pay"))
+	for style, lineEnd := range map[string]string{"--no-diff3": "\n", "--diff3": "\r\n", "--zdiff3": "\n"} {
+		conflict := strings.ReplaceAll(gitMerge(t, ours, base, theirs, style), "\n", lineEnd)
+		write(t, filepath.Join(dir, lockName), conflict)
+		if out, code := idemgen(t, dir, "-check"); code != exitStale || strings.Contains(out, "mended") || read(t, dir, lockName) != conflict {
+			t.Errorf("%s: -check wrote, or exit %d:\n%s", style, code, out)
+		}
+		if out, code := idemgen(t, dir); code != exitOK || !strings.Contains(out, "wrote idempotent.lock\n\tmended a merge conflict, and kept both sides\n") {
+			t.Errorf("%s: exit %d:\n%s", style, code, out)
+		}
+		wantEarlier(t, dir, `{"M"},{"-header:A","A","M"},{"-header:B","B","M"},`)
+		if lock := read(t, dir, lockName); strings.Contains(lock, "=======") || strings.Count(lock, lineEnd) != strings.Count(lock, "\n") {
+			t.Errorf("%s: the lock is:\n%q", style, lock)
+		}
+	}
+	write(t, filepath.Join(dir, lockName), gitMerge(t, ours, base, branchWith(t, dir, base, "A string; M int")))
+	wantStop(t, dir, "Service.Pay has another request.A on line", "-accept")
+}
+
+// branchWith returns the lock that follows another, if the request has these fields.
+func branchWith(t *testing.T, dir, lock, fields string) string {
+	t.Helper()
+	write(t, filepath.Join(dir, "p.go"), small(fields, "Pay"))
+	if lock != "" {
+		write(t, filepath.Join(dir, lockName), lock)
+	}
+	generate(t, dir)
+	return read(t, dir, lockName)
 }
 
 func TestMergeKeepsTheHashedFieldsOfBothBranches(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
-	branch := func(lock, fields string) string {
-		write(t, filepath.Join(dir, "p.go"), small(fields, "Pay"))
-		if lock != "" {
-			write(t, filepath.Join(dir, lockName), lock)
-		}
-		generate(t, dir)
-		return read(t, dir, lockName)
-	}
+	branch := func(lock, fields string) string { return branchWith(t, dir, lock, fields) }
 	base := branch("", "M int")
 	branch(branch(base, "A, M int")+branch(base, "M, Z int"), "A, M, Z int")
 	wantEarlier(t, dir, `{"M"},{"A","M"},{"M","Z"},`)

@@ -62,6 +62,9 @@ func (s *Set) Write(path string, text []byte, notes ...string) error {
 	return nil
 }
 
+// Note adds to what is said if a file that has been read is written.
+func (s *Set) Note(path, note string) { s.files[path].Notes = append(s.files[path].Notes, note) }
+
 // List returns the paths of the files in dir, which need not exist, in order.
 func (s *Set) List(dir string) ([]string, error) {
 	entries, err := os.ReadDir(dir)

@@ -29,13 +29,14 @@ const (
 // A comparison is of one operation with its earlier self.
 type comparison struct {
 	was, now *Operation
+	unalias  func(typeName string) string
 	hazards  []Hazard
 }
 
 // Follow makes op the successor of was, whose history it takes over, and returns
-// the changes that are not harmless.
-func (op *Operation) Follow(was *Operation) []Hazard {
-	c := &comparison{was: was, now: op}
+// the changes that are not harmless. unalias gives today's name of a type such as money.Amount.
+func (op *Operation) Follow(was *Operation, unalias func(typeName string) string) []Hazard {
+	c := &comparison{was: was, now: op, unalias: unalias}
 	op.inherit(was)
 	op.Dropped = maps.Clone(was.Dropped)
 	c.address()
@@ -120,6 +121,7 @@ func (c *comparison) steps() {
 		name, isStep := strings.CutPrefix(path, Step)
 		switch now := c.now.Values.At(path); {
 		case !isStep:
+		case now == nil && strings.Contains(name, "("): // one of several types under a name, which has a line of its own
 		case now == nil:
 			c.at(token.NoPos, fmt.Sprintf("the step %q was renamed or removed", unescape(name)),
 				"a request that resumes would not find that it has finished the step, and could repeat its effect",

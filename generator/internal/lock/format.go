@@ -35,10 +35,11 @@ func (op *Operation) format(line func(words ...string)) {
 		}
 	}
 	op.Values.walk("", func(path string, s *Shape) {
-		if s.Like == "" {
-			line(path, s.Type, s.Mark)
-		} else {
-			line(path, s.Type+"="+s.Like, s.Mark)
+		line(path, strings.TrimSuffix(s.Type+"="+s.Like, "="), s.Mark, strings.TrimSuffix("#"+s.Number, "#"))
+		for _, version := range s.Constants {
+			if words := version.words(); words != nil {
+				line("constants", path, strings.Join(words, " "))
+			}
 		}
 	})
 	for _, name := range op.Downstream {
@@ -66,7 +67,7 @@ type setting struct {
 
 func (op *Operation) settings(ttl *string) []setting {
 	return []setting{
-		{"op", &op.Name, false}, {"scope", &op.Scope, false}, {"keyspace", &op.Keyspace, true}, {"key", &op.Key, false},
+		{"op", &op.Name, false}, {"format", &op.Format, true}, {"scope", &op.Scope, false}, {"keyspace", &op.Keyspace, true}, {"key", &op.Key, false},
 		{"guarantee", &op.Guarantee, false}, {"background", &op.Background, true}, {"ttl", ttl, false}, {"ref", &op.Ref, true},
 	}
 }

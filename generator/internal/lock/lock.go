@@ -17,6 +17,9 @@ import (
 // Name is the name of the file.
 const Name = "idempotent.lock"
 
+// CurrentFormat is the Format of the operations that this release describes.
+const CurrentFormat = "2"
+
 // The guarantees.
 const (
 	Transactional = "transactional"
@@ -29,7 +32,8 @@ const (
 type Operation struct {
 	Method string // Type.Method, then @ and its build constraint if it has one
 	Name   string
-	Line   int // in the lock that it was read from
+	Line   int    // in the lock that it was read from
+	Format string // "" if a release before CurrentFormat described it
 
 	Scope      string // as scope= has it, with fields by their paths
 	Keyspace   string
@@ -62,10 +66,16 @@ type Shape struct {
 	Members map[string]*Shape
 	Like    string // the path of an object that has the same members, in place of Members
 
+	Number    string      // of a protobuf field
+	Constants []Constants // more than one after a merge: each branch's
+
 	// These are not in the file.
 	Pos         token.Pos
 	Field       string // as hash= names it
 	Unmentioned bool   // hash= lists fields, and says nothing of this one
+	Optional    bool   // code can tell that a record lacks it
+	Foreign     bool   // another module declares it
+	ByName      bool   // records hold the names of its constants too
 }
 
 // Unknown is the type of a value whose type the source does not show.
@@ -95,6 +105,8 @@ func (s *Shape) Set(name string, member *Shape) {
 	}
 	s.Members[name] = member
 }
+
+func (s *Shape) isUnknown() bool { return strings.Contains(s.Type, Unknown) }
 
 func (s *Shape) names() []string { return slices.Sorted(maps.Keys(s.Members)) }
 

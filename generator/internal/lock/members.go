@@ -28,7 +28,7 @@ func (c *comparison) pairs(root string, sameName func(a, b string) bool) []pair 
 	all := []pair{{path: root, was: c.was.Values.At(root), now: c.now.Values.At(root)}}
 	for i := 0; i < len(all); i++ {
 		p := all[i]
-		if p.was == nil || p.now == nil || !p.fits() || strings.HasSuffix(p.now.Type, Unknown) {
+		if p.was == nil || p.now == nil || !c.fits(p) || strings.HasSuffix(p.was.Type, Unknown) || strings.HasSuffix(p.now.Type, Unknown) {
 			continue
 		}
 		v := visit{c.was.object(p.was), c.now.object(p.now), p.hashed && p.was.Mark != Tagged}
@@ -46,12 +46,15 @@ func (c *comparison) pairs(root string, sameName func(a, b string) bool) []pair 
 	return all
 }
 
-// object returns the shape that holds the members of s.
+// object returns the shape that holds the members of s, or nil if that is lost. After
+// a merge it may be several steps away.
 func (op *Operation) object(s *Shape) *Shape {
-	if s.Like != "" {
-		return op.Values.At(s.Like)
+	for seen := map[*Shape]bool{}; s != nil && !seen[s]; s = op.Values.At(s.Like) {
+		if seen[s] = true; s.Like == "" {
+			return s
+		}
 	}
-	return s
+	return nil
 }
 
 func match(was, now *Shape, sameName func(a, b string) bool) []pair {
@@ -73,7 +76,19 @@ func match(was, now *Shape, sameName func(a, b string) bool) []pair {
 var (
 	typeParts = regexp.MustCompile(`^((?:\*|\[\d*\]|map\[[^\]]*\])*)(.*)$`)
 	integer   = regexp.MustCompile(`^(u?)int(\d+)$`)
+	typeName  = regexp.MustCompile(`[\pL\pN_]+\.[\pL\pN_]+`)
 )
+
+// fits also takes a type that has moved, and left an alias under its old name.
+func (c *comparison) fits(p pair) bool {
+	if p.fits() {
+		return true
+	}
+	was, now := *p.was, *p.now
+	was.Type, now.Type = typeName.ReplaceAllStringFunc(was.Type, c.unalias), typeName.ReplaceAllStringFunc(now.Type, c.unalias)
+	p.was, p.now = &was, &now
+	return p.fits()
+}
 
 // fits reports whether the new type reads every value of the old, and encodes it
 // alike if it is hashed or stored.
@@ -82,7 +97,7 @@ func (p pair) fits() bool {
 	hashed := p.hashed && p.was.Mark != Tagged
 	gainsPointer := strings.ReplaceAll(was[1], "*", "") == strings.ReplaceAll(now[1], "*", "") && len(now[1]) > len(was[1])
 	switch from, to := integer.FindStringSubmatch(was[2]), integer.FindStringSubmatch(now[2]); {
-	case was[2] == Unknown || now[2] == Unknown:
+	case p.was.isUnknown() || p.now.isUnknown():
 		return true
 	case was[1] != now[1] && (hashed || p.stored || !gainsPointer):
 		return false
@@ -114,10 +129,12 @@ func (c *comparison) request() {
 		case p.now == nil:
 			c.at(p.parent.Pos, p.path+" was renamed or removed", stranded,
 				"keep the member until no client sends it; to rename only the Go field, keep the old name in its tag")
-		case !p.fits():
+		case !c.fits(p):
 			c.at(p.now.Pos, p.retyped(), stranded, addInstead)
 		case p.hashed && (p.was.Mark == Tagged) != (p.now.Mark == Tagged):
 			c.at(p.now.Pos, p.path+` gained or lost the tag idempotent:"-"`, stranded, "keep the tag as it was, and name the nested fields that count in hash=")
+		case p.stored, p.hashed && p.was.Mark != Tagged, strings.Contains(c.was.Scope+","+c.was.Key+",", ":"+strings.TrimPrefix(p.path, Request+".")+","):
+			c.meanings(p)
 		}
 	}
 }
@@ -137,6 +154,11 @@ func (c *comparison) unmentioned(p pair) {
 func (c *comparison) stored(root string) {
 	all := c.pairs(root, strings.EqualFold)
 	for _, p := range all {
+		// The method acts on what a step or a ref holds, while a result only goes to the client.
+		if p.was == nil && root != Result && p.parent != nil && !p.now.Optional && !p.now.Foreign && !slices.ContainsFunc(all, p.replaces) {
+			c.at(p.now.Pos, p.path+" is new", "a record that is already stored lacks it, and the code would take that for its zero value",
+				"make it a pointer, or optional in the .proto file, and handle nil")
+		}
 		if earlier, ok := c.was.Dropped[p.path]; ok && p.was == nil {
 			p.was = &Shape{Type: earlier} // it has come back, and records may have it still
 		}
@@ -144,10 +166,17 @@ func (c *comparison) stored(root string) {
 		case p.was == nil:
 		case p.now == nil:
 			c.removed(p, all)
-		case !p.fits():
+		case !c.fits(p):
 			c.at(p.now.Pos, p.retyped(), "a retry could fail to read what is stored, or read it wrongly", addInstead)
+		default:
+			c.meanings(p)
 		}
 	}
+}
+
+// replaces reports whether p is new, and looks like the removed member gone renamed or moved.
+func (p pair) replaces(gone pair) bool {
+	return p.was == nil && gone.now == nil && (p.parent == gone.parent || lastName(p.path) == lastName(gone.path))
 }
 
 // removed takes a member for renamed if its object has gained one, and for moved if
@@ -155,7 +184,7 @@ func (c *comparison) stored(root string) {
 // so that even an accepted rename is an error at run time, and not an empty value.
 func (c *comparison) removed(p pair, all []pair) {
 	for _, added := range all {
-		if added.was == nil && (added.parent == p.parent || lastName(added.path) == lastName(p.path)) {
+		if added.replaces(p) {
 			c.at(added.now.Pos, fmt.Sprintf("%s is gone and %s is new, as in a rename", p.path, added.path),
 				"a retry would get 503, since its record has no "+added.path,
 				fmt.Sprintf("keep the name with the tag json:%q, or in the .proto file; if the two are unrelated, make one change and generate, then the other", unescape(lastName(p.path))))

@@ -14,8 +14,8 @@ import (
 const restoreHint = "restore the file from version control; if a newer idemgen wrote it, upgrade"
 
 var (
-	mergeMarker = regexp.MustCompile(`(?m)^(<{7}|\|{7}|={7}|>{7})`)
-	valuePath   = regexp.MustCompile(`^(` + Request + `|` + Result + `|` + Ref + `|` + Step + `[^.]+)(\.[^.]+)*$`)
+	shapeWords = regexp.MustCompile(`^([^ =]+)(?:=(\S+))?(?: (` + Hashed + `|` + Unhashed + `|` + Tagged + `))?(?: #(\d+))?$`)
+	valuePath  = regexp.MustCompile(`^(` + Request + `|` + Result + `|` + Ref + `|` + Step + `[^.]+)(\.[^.]+)*$`)
 )
 
 // A Fault is a line that cannot be read.
@@ -35,13 +35,7 @@ type line struct {
 // Parse reads a lock with plain line ends. It guesses at nothing, since what it
 // passed over would be lost from the next lock.
 func Parse(text []byte) ([]*Operation, *Fault) {
-	if at := mergeMarker.FindIndex(text); at != nil {
-		return nil, &Fault{
-			1 + strings.Count(string(text[:at[0]]), "\n"), "this file has merge markers",
-			"keep the lines of both sides, delete the markers, and generate again",
-		}
-	}
-	entries, fault := readLines(string(text))
+	entries, fault := readLines(string(bothSides(text)))
 	if fault == nil && text != nil && len(entries) == 0 {
 		fault = &Fault{1, "this file has no operations", "restore it from version control, or delete it"}
 	}
@@ -60,6 +54,9 @@ func readLines(text string) (map[string]entry, *Fault) {
 		words := strings.Fields(s)
 		if len(words) == 0 || words[0][0] == '#' {
 			continue
+		}
+		if mergeMarker.MatchString(s) {
+			return nil, &Fault{i + 1, "this merge marker is not a part of a whole conflict", "keep the lines of both sides, delete the markers, and generate again"}
 		}
 		if _, err := url.PathUnescape(s); err != nil || len(words) < 2 || !utf8.ValidString(s) || strings.ContainsRune(s, 0) {
 			return nil, &Fault{i + 1, "this is not a line that idemgen writes", restoreHint}
@@ -89,10 +86,11 @@ func (op *Operation) read(e entry) *Fault {
 			if op.Line == 0 || l.number < op.Line {
 				op.Line = l.number
 			}
-			if i > 0 && !slices.Contains([]string{"downstream", "earlier", "hash", "dropped"}, name) {
+			switch {
+			case op.take(name, l.values, i > 0, &ttl):
+			case i > 0:
 				return &Fault{l.number, fmt.Sprintf("%s has another %s on line %d", op.Method, name, e[name][0].number), "keep the one that is deployed"}
-			}
-			if !op.take(name, l.values, &ttl) {
+			default:
 				return &Fault{l.number, fmt.Sprintf("cannot read the %s of %s", name, op.Method), restoreHint}
 			}
 		}
@@ -105,12 +103,16 @@ func (op *Operation) read(e entry) *Fault {
 	return op.resolve(e, ttl)
 }
 
-// take reports whether the line is understood.
-func (op *Operation) take(name string, values []string, ttl *string) bool {
+// take reports whether the line is understood and, if a merge has brought its name again,
+// whether the two can both be true.
+func (op *Operation) take(name string, values []string, again bool, ttl *string) bool {
 	switch {
 	case name == "first-hash":
-		op.First = sorted(values)
-		return true
+		agrees := !again || op.First.hashesAs(sorted(values))
+		op.First = sorted(append(op.First, values...))
+		return agrees
+	case name == "constants":
+		return len(values) > 1 && !slices.ContainsFunc(values[1:], func(v string) bool { return !strings.Contains(strings.Trim(v, "="), "=") })
 	case name == "earlier", name == "hash":
 		return !slices.ContainsFunc(values, func(v string) bool { return len(v) < 2 || v[0] != '+' && v[0] != '!' })
 	case valuePath.MatchString(name):
@@ -127,24 +129,27 @@ func (op *Operation) take(name string, values []string, ttl *string) bool {
 	for _, s := range op.settings(ttl) {
 		if s.name == name {
 			*s.value = values[0]
-			return name != "guarantee" || slices.Contains([]string{Transactional, Hold, Rerun, Reconcile}, values[0])
+			allowed := map[string][]string{"format": {CurrentFormat}, "guarantee": {Transactional, Hold, Rerun, Reconcile}}[name]
+			return !again && (allowed == nil || slices.Contains(allowed, values[0]))
 		}
 	}
 	return false
 }
 
 func (op *Operation) takeShape(path string, values []string) bool {
-	parent, s := &op.Values, &Shape{}
+	parent, words := &op.Values, shapeWords.FindStringSubmatch(strings.Join(values, " "))
 	if i := strings.LastIndexByte(path, '.'); i >= 0 {
 		parent = parent.At(path[:i])
 	}
-	if parent == nil || len(values) == 0 {
+	if parent == nil || words == nil {
 		return false
 	}
-	s.Type, s.Like, _ = strings.Cut(values[0], "=")
-	s.Mark = strings.Join(values[1:], " ")
+	s := &Shape{Type: words[1], Like: words[2], Mark: words[3], Number: words[4]}
+	if first := op.Values.At(path); first != nil {
+		return first.absorb(s)
+	}
 	parent.Set(lastName(path), s)
-	return slices.Contains([]string{"", Hashed, Unhashed, Tagged}, s.Mark)
+	return true
 }
 
 // resolve reads what depends on other lines.
@@ -157,8 +162,19 @@ func (op *Operation) resolve(e entry, ttl string) (fault *Fault) {
 			op.Earlier = append(op.Earlier, list)
 		}
 	}
+	for _, l := range e["constants"] {
+		s, version := op.Values.At(l.values[0]), Constants{}
+		if s == nil {
+			return &Fault{l.number, fmt.Sprintf("%s has lost its %s line", op.Method, l.values[0]), restoreHint}
+		}
+		for _, word := range l.values[1:] {
+			name, value, _ := strings.Cut(word, "=")
+			version[name] = value
+		}
+		s.Constants = append(s.Constants, version)
+	}
 	op.Values.walk("", func(path string, s *Shape) {
-		if s.Like != "" && op.Values.At(s.Like) == nil {
+		if op.object(s) == nil {
 			fault = &Fault{e[path][0].number, fmt.Sprintf("%s has lost its %s line", op.Method, s.Like), restoreHint}
 		}
 	})

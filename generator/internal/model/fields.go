@@ -29,6 +29,7 @@ type Field struct {
 	source   string // a struct tag, or "" for the body
 	wire     string // the name within source
 	unhashed bool
+	presence bool // a protobuf message can tell whether it is set
 }
 
 func (f Field) exported() bool { return f.Var.Exported() }

@@ -8,14 +8,15 @@ import (
 
 	"github.com/idemgen/idemgen/generator/internal/directives"
 	"github.com/idemgen/idemgen/generator/internal/lock"
+	"github.com/idemgen/idemgen/generator/internal/source"
 	"github.com/idemgen/idemgen/internal/contract"
 )
 
 // Locked returns what the method's annotation and signature put in the lock. The
 // package must have no faults.
-func (m *Method) Locked() *lock.Operation {
+func (m *Method) Locked(module *source.Module) *lock.Operation {
 	op := &lock.Operation{
-		Name: m.Operation, Scope: m.lockedScope(), Keyspace: m.Keyspace, Key: "header",
+		Name: m.Operation, Format: lock.CurrentFormat, Scope: m.lockedScope(), Keyspace: m.Keyspace, Key: "header",
 		Guarantee: m.lockedGuarantee(), TTL: cmp.Or(m.TTL, contract.DefaultTTL),
 	}
 	if m.Async {
@@ -31,11 +32,11 @@ func (m *Method) Locked() *lock.Operation {
 		op.Values.Set(lock.Result, &lock.Shape{Type: "http"})
 		return op
 	}
-	op.Values.Set(lock.Request, m.requestShape())
-	op.Values.Set(lock.Result, m.StoredShape(lock.Result, m.Result, m.Method.Pos()))
+	op.Values.Set(lock.Request, m.requestShape(module))
+	op.Values.Set(lock.Result, m.StoredShape(module, lock.Result, m.Result, nil, m.Method.Pos()))
 	if ref := m.named[m.Ref]; m.Ref.Given() {
 		op.Ref = cmp.Or(lockPath(structOf(m.Result), ref.index, false), ref.lockName())
-		op.Values.Set(lock.Ref, m.StoredShape(lock.Ref, ref.Var.Type(), m.Ref.Pos))
+		op.Values.Set(lock.Ref, m.StoredShape(module, lock.Ref, ref.Var.Type(), nil, m.Ref.Pos))
 	}
 	return op
 }
@@ -68,8 +69,8 @@ func (m *Method) lockedGuarantee() string {
 	return lock.Hold
 }
 
-func (m *Method) requestShape() *lock.Shape {
-	w, root := &shaper{pkg: m.Func.Pkg().Path(), request: true, stored: m.StoresRequest()}, &lock.Shape{Type: "object", Pos: m.Method.Pos()}
+func (m *Method) requestShape(module *source.Module) *lock.Shape {
+	w, root := &shaper{module: module, pkg: m.Func.Pkg().Path(), request: true, stored: m.StoresRequest()}, &lock.Shape{Type: "object", Pos: m.Method.Pos()}
 	var parts []string // the nested fields that hash= names
 	for _, option := range m.Hash {
 		if slices.ContainsFunc(m.Request.fields, m.named[option].within) {

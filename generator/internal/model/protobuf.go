@@ -115,6 +115,9 @@ func Selector(t types.Type, path string) string {
 	return strings.Join(parts, ".")
 }
 
+// IsMessage reports whether the whole request is a protobuf message.
+func (r Request) IsMessage() bool { return r.Whole != nil && IsMessage(deref(r.Whole.Type())) }
+
 // Type returns the type of the request's one value, or nil.
 func (r Request) Type() types.Type {
 	if r.Whole != nil {

@@ -28,14 +28,12 @@ func (b *builder) checkResult(m *Method) {
 
 // NoteStep says what a step's result would lose. These are notes, since the type is from
 // code that need not compile, and the runtime refuses one that it cannot store.
-func (m *Method) NoteStep(name string, t types.Type, pos token.Pos, notes *diag.List) {
-	if _, isParam := types.Unalias(t).(*types.TypeParam); isParam {
-		return
-	}
+func (m *Method) NoteStep(name string, t types.Type, args TypeArgs, pos token.Pos, notes *diag.List) {
 	unknown := func(token.Pos) (cause, hint string) { return "", "" }
 	w := &resultWalk{
 		builder: &builder{Package{Types: m.Func.Pkg(), Explain: unknown}, &diag.List{Fset: notes.Fset}},
 		result:  types.NewParam(pos, nil, "", t),
+		args:    args,
 	}
 	if w.value(Field{Var: w.result}, t); w.refusal != "" {
 		notes.Addf(pos, "note: the step %q will fail, since its result cannot be stored: %s", name, w.refusal)
@@ -48,6 +46,7 @@ func (m *Method) NoteStep(name string, t types.Type, pos token.Pos, notes *diag.
 type resultWalk struct {
 	*builder
 	result    *types.Var
+	args      TypeArgs
 	seen      visited
 	notStored []string
 	refusal   string // the type at fault, and why
@@ -55,7 +54,7 @@ type resultWalk struct {
 }
 
 func (w *resultWalk) value(f Field, t types.Type) {
-	if w.failed || !w.seen.first(t) || IsMessage(t) {
+	if t = w.args.Resolve(t); w.failed || !w.seen.first(t) || IsMessage(t) || isTypeParam(t) {
 		return
 	}
 	what := strings.TrimSuffix("the result's "+f.Path, "'s ")
@@ -116,7 +115,7 @@ func (w *resultWalk) fault(t types.Type) (fault, hint string) {
 			return "is an interface, which JSON cannot be decoded into", ""
 		}
 	case *types.Map:
-		if key := u.Key(); !isBasic(key, types.IsString|types.IsInteger) && (!has(key, marshalText) || !has(key, unmarshalText)) {
+		if key := w.args.Resolve(u.Key()); !isTypeParam(key) && !isBasic(key, types.IsString|types.IsInteger) && (!has(key, marshalText) || !has(key, unmarshalText)) {
 			return "has keys that cannot be the names of JSON members", ""
 		}
 		return w.skippedMarshaller(u)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/tools/go/types/typeutil"
 
 	"github.com/idemgen/idemgen/generator/internal/lock"
+	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
 // wellKnownTypes starts the paths of the messages that have a JSON form of their own.
@@ -19,6 +20,8 @@ const wellKnownTypes = "google.golang.org/protobuf/types/known/"
 
 // A shaper describes the types of one value for the lock.
 type shaper struct {
+	module  *source.Module
+	args    TypeArgs
 	pkg     string   // the path of the package whose positions are worth showing
 	request bool     // members are those that the hash sees, and not those of JSON
 	stored  bool     // the request is, mostly without its marshallers
@@ -27,17 +30,29 @@ type shaper struct {
 	seen    visited
 }
 
+// TypeArgs are what the type parameters of generic helpers stand for, by their positions.
+type TypeArgs map[token.Pos]types.Type
+
+// Resolve returns what t stands for, if it is one of the parameters, or else t.
+func (args TypeArgs) Resolve(t types.Type) types.Type {
+	if param, ok := types.Unalias(t).(*types.TypeParam); ok {
+		return cmp.Or(args[param.Obj().Pos()], t)
+	}
+	return t
+}
+
 // StoredShape describes a value that a record holds, for the lock to keep at path.
-func (m *Method) StoredShape(path string, t types.Type, pos token.Pos) *lock.Shape {
+func (m *Method) StoredShape(module *source.Module, path string, t types.Type, args TypeArgs, pos token.Pos) *lock.Shape {
 	s := &lock.Shape{Pos: pos, Type: "none"}
 	if t != nil {
-		(&shaper{pkg: m.Func.Pkg().Path()}).fill(s, path, t)
+		(&shaper{module: module, args: args, pkg: m.Func.Pkg().Path()}).fill(s, path, t)
 	}
 	return s
 }
 
 func (w *shaper) fill(s *lock.Shape, path string, t types.Type) {
-	s.Type, t = w.typeName(t, 0)
+	s.Type, t = w.typeName(s, t, 0)
+	w.addConstants(s, t, "%s")
 	if w.stored && marshals(t) && !IsMessage(t) {
 		w.fillStored(s, path, t)
 	}
@@ -131,9 +146,13 @@ func (w *shaper) fillMembers(s *lock.Shape, path string, members map[string]Fiel
 		if path == lock.Request && !strings.Contains(f.Path, ".") {
 			member.Field = cmp.Or(f.Path, member.Field) // a named parameter's
 		}
-		if pkg := f.Var.Pkg(); pkg != nil && pkg.Path() == w.pkg {
+		if f.Var.Pkg().Path() == w.pkg {
 			member.Pos = f.Var.Pos()
 		}
+		if tag := strings.Split(f.tag.Get("protobuf"), ","); len(tag) > 1 && strings.Trim(tag[1], "0123456789") == "" {
+			member.Number = tag[1]
+		}
+		member.Optional, member.Foreign = f.presence || isPointer(w.args.Resolve(f.Var.Type())), !w.module.IsOwn(f.Var.Pkg())
 		if w.request && f.unhashed {
 			member.Mark = lock.Tagged
 		}
@@ -147,10 +166,11 @@ func (w *shaper) fillMembers(s *lock.Shape, path string, members map[string]Fiel
 }
 
 // typeName also returns what t holds, inside all its pointers, lists and maps. Only
-// a type with a form of its own goes by its name: others may be renamed freely.
-func (w *shaper) typeName(t types.Type, depth int) (name string, held types.Type) {
+// a type with a form of its own goes by its name: others may be renamed freely. It
+// gives s the constants of map keys on the way.
+func (w *shaper) typeName(s *lock.Shape, t types.Type, depth int) (name string, held types.Type) {
 	var prefix string
-	if _, isParam := types.Unalias(t).(*types.TypeParam); isParam || isInvalid(t) || depth > maxNesting {
+	if t = w.args.Resolve(t); isTypeParam(t) || isInvalid(t) || depth > maxNesting {
 		return lock.Unknown, types.Typ[types.Invalid]
 	}
 	if marshals(t) && !IsMessage(t) || IsMessage(t) && strings.HasPrefix(types.Unalias(t).String(), wellKnownTypes) {
@@ -168,15 +188,16 @@ func (w *shaper) typeName(t types.Type, depth int) (name string, held types.Type
 		prefix = fmt.Sprintf("[%d]", u.Len())
 	case *types.Slice:
 		if prefix = "[]"; types.Identical(u.Elem().Underlying(), types.Typ[types.Byte]) && !marshals(u.Elem()) {
-			return "bytes", t
+			return "bytes", u.Elem()
 		}
 	case *types.Map:
-		key, _ := w.typeName(u.Key(), depth+1)
+		key, keyType := w.typeName(s, u.Key(), depth+1)
+		w.addConstants(s, keyType, "[%s]")
 		prefix = "map[" + key + "]"
 	default:
 		return "any", t
 	}
-	name, held = w.typeName(elementOf(t), depth+1)
+	name, held = w.typeName(s, elementOf(t), depth+1)
 	return prefix + name, held
 }
 
@@ -193,6 +214,7 @@ func protoMembers(t types.Type) map[string]Field {
 	all := map[string]Field{}
 	for _, f := range flatten(structOf(t), false) {
 		if name := f.rules().ProtoOption("name"); name != "" {
+			f.presence = strings.Contains(f.tag.Get("protobuf"), ",oneof") || methodOf(t, "Has"+f.Var.Name()) != nil
 			all[lock.Escape(name, "")] = f
 		}
 		maps.Copy(all, choices(f))

@@ -18,7 +18,7 @@ func (b *builder) checkStored(m *Method) {
 		b.diags.Addf(m.At("status"), "status: with async=true, 202 says that the request is not done yet").Hintf("give the status of the finished request, such as 201")
 	}
 	w, whole := &storedWalk{builder: b, param: m.Request.Whole}, m.Request.Whole
-	if whole != nil && !IsMessage(deref(whole.Type())) {
+	if whole != nil && !m.Request.IsMessage() {
 		w.members(Field{Var: whole}, deref(whole.Type()))
 	}
 	for i, p := range m.Request.Params {

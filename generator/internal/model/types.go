@@ -23,6 +23,11 @@ func isInvalid(t types.Type) bool { return t.Underlying() == types.Typ[types.Inv
 
 func mentionsInvalid(t types.Type) bool { return strings.Contains(t.String(), "invalid type") }
 
+func isTypeParam(t types.Type) bool {
+	_, ok := types.Unalias(t).(*types.TypeParam)
+	return ok
+}
+
 func isPointer(t types.Type) bool {
 	_, ok := t.Underlying().(*types.Pointer)
 	return ok

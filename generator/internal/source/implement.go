@@ -31,6 +31,30 @@ func (m *Module) Implementations(t types.Type) []types.Type {
 	return found
 }
 
+// Methods returns t's method or, if t is an interface, that of each implementation.
+func (m *Module) Methods(t types.Type, from *types.Package, name string) (all []*types.Func) {
+	receivers := []types.Type{t}
+	if types.IsInterface(t) {
+		receivers = m.Implementations(t)
+	}
+	for _, receiver := range receivers {
+		if fn, _ := LookupMethod(receiver, from, name); fn != nil {
+			all = append(all, fn)
+		}
+	}
+	return all
+}
+
+// Annotated returns what runs for a method of a type of the package in dir.
+func (m *Module) Annotated(dir, typeName, method string) []*types.Func {
+	for _, pkg := range m.In(dir) {
+		if owner := pkg.Types.Scope().Lookup(typeName); owner != nil {
+			return m.Methods(owner.Type(), pkg.Types, method)
+		}
+	}
+	return nil
+}
+
 // implements goes by the methods' names alone where type parameters are involved.
 func implements(named *types.Named, iface *types.Interface) bool {
 	for method := range iface.Methods() {

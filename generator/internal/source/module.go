@@ -94,11 +94,18 @@ func (m *Module) In(dirs ...string) []*Package {
 // Owner returns the package that declares obj, or nil if that is not the user's.
 func (m *Module) Owner(obj types.Object) *Package { return m.packages[obj.Pkg()] }
 
+// IsOwn reports whether a package, which may be from another load, is the user's.
+func (m *Module) IsOwn(pkg *types.Package) bool { return isOwn(m.listed[pkg.Path()]) }
+
+func isOwn(listed *packages.Package) bool {
+	return listed != nil && listed.Module != nil && listed.Module.Main
+}
+
 func (m *Module) typesOf(listed *packages.Package) *types.Package {
 	if known := m.types[listed.PkgPath]; known != nil && known.Complete() {
 		return known
 	}
-	own := listed.Module != nil && listed.Module.Main
+	own := isOwn(listed)
 	if !own {
 		// Source serves where there is no export data, or it is of a later Go release.
 		if exported, err := load.ReadExport(m.Fset, m.types, listed); err == nil {

@@ -51,7 +51,7 @@ func (m *Module) declare(listed *packages.Package) *Package {
 	p := &Package{Types: types.NewPackage(listed.PkgPath, ""), Dir: listed.Dir, decls: map[token.Pos]*ast.FuncDecl{}}
 	p.info = &types.Info{
 		Types: map[ast.Expr]types.TypeAndValue{}, Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{},
-		Selections: map[*ast.SelectorExpr]*types.Selection{}, Implicits: map[ast.Node]types.Object{},
+		Selections: map[*ast.SelectorExpr]*types.Selection{}, Implicits: map[ast.Node]types.Object{}, Instances: map[*ast.Ident]types.Instance{},
 	}
 	p.Types.MarkComplete() // so that an import cycle ends here
 	m.types[listed.PkgPath] = p.Types

@@ -3,10 +3,12 @@
 package steps
 
 import (
+	"fmt"
 	"go/ast"
 	"go/constant"
 	"go/token"
 	"go/types"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,9 +29,20 @@ var (
 
 // A Use is a call of Step, TxStep or DownstreamKey.
 type Use struct {
-	Name   string     // with * for each part that is not constant
-	Result types.Type // nil for a downstream key
+	Name   string         // with * for each part that is not constant
+	Result types.Type     // nil for a downstream key
+	Args   model.TypeArgs // of the generic helpers on the way to it
 	Pos    token.Pos
+}
+
+// TypeName names the result of a step, without its package.
+func (u Use) TypeName() string {
+	return types.TypeString(types.Unalias(u.Args.Resolve(u.Result)), func(*types.Package) string { return "" })
+}
+
+// Rivals reports whether other is a step with the same name and another result.
+func (u Use) Rivals(other Use) bool {
+	return other.Name == u.Name && other.Result != nil && other.TypeName() != u.TypeName()
 }
 
 // Find returns the uses that a method of the package in dir leads to. It loads
@@ -39,10 +52,8 @@ func Find(module *source.Module, dir string, m *model.Method) []Use {
 		return nil
 	}
 	w := &walk{module: module, visits: map[*ast.FuncDecl][]string{}}
-	for _, pkg := range module.In(dir) {
-		if owner := pkg.Types.Scope().Lookup(m.Type.Name); owner != nil {
-			w.method(owner.Type(), pkg.Types, m.Method.Name, nil)
-		}
+	for _, fn := range module.Annotated(dir, m.Type.Name, m.Method.Name) {
+		w.function(fn, nil, typeArgs(fn, nil, nil))
 	}
 	return w.uses
 }
@@ -53,35 +64,51 @@ type walk struct {
 	uses   []Use
 }
 
-// method walks t's method or, if t is an interface, that of each implementation.
-func (w *walk) method(t types.Type, from *types.Package, name string, args []string) {
-	receivers := []types.Type{t}
-	if types.IsInterface(t) {
-		receivers = w.module.Implementations(t)
-	}
-	for _, receiver := range receivers {
-		if fn, _ := source.LookupMethod(receiver, from, name); fn != nil {
-			w.function(fn, args)
+// typeArgs returns what the type parameters of fn, or of its receiver, stand for. Those
+// may mention the caller's, which are therefore kept.
+func typeArgs(fn *types.Func, given *types.TypeList, caller model.TypeArgs) model.TypeArgs {
+	params := fn.Origin().Signature().TypeParams()
+	if recv := fn.Signature().Recv(); recv != nil {
+		t := recv.Type()
+		if pointer, ok := t.(*types.Pointer); ok {
+			t = pointer.Elem()
+		}
+		if named, ok := t.(*types.Named); ok {
+			params, given = fn.Origin().Signature().RecvTypeParams(), named.TypeArgs()
 		}
 	}
+	all := model.TypeArgs{}
+	if params.Len() > 0 {
+		maps.Copy(all, caller)
+	}
+	for i := range min(params.Len(), given.Len()) {
+		all[params.At(i).Obj().Pos()] = caller.Resolve(given.At(i))
+	}
+	return all
 }
 
-// follow walks what a call of fn may run.
-func (w *walk) follow(fn *types.Func, args []string) {
+// follow walks what a call of the function with that name may run.
+func (b *body) follow(name *ast.Ident, args []string) {
+	fn, ok := b.info.Uses[name].(*types.Func)
+	if !ok {
+		return
+	}
 	recv := fn.Signature().Recv()
 	if recv == nil || !types.IsInterface(recv.Type()) {
-		w.function(fn, args)
+		b.function(fn, args, typeArgs(fn, b.info.Instances[name].TypeArgs, b.typeArgs))
 		return
 	}
 	// To look for implementations is slow, and a step needs the context.
 	isContext := func(v *types.Var) bool { return v.Type().String() == "context.Context" }
-	if w.module.Owner(fn) != nil && slices.ContainsFunc(slices.Collect(fn.Signature().Params().Variables()), isContext) {
-		w.method(recv.Type(), fn.Pkg(), fn.Name(), args)
+	if b.module.Owner(fn) != nil && slices.ContainsFunc(slices.Collect(fn.Signature().Params().Variables()), isContext) {
+		for _, method := range b.module.Methods(recv.Type(), fn.Pkg(), fn.Name()) {
+			b.function(method, args, typeArgs(method, nil, nil))
+		}
 	}
 }
 
-func (w *walk) function(fn *types.Func, args []string) {
-	pkg, key := w.module.Owner(fn), strings.Join(args, "\x00")
+func (w *walk) function(fn *types.Func, args []string, typeArgs model.TypeArgs) {
+	pkg, key := w.module.Owner(fn), strings.Join(args, "\x00")+fmt.Sprint(typeArgs)
 	if pkg == nil {
 		return
 	}
@@ -90,7 +117,7 @@ func (w *walk) function(fn *types.Func, args []string) {
 		return
 	}
 	w.visits[decl] = append(w.visits[decl], key)
-	b := &body{walk: w, info: pkg.Info(), texts: map[types.Object]string{}, called: map[*ast.Ident]bool{}}
+	b := &body{walk: w, info: pkg.Info(), typeArgs: typeArgs, texts: map[types.Object]string{}, called: map[*ast.Ident]bool{}}
 	for _, field := range decl.Type.Params.List {
 		for _, name := range field.Names {
 			if len(args) > 0 {
@@ -104,9 +131,10 @@ func (w *walk) function(fn *types.Func, args []string) {
 // A body is one walk of one function.
 type body struct {
 	*walk
-	info   *types.Info
-	texts  map[types.Object]string // what variables hold
-	called map[*ast.Ident]bool
+	info     *types.Info
+	typeArgs model.TypeArgs
+	texts    map[types.Object]string // what variables hold
+	called   map[*ast.Ident]bool
 }
 
 func (b *body) visit(node ast.Node) bool {
@@ -122,31 +150,32 @@ func (b *body) visit(node ast.Node) bool {
 			b.call(n, fn)
 		}
 	case *ast.Ident: // a function that is passed on may be called
-		if fn, ok := b.info.Uses[n].(*types.Func); ok && !b.called[n] {
-			b.follow(fn, nil)
+		if !b.called[n] {
+			b.follow(n, nil)
 		}
 	}
 	return true
 }
 
 func (b *body) call(call *ast.CallExpr, fn *types.Func) {
-	ast.Inspect(call.Fun, func(node ast.Node) bool {
-		if name, ok := node.(*ast.Ident); ok && name.Name == fn.Name() {
-			b.called[name] = true
+	var callee *ast.Ident
+	for node := range ast.Preorder(call.Fun) {
+		if name, ok := node.(*ast.Ident); ok && b.info.Uses[name] != nil && b.info.Uses[name].Pos() == fn.Pos() && name.Name == fn.Name() {
+			callee = name
 		}
-		return true
-	})
+	}
+	b.called[callee] = true
 	args := make([]string, len(call.Args))
 	for i, arg := range call.Args {
 		args[i] = stars.ReplaceAllString(b.text(arg), "*")
 	}
 	switch {
 	case fn.Pkg() == nil || fn.Pkg().Path() != model.RuntimePath || len(args) < 2:
-		b.follow(fn, args)
+		b.follow(callee, args)
 	case fn.Name() == "DownstreamKey":
 		b.uses = append(b.uses, Use{Name: args[1], Pos: call.Pos()})
 	case fn.Name() == "Step", fn.Name() == "TxStep":
-		use := Use{Name: args[1], Result: types.Typ[types.Invalid], Pos: call.Pos()}
+		use := Use{Name: args[1], Result: types.Typ[types.Invalid], Args: b.typeArgs, Pos: call.Pos()}
 		if results, ok := b.info.TypeOf(call).(*types.Tuple); ok {
 			use.Result = results.At(0).Type()
 		}
