@@ -85,7 +85,7 @@ func connect(url string) (_ jobStore, disconnect func()) {
 		return must(store, store.Migrate(ctx)), pool.Close
 	case "redis":
 		client := redis.NewClient(must(redis.ParseURL(url)))
-		return must(redisstore.New(ctx, client)), func() { _ = client.Close() }
+		return must(redisstore.New(ctx, client, redisstore.AllowUnsyncedWrites())), func() { _ = client.Close() }
 	}
 	store := must(sqlitestore.Open(url))
 	return store, func() { _ = store.Close() }

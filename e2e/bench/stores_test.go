@@ -110,7 +110,7 @@ func fiberApp(middleware ...fiber.Handler) func(key string) error {
 func BenchmarkRedis(b *testing.B) {
 	client := redis.NewClient(&redis.Options{Addr: testserver.StartRedis(b, "--appendfsync", "everysec").Addr})
 	b.Cleanup(func() { _ = client.Close() })
-	ours := leasedOn(b, must(redisstore.New(b.Context(), client)), noWork).CreateHandler()
+	ours := leasedOn(b, must(redisstore.New(b.Context(), client, redisstore.AllowUnsyncedWrites())), noWork).CreateHandler()
 	plain, theirs := fiberApp(), fiberApp(idempotency.New(idempotency.Config{
 		Storage:           fiberredis.NewFromConnection(client),
 		KeyHeaderValidate: func(string) error { return nil },

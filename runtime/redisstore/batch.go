@@ -1,9 +1,9 @@
 package redisstore
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -43,10 +43,24 @@ func exchange(ctx context.Context, node *redis.Client, requests ...*request) {
 	if replicas > 0 {
 		_ = pipe.Process(ctx, wait)
 	}
-	_, _ = pipe.Exec(ctx) // each command carries its own error
+	sendAll(ctx, pipe)
 	for _, r := range requests {
-		if got := int(wait.Val()); got < r.replicas {
-			r.unconfirmed = cmp.Or(wait.Err(), fmt.Errorf("%d of %d replicas confirmed the write within %v", got, r.replicas, timeout))
+		// After an error, the count may be that of an earlier try.
+		if got, err := wait.Result(); err != nil && r.replicas > 0 {
+			r.unconfirmed = err
+		} else if int(got) < r.replicas {
+			r.unconfirmed = fmt.Errorf("%d of %d replicas confirmed the write within %v", got, r.replicas, timeout)
+		}
+	}
+}
+
+// sendAll leaves each command of pipe with its reply or an error. Exec alone may leave
+// it with neither, as when a client's hook refuses the pipeline.
+func sendAll(ctx context.Context, pipe redis.Pipeliner) {
+	cmds, err := pipe.Exec(ctx)
+	if err != nil && !slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Err() != nil }) {
+		for _, cmd := range cmds {
+			cmd.SetErr(err)
 		}
 	}
 }

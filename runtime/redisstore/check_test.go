@@ -75,6 +75,7 @@ func TestManagedServerNeedsAReplicaInPlaceOfAFile(t *testing.T) {
 	managed := []string{"--appendonly", "no", "--rename-command", "CONFIG", ""}
 	master := testserver.StartRedis(t, managed...)
 	wantRefusal(t, connect(t, master.Addr), "nor a replica")
+	wantRefusal(t, connect(t, testserver.StartRedis(t, append(managed, "--maxmemory-policy", "volatile-lru")...).Addr), "AllowEviction")
 	replica := master.StartRedisReplica(t, managed...)
 	store := open(t, master.Addr)
 	awaitClaim(t, store)

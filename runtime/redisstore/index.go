@@ -60,7 +60,9 @@ func (s *Store) apply(ctx context.Context, m move, replicas int) (score int64, i
 		set = 1
 	}
 	reply, err := indexScript.eval(ctx, s.batched, replicas, s.sets(m.operation), "move", m.remove, m.add, set, m.delay.Milliseconds())
-	score, _ = reply.(int64)
+	if err == nil {
+		score, err = reply.Int64()
+	}
 	return max(score, -score), score > 0, err
 }
 

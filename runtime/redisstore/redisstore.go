@@ -3,8 +3,7 @@
 // replay one. It needs Redis 6.2 or later.
 //
 // Where a server has replicas, a write counts only once they have it, so a
-// failover loses none. Without one, a machine's crash can lose the latest claims
-// unless appendfsync is always.
+// failover loses none. A server without one must have appendfsync always.
 package redisstore
 
 import (
@@ -45,14 +44,15 @@ type Store struct {
 	batched, alone sender
 	recent         *recent.Set
 	masters        sync.Map // by *redis.Client
-	// New found that INFO is refused, or that only replicas keep the records safe.
-	noInfo, noAppends atomic.Bool
+	// New found that the command is refused.
+	noInfo, noConfig atomic.Bool
 	settings
 }
 
 type settings struct {
-	prefix                                           string
-	allowEviction, allowNoAppends, allowUnreplicated bool
+	prefix string
+
+	allowEviction, allowNoAppends, allowUnsynced, allowUnreplicated bool
 }
 
 // An Option configures a [Store].
@@ -66,8 +66,13 @@ func WithPrefix(prefix string) Option { return func(s *settings) { s.prefix = pr
 func AllowEviction() Option { return func(s *settings) { s.allowEviction = true } }
 
 // AllowNoAppendOnlyFile accepts a server that keeps no append-only file. When it
-// restarts, retries run their methods again.
+// restarts, retries run their methods again. It includes [AllowUnsyncedWrites].
 func AllowNoAppendOnlyFile() Option { return func(s *settings) { s.allowNoAppends = true } }
+
+// AllowUnsyncedWrites accepts a server that has no replica and replies before a write
+// is on its disk, as with Redis's default of appendfsync everysec. When its machine
+// loses power, retries of the latest calls run their methods again.
+func AllowUnsyncedWrites() Option { return func(s *settings) { s.allowUnsynced = true } }
 
 // AllowUnreplicatedWrites does not wait for replicas, as on a server that refuses
 // WAIT. After a failover, retries of the latest calls run their methods again.
@@ -126,11 +131,11 @@ func (s *Store) trySwap(ctx context.Context, w storage.Write) (storage.View, boo
 	if err != nil {
 		return storage.View{}, false, explain(storage.NotSent(err))
 	}
-	if count.missing && w.Expect == 0 {
+	if count.shortage != nil && w.Expect == 0 {
 		// A claim could not be confirmed, but the key may already have a record.
 		view, _, err := s.run(ctx, s.batched, 0, s.keys(w.ID), "get")
 		if err == nil && view.Record == nil {
-			err = fmt.Errorf("the master lacks some of the %d replicas that must have each write", count.needed)
+			err = count.shortage
 		}
 		return view, false, explain(storage.NotSent(err))
 	}
@@ -214,8 +219,7 @@ func (s *Store) keys(id storage.ID) []string { return []string{s.name(id)} }
 
 // eval runs the script. A reply that is a number stands for a write, which fails
 // unless that many replicas have it.
-func (c script) eval(ctx context.Context, send sender, replicas int, keys []string, args ...any) (reply any, err error) {
-	var cmd *redis.Cmd
+func (c script) eval(ctx context.Context, send sender, replicas int, keys []string, args ...any) (cmd *redis.Cmd, err error) {
 	var r *request
 	eval := func(verb, code string) error {
 		all := append(make([]any, 0, scriptKeyPos+len(keys)+len(args)), verb, code, len(keys))
@@ -239,7 +243,7 @@ func (c script) eval(ctx context.Context, send sender, replicas int, keys []stri
 	if _, wrote := cmd.Val().(int64); wrote && r.unconfirmed != nil {
 		return nil, r.unconfirmed
 	}
-	return cmd.Val(), nil
+	return cmd, nil
 }
 
 // run runs the script of a record.
@@ -248,18 +252,19 @@ func (s *Store) run(ctx context.Context, send sender, replicas int, keys []strin
 	if err != nil {
 		return view, false, err
 	}
-	now, applied := reply.(int64)
-	list, _ := reply.([]any)
+	if now, applied := reply.Val().(int64); applied {
+		return storage.View{Now: time.UnixMilli(now)}, true, nil
+	}
+	list, err := reply.Slice()
 	for _, item := range list {
 		switch item := item.(type) {
 		case int64:
-			now = item
+			view.Now = time.UnixMilli(item)
 		case string:
 			view.Record, err = decode(item)
 		}
 	}
-	view.Now = time.UnixMilli(now)
-	return view, applied, err
+	return view, false, err
 }
 
 func explain(err error) error {

@@ -60,6 +60,7 @@ func TestFirstRequestTakesTwoRoundTripsAndAReplayOne(t *testing.T) {
 	m := counted(t, open(t, proxy.Addr), new(int))
 	elsewhere := counted(t, open(t, proxy.Addr), new(int))
 	m.Want("warm", "ok")
+	elsewhere.Want("warm", "ok again")
 	var counts atomic.Int64 // of replicas, which depend on time and not on requests
 	proxy.Filter(func(sent []byte) testserver.Fault {
 		counts.Add(int64(bytes.Count(sent, []byte("idem:replicas"))))
@@ -145,7 +146,7 @@ func TestForgetfulServersAreRefused(t *testing.T) {
 		args   []string
 		accept redisstore.Option
 	}{
-		{"AllowEviction", []string{"--maxmemory-policy", "volatile-lru", "--rename-command", "CONFIG", ""}, redisstore.AllowEviction()},
+		{"AllowEviction", []string{"--maxmemory-policy", "volatile-lru"}, redisstore.AllowEviction()},
 		{"AllowNoAppendOnlyFile", []string{"--appendonly", "no"}, redisstore.AllowNoAppendOnlyFile()},
 	} {
 		client := connect(t, testserver.StartRedis(t, c.args...).Addr)

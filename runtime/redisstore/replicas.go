@@ -37,8 +37,8 @@ type master struct {
 }
 
 type replicaCount struct {
-	needed   int  // how many must have a write
-	missing  bool // fewer are connected
+	needed   int   // how many must have a write
+	shortage error // set if fewer are connected
 	at       time.Time
 	validFor time.Duration
 }
@@ -56,13 +56,10 @@ func (s *Store) replicas(ctx context.Context, m *master) (*replicaCount, error) 
 		defer m.counting.Store(false)
 	}
 	var c *replicaCount
-	err := errNoSlot
-	for key := range s.keysOn(ctx, m.client) {
+	err := s.withKeyOn(ctx, m.client, func(key string) (err error) {
 		c, err = s.countReplicas(ctx, m.client, key)
-		if _, moving := redirection(err, "ASK"); !moving {
-			break
-		}
-	}
+		return err
+	})
 	m.count.Store(c)
 	return c, err
 }
@@ -72,13 +69,16 @@ func (s *Store) replicas(ctx context.Context, m *master) (*replicaCount, error) 
 func (s *Store) countReplicas(ctx context.Context, node *redis.Client, key string) (*replicaCount, error) {
 	c, pipe := &replicaCount{at: time.Now(), validFor: countValidFor}, node.Pipeline()
 	stored, clock := pipe.Do(ctx, "getex", key), pipe.Time(ctx)
-	info, probe := redis.NewInfoCmd(ctx, "info", "replication"), waitCmd(ctx, 1<<10, probeTimeout)
+	config, info, probe := configCmd(ctx), redis.NewInfoCmd(ctx, "info"), waitCmd(ctx, 1<<10, probeTimeout)
+	if !s.noConfig.Load() {
+		_ = pipe.Process(ctx, config) // it only queues
+	}
 	if s.noInfo.Load() {
-		_ = pipe.Process(ctx, probe) // it only queues
+		_ = pipe.Process(ctx, probe)
 	} else {
 		_ = pipe.Process(ctx, info)
 	}
-	_, _ = pipe.Exec(ctx) // each command carries its own error
+	sendAll(ctx, pipe)
 	text, err := stored.Text()
 	if errors.Is(err, redis.Nil) {
 		err = nil
@@ -87,7 +87,9 @@ func (s *Store) countReplicas(ctx context.Context, node *redis.Client, key strin
 		return nil, err
 	}
 	var old history
-	_, _ = fmt.Sscan(text, &old.replicas, &old.missingSince, &old.stream) // there may be none yet
+	if n, _ := fmt.Sscan(text, &old.replicas, &old.missingSince, &old.stream); n < 2 && text != "" { // the stream may be empty
+		return nil, fmt.Errorf("the key %q holds something other than a count of replicas", key)
+	}
 	online := max(onlineReplicas(info), int(probe.Val()))
 	previous := info.Item("Replication", "master_replid2")
 	if strings.Trim(previous, "0") != "" {
@@ -100,10 +102,12 @@ func (s *Store) countReplicas(ctx context.Context, node *redis.Client, key strin
 	if err != nil {
 		return nil, err
 	}
-	if c.needed = h.replicas; s.noAppends.Load() {
-		c.needed = max(c.needed, 1)
+	if c.needed = h.replicas; online < c.needed && !s.noInfo.Load() { // a probe also misses a slow one
+		c.shortage = fmt.Errorf("the master lacks some of the %d replicas that must have each write", c.needed)
 	}
-	c.missing = online < c.needed && !s.noInfo.Load() // a probe also misses a slow one
+	if err := s.checkDisk(info, config); err != nil && online == 0 {
+		c.needed, c.shortage = max(c.needed, 1), err
+	}
 	return c, nil
 }
 
@@ -165,14 +169,13 @@ func (s *Store) confirm(ctx context.Context, id storage.ID, view storage.View) e
 	if err != nil || count.needed == 0 {
 		return err
 	}
-	for key := range s.keysOn(ctx, m.client) {
+	return s.withKeyOn(ctx, m.client, func(key string) error {
 		cmd := redis.NewCmd(ctx, "eval", "return redis.call('APPEND', KEYS[1], '')", 1, key)
 		cmd.SetFirstKeyPos(scriptKeyPos)
 		r := &request{cmd: cmd, replicas: count.needed}
-		if err = s.batched(ctx, r); err != nil {
+		if err := s.batched(ctx, r); err != nil {
 			return err // and r may still be in use
 		}
 		return r.unconfirmed
-	}
-	return errNoSlot
+	})
 }

@@ -48,7 +48,10 @@ func (s *Store) take(ctx context.Context, q storage.DueQuery, limit int) (entrie
 		sets = append(sets, s.sets(operation)...)
 	}
 	reply, err := indexScript.eval(ctx, s.alone, 0, sets, "take", limit, max(q.Reserve.Milliseconds(), 1))
-	list, _ := reply.([]any)
+	if err != nil {
+		return nil, err
+	}
+	list, err := reply.Slice()
 	for _, item := range list {
 		parts, _ := item.([]any)
 		set, _ := parts[0].(int64)

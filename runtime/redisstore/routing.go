@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"strconv"
 	"strings"
 
@@ -63,21 +62,25 @@ func (s *Store) masterOf(ctx context.Context, key string) (*master, *replicaCoun
 	}
 }
 
-// keysOn yields names for node's history of replicas. They have no "|", so they
-// are not taken for records.
-func (s *Store) keysOn(ctx context.Context, node *redis.Client) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for i, left := 0, movingTries; i < keyTries && left > 0; i++ {
-			key := s.prefix + "replicas:" + strconv.Itoa(i)
-			owner, err := s.nodeOf(ctx, key)
-			if err != nil || owner == node && !yield(key) {
-				return
-			}
-			if owner == node {
-				left--
+// withKeyOn calls fn with the name for node's history of replicas, and with the next
+// one if that name's slot is moving. They have no "|", so they are not taken for records.
+func (s *Store) withKeyOn(ctx context.Context, node *redis.Client, fn func(key string) error) error {
+	err := errNoSlot
+	for i, left := 0, movingTries; i < keyTries && left > 0; i++ {
+		key := s.prefix + "replicas:" + strconv.Itoa(i)
+		switch owner, lookupErr := s.nodeOf(ctx, key); {
+		case errors.Is(lookupErr, redis.ErrClusterTopologyUnhealthy): // a failed master must not stop the others
+			err = lookupErr
+		case lookupErr != nil:
+			return lookupErr
+		case owner == node:
+			err, left = fn(key), left-1
+			if _, moving := redirection(err, "ASK"); !moving {
+				return err
 			}
 		}
 	}
+	return err
 }
 
 // sendToCluster follows redirections itself when it has to wait for replicas,
@@ -115,11 +118,10 @@ func redirection(err error, kind string) (addr string, ok bool) {
 }
 
 // isAt reports whether the cluster knows node as addr. The client may dial another
-// address, and only its later releases keep both. Redis puts no brackets around IPv6.
+// address. Redis puts no brackets around IPv6.
 func isAt(node *redis.Client, addr string) bool {
 	bare := strings.NewReplacer("[", "", "]", "").Replace
-	named, ok := any(node).(interface{ NodeAddress() string })
-	return bare(node.Options().Addr) == bare(addr) || ok && bare(named.NodeAddress()) == bare(addr)
+	return bare(node.Options().Addr) == bare(addr) || bare(node.NodeAddress()) == bare(addr)
 }
 
 // masterAt returns the cluster's master at addr, and how many replicas it needs.
