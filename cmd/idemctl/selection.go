@@ -104,7 +104,7 @@ func (s *selection) collect(ctx context.Context, store admin.Store, limit int) (
 }
 
 func (s *selection) sealingHint() string {
-	if s.Cause == "" || s.sealing != nil {
+	if s.Cause == "" {
 		return ""
 	}
 	return "; if the service seals its records, --cause needs its keys in " + sealingVariable

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -105,12 +106,8 @@ func (a *app) carryOut(ctx context.Context, store admin.Store, entries []admin.E
 		}
 	}
 	settled, err := apply(false)
-	for batch := range slices.Chunk(settled, readsAtOnce) {
-		var wg sync.WaitGroup
-		for i := range batch {
-			wg.Go(func() { reread(ctx, store, &batch[i], p.sealing) })
-		}
-		wg.Wait()
+	if err := reread(ctx, store, settled, p.sealing); err != nil {
+		defer fmt.Fprintln(a.log, "Some are shown as they were before, because they could not be read again:", printable(err.Error()))
 	}
 	defer fmt.Fprintf(a.log, "Settled %d of %s.\n", len(settled), records(len(entries)))
 	return errors.Join(passedOver, err, entryLayout.print(a, listedOf(settled...)))
@@ -126,9 +123,21 @@ func onlyMovedOn(err error) bool {
 
 const readsAtOnce = 16
 
-// reread brings e up to date for printing. If it cannot, e is settled all the same.
-func reread(ctx context.Context, store admin.Store, e *admin.Entry, sealing []idempotent.Option) {
-	if r, err := admin.Show(context.WithoutCancel(ctx), store, e.ID(), sealing...); err == nil {
-		*e = r.Entry
+// reread brings entries up to date for printing. If it cannot, they are settled all the same.
+func reread(ctx context.Context, store admin.Store, entries []admin.Entry, sealing []idempotent.Option) (first error) {
+	for batch := range slices.Chunk(entries, readsAtOnce) {
+		errs := make([]error, len(batch))
+		var wg sync.WaitGroup
+		for i, e := range batch {
+			wg.Go(func() {
+				var r admin.Record
+				if r, errs[i] = admin.Show(context.WithoutCancel(ctx), store, e.ID(), sealing...); errs[i] == nil {
+					batch[i] = r.Entry
+				}
+			})
+		}
+		wg.Wait()
+		first = cmp.Or(first, cmp.Or(errs...))
 	}
+	return first
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -59,6 +60,10 @@ func Unresolved() []idempotent.State {
 }
 
 func unresolved(s idempotent.State) bool { return slices.Contains(Unresolved(), s) }
+
+func errState(s idempotent.State) error {
+	return fmt.Errorf("a record has the state %q, which this release of idemgen does not know", s)
+}
 
 // NewEntry describes the record of v, which must have one. It is for stores. The
 // record needs no body, nor a hash and detail if it has an answer.

@@ -42,11 +42,19 @@ func List(ctx context.Context, store Store, f Filter, opts ...idempotent.Option)
 			yield(Entry{}, err)
 			return
 		}
-		for e, err := range store.Scan(ctx, f.query()) {
-			if err == nil && f.Scope != "" && e.Scope > f.Scope {
+		for e, err := range f.scan(ctx, store) {
+			if e.open(c.Engine.Keys); (err != nil || f.matches(e)) && !yield(e, err) {
 				return
 			}
-			if e.open(c.Engine.Keys); (err != nil || f.matches(e)) && !yield(e, err) {
+		}
+	}
+}
+
+// scan yields the records that may match, and none outside f's scope.
+func (f Filter) scan(ctx context.Context, store Store) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for e, err := range store.Scan(ctx, f.query()) {
+			if err == nil && f.Scope != "" && e.Scope > f.Scope || !yield(e, err) {
 				return
 			}
 		}

@@ -60,12 +60,12 @@ func Erase(ctx context.Context, store Store, e Erasure) ([]Erased, error) {
 	if e.Scope == "" {
 		return nil, errors.New("the scope to erase is empty")
 	}
-	f := Filter{Scope: e.Scope, States: append(Unresolved(), idempotent.StateCompleted, idempotent.StateFailed, idempotent.StateRetryable, Expired)}
+	f := Filter{Scope: e.Scope}
 	if e.Related {
 		f.Scope = ""
 	}
 	x := eraser{Erasure: e, store: store}
-	for entry, err := range List(ctx, store, f) {
+	for entry, err := range f.scan(ctx, store) {
 		if err == nil && e.covers(entry.Scope) {
 			err = x.add(ctx, entry)
 		}
@@ -111,6 +111,8 @@ func (x *eraser) add(ctx context.Context, e Entry) error {
 		x.last().Unknown++
 	case e.State == Partial && !x.Unknown:
 		x.last().Partial++
+	case !unresolved(e.State) && !e.State.Final() && e.State != idempotent.StateRetryable && e.State != Expired:
+		return errState(e.State)
 	case x.DryRun:
 		x.last().Deleted++
 	default:

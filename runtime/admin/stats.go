@@ -67,7 +67,7 @@ func (t tally) fill(ctx context.Context, store Store, q CountQuery) error {
 	if counter, ok := store.(Counter); ok {
 		counts, err := counter.Count(ctx, q)
 		for _, c := range counts {
-			t.add(c)
+			err = cmp.Or(err, t.add(c))
 		}
 		return err
 	}
@@ -79,14 +79,17 @@ func (t tally) fill(ctx context.Context, store Store, q CountQuery) error {
 		if e.State == idempotent.StateProcessing && e.Age >= q.StuckAfter {
 			c.Stuck = 1
 		}
-		if !q.Unresolved || unresolved(e.State) {
-			t.add(c)
+		if q.Unresolved && !unresolved(e.State) {
+			continue
+		}
+		if err := t.add(c); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (t tally) add(c Count) {
+func (t tally) add(c Count) error {
 	s := t[c.Operation]
 	s.Operation = c.Operation
 	s.Stuck += c.Stuck
@@ -109,11 +112,14 @@ func (t tally) add(c Count) {
 		s.Retryable += c.Records
 	case Expired:
 		s.Expired += c.Records
+	default:
+		return errState(c.State)
 	}
 	if c.State == idempotent.StateQueued || c.State == Resuming {
 		s.BacklogSeconds = max(s.BacklogSeconds, int64(c.Oldest/time.Second))
 	}
 	t[c.Operation] = s
+	return nil
 }
 
 // A Transaction is a transactional call that is running. It has no record until

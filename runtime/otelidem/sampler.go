@@ -105,7 +105,9 @@ func (s *sampler) read(last reading) (reading, error) {
 		r.operations[summary.Operation] = summary
 	}
 	transactions, err := admin.Transactions(ctx, s.store)
+	_, visible := s.store.(admin.TransactionLister)
 	r.countStuck(transactions, last, s.stuckAfter)
+	r.stuckUnknown = r.stuckUnknown || !visible
 	return r, err
 }
 
