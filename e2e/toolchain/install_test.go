@@ -46,25 +46,26 @@ func TestInstallRoutesGenerateAndServe(t *testing.T) {
 	}
 }
 
-func TestInstallingKeepsTheVersionsOfAServicesDrivers(t *testing.T) {
+func TestInstallingRaisesAnOlderDriverAndKeepsANewerOne(t *testing.T) {
 	needsDownloads(t)
-	p := newProject(t, "drivers")
-	p.env = []string{"CLONE=" + checkout(t)}
-	direct := func() string {
-		return p.run("go", "list", "-m", "-f", `{{if not (or .Indirect .Replace)}}{{.}}{{end}}`, "all")
-	}
+	const older, newer = "github.com/jackc/pgx/v5", "github.com/go-sql-driver/mysql"
+	p, idemgen := newProject(t, "drivers"), &project{tb: t, dir: checkout(t)}
+	p.env = []string{"CLONE=" + idemgen.dir}
+	version := func(of *project, module string) string { return of.run("go", "list", "-m", module) }
 	p.run("go", "mod", "tidy")
-	before := direct()
-	if !strings.Contains(before, "pgx/v5 v5.9.") {
-		t.Fatalf("the service starts with:\n%s", before)
+	want := map[string]string{older: version(idemgen, older), newer: version(p, newer)}
+	if want[older] == version(p, older) || want[newer] == version(idemgen, newer) {
+		t.Fatalf("the service starts with a version that idemgen requires: %v", want)
 	}
-	steps := readmeInstall.FindStringSubmatch(readFile(t, filepath.Join(checkout(t), "README.md")))
+	steps := readmeInstall.FindStringSubmatch(readFile(t, filepath.Join(idemgen.dir, "README.md")))
 	if steps == nil {
 		t.Fatal("found no steps in the README")
 	}
-	p.run("sh", "-euc", steps[1]+"go generate ./...\ngo mod tidy\ngo test ./...")
-	if after := direct(); after != before {
-		t.Errorf("before:\n%s\nafter:\n%s", before, after)
+	p.run("sh", "-euc", steps[1]+"go generate ./...\ngo mod tidy\ngo build ./...")
+	for module, want := range want {
+		if got := version(p, module); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }
 
