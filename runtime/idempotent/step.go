@@ -14,6 +14,9 @@ import (
 // result and fn is not called. The result passes through JSON the first time
 // too. A type that could not be a method's result is an error, and fn is not called.
 //
+// A final error counts only once the attempt has passed every finished step.
+// Before that, it leaves the key unknown.
+//
 // A crash between fn's effect and the checkpoint leaves the step unfinished, so
 // give the effect a [DownstreamKey]. Outside a wrapped call, Step stores nothing.
 func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (T, error) {
@@ -53,6 +56,8 @@ func step[T any](ctx context.Context, name string, run stepRunner, fn func(conte
 	if err != nil || ran {
 		return value, err
 	}
-	value, err = codec.Decode[T](c, data)
+	if value, err = codec.Decode[T](c, data); err != nil {
+		engine.From(ctx).StepFailed(name)
+	}
 	return value, engine.StepError(name, err)
 }

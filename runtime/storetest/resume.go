@@ -22,6 +22,7 @@ var resumeTests = []test[*env]{
 		asyncRunsOnAnotherInstance(e, func(op operation, opts ...idempotent.Option) *method { return e.leased(e.store, op, nil, opts...) })
 	}},
 	{"AsyncLeasedCallThatMayHaveRunIsHeld", asyncLeasedCallThatMayHaveRunIsHeld},
+	{"BackgroundRefusalBeforeAFinishedStepIsHeld", backgroundRefusalBeforeAFinishedStepIsHeld},
 }
 
 func resumeTxTests[TX any]() []test[*txEnv[TX]] {

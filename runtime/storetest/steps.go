@@ -16,6 +16,7 @@ var stepTests = []test[*env]{
 	{"UncheckpointedStepIsSavedWithTheRelease", uncheckpointedStepIsSavedWithTheRelease},
 	{"ConcurrentStepsAreAllKept", concurrentStepsAreAllKept},
 	{"FinishedStepIsKeptUntilItIsResolved", finishedStepIsKeptUntilItIsResolved},
+	{"RefusalBeforeAFinishedStepIsHeld", refusalBeforeAFinishedStepIsHeld},
 }
 
 // charge is a step that counts its effects, and returns the count.
@@ -113,6 +114,7 @@ func txStepTests[TX any]() []test[*txEnv[TX]] {
 		{"TxStepOfAPausedOwnerChangesNothing", txStepOfAPausedOwnerChangesNothing[TX]},
 		{"TxStepSurvivesALostCommitReply", txStepSurvivesALostCommitReply[TX]},
 		{"StepsInsideATxStepDoNotHang", stepsInsideATxStepDoNotHang[TX]},
+		{"RefusalBeforeAFinishedTxStepIsHeld", refusalBeforeAFinishedTxStepIsHeld[TX]},
 	}
 }
 

@@ -3,12 +3,14 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -81,12 +83,18 @@ func (l *lease) renew(ctx context.Context, lose func()) {
 	}
 }
 
-// save makes the attempt's last write.
+// save makes the attempt's last write. It changes e if that is a final error which
+// leaves out a finished step, for only the store may know of one.
 func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.returned.Store(true)
+	var skipped []string
 	view, err := l.replace(ctx, func() storage.Write {
+		if skipped = l.steps.skipped(); skipped != nil && e.End == machine.Failed {
+			cause := fmt.Errorf("the steps %q are finished, and a later attempt failed without passing them: %s", skipped, e.Cause.Error())
+			*e = Ending{End: machine.Stranded, Cause: cause, refusal: contract.OutcomeUnknown}
+		}
 		attempt := l.call.attemptSince(l.stored.CreatedAt, l.stored.UpdatedAt.Add(time.Since(l.sent)))
 		attempt.Retried, attempt.InDoubt, attempt.HasSteps = l.retried, l.action != machine.Run, len(l.steps.finished) > 0
 		state, ttl := machine.Leave(attempt, e.End)
@@ -94,7 +102,7 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 			return l.next(e.Content, ttl)
 		}
 		content := l.call.unfinished(state, l.steps.finished, e.Cause)
-		content.Safe = attempt.HasRequest && state == storage.StateUnknown && !attempt.InDoubt && e.End != machine.Uncertain
+		content.Safe = attempt.HasRequest && state == storage.StateUnknown && !attempt.InDoubt && e.End != machine.Uncertain && e.End != machine.Stranded
 		if state == storage.StateRetryable && !attempt.HasSteps {
 			content = record.Content{State: state, Status: content.Status} // nothing is unresolved
 		}
@@ -102,6 +110,9 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 	})
 	if err == nil {
 		l.call.logIfHeld(view, e.Cause)
+	}
+	if err == nil && skipped != nil && e.End == machine.Completed && l.action != machine.Reconcile {
+		l.call.log(slog.LevelError, fmt.Sprintf("the method succeeded without passing the finished steps %q; check whether their effects must be undone", skipped), nil)
 	}
 	return view, err
 }

@@ -84,7 +84,9 @@ func (l *lease) perform(ctx context.Context) Ending {
 		case ctx.Err() != nil:
 			return uncertain(contract.Unavailable, fmt.Errorf("reconciling: %w", context.Cause(ctx)))
 		}
-		l.action = machine.Run
+		l.mu.Lock()
+		l.action, l.steps.started = machine.Run, nil // the method has passed no step yet
+		l.mu.Unlock()
 	}
 	e := c.run(ctx, func() Ending { return c.Work.Run(ctx, c, nil) })
 	if e.End == machine.Uncertain && c.op.Policy.Holds() {

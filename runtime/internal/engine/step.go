@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/idemgen/idemgen/runtime/internal/record"
@@ -25,23 +27,46 @@ type StepFunc func(ctx context.Context, tx Tx) (data []byte, done bool, err erro
 // steps are those of one attempt. The lease's lock guards all but txTurns.
 type steps struct {
 	finished map[string]record.Step
-	started  map[string]bool // running or finished in this attempt
-	unstored bool            // some that are finished are not in the store yet
-	inTx     bool            // one with a transaction is running
-	txTurns  queue           // two transactions would conflict over the record
+	started  map[string]string // running or passed in this attempt, each with the step that it is inside
+	unstored bool              // some that are finished are not in the store yet
+	inTx     bool              // one with a transaction is running
+	txTurns  queue             // two transactions would conflict over the record
 }
 
 func (s *steps) finish(name string, data []byte) {
 	if s.finished == nil {
 		s.finished = map[string]record.Step{}
 	}
-	s.finished[name], s.unstored = record.Step{Value: data}, true
+	step := record.Step{Value: data}
+	for inner, outer := range s.started {
+		if outer == name {
+			step.Inner = append(step.Inner, inner)
+		}
+	}
+	s.finished[name], s.unstored = step, true
 }
+
+// skipped names the finished steps that this attempt has not passed. To pass a step
+// is also to pass those inside it.
+func (s *steps) skipped() []string {
+	if len(s.finished) == 0 {
+		return nil
+	}
+	left := maps.Clone(s.finished)
+	for passed := slices.Collect(maps.Keys(s.started)); len(passed) > 0; passed = passed[1:] {
+		passed = append(passed, left[passed[0]].Inner...)
+		delete(left, passed[0])
+	}
+	return slices.Sorted(maps.Keys(left))
+}
+
+// outerStep is the context's key for the name of the step whose function is running.
+type outerStep struct{ *lease }
 
 // Step runs fn and stores its result, unless an earlier attempt has.
 func Step(ctx context.Context, name string, fn StepFunc) ([]byte, error) {
 	return step(ctx, name, func(l *lease) ([]byte, error) {
-		data, done, err := fn(ctx, nil)
+		data, done, err := fn(context.WithValue(ctx, outerStep{l}, name), nil)
 		if !done {
 			return nil, err
 		}
@@ -64,36 +89,43 @@ func step(ctx context.Context, name string, do func(*lease) ([]byte, error)) (da
 	case c == nil || c.lease == nil:
 		return do(nil)
 	}
-	if data, err = c.lease.startStep(name); data != nil || err != nil {
+	outer, _ := ctx.Value(outerStep{c.lease}).(string)
+	if data, err = c.lease.startStep(name, outer); data != nil || err != nil {
 		return data, StepError(name, err)
 	}
 	if err = StepError(name, context.Cause(ctx)); err == nil {
 		data, err = do(c.lease)
 	}
 	if err != nil {
-		c.lease.mu.Lock()
-		defer c.lease.mu.Unlock()
-		delete(c.lease.steps.started, name) // the method may try the step again
+		c.StepFailed(name)
 	}
 	return data, err
 }
 
+// StepFailed says that the method of c got no result from a step. It has not passed
+// that step, and may try it again.
+func (c *Call) StepFailed(name string) {
+	c.lease.mu.Lock()
+	defer c.lease.mu.Unlock()
+	delete(c.lease.steps.started, name)
+}
+
 // startStep returns the result of a step that is finished.
-func (l *lease) startStep(name string) ([]byte, error) {
+func (l *lease) startStep(name, outer string) ([]byte, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s, finished := l.steps.finished[name]
-	switch {
+	switch _, started := l.steps.started[name]; {
 	case l.returned.Load():
 		return nil, errReturned
-	case l.steps.started[name]:
+	case started:
 		return nil, errStepTwice
 	case finished && s.Value == nil:
 		return nil, errStepNoData
 	case l.steps.started == nil:
-		l.steps.started = map[string]bool{}
+		l.steps.started = map[string]string{}
 	}
-	l.steps.started[name] = true
+	l.steps.started[name] = outer
 	return s.Value, nil
 }
 

@@ -132,6 +132,7 @@ const (
 	Retry                // it had none
 	Denied               // it had none, and its caller was refused, so the background must not try
 	Unused               // it had none, and the key is free for any request
+	Stranded             // it failed before it had passed the finished steps, whose effects stand
 	Completed
 	Failed
 )
@@ -189,7 +190,7 @@ func Leave(a Attempt, e End) (storage.State, time.Duration) {
 		return storage.StateFailed, a.TTL
 	case e == Denied:
 		return storage.StateRetryable, a.TTL
-	case inDoubt && (!a.HasRequest || !a.Recovers), a.HasRequest && a.Last:
+	case e == Stranded, inDoubt && (!a.HasRequest || !a.Recovers), a.HasRequest && a.Last:
 		return storage.StateUnknown, storage.Forever
 	case inDoubt:
 		return storage.StateUnknown, a.Backoff

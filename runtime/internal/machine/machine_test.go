@@ -84,6 +84,7 @@ func TestEveryWayInAndOut(t *testing.T) {
 		"a success is kept":                      {leave(Attempt{InDoubt: true}, Completed), "completed 1"},
 		"a final error is kept":                  {leave(Attempt{HasSteps: true}, Failed), "failed 1"},
 		"any other error is unknown":             {leave(Attempt{}, Uncertain), "unknown 91250"},
+		"a refusal that skipped a step is held":  {leave(stored, Stranded), "unknown 91250"},
 		"a clean stop is retryable":              {leave(Attempt{}, Retry), "retryable 1"},
 		"but not after an unknown attempt":       {leave(Attempt{InDoubt: true}, Retry), "unknown 91250"},
 		"finished steps are kept for ever":       {leave(Attempt{HasSteps: true}, Unused), "retryable 91250"},

@@ -61,6 +61,7 @@ type Private struct {
 // A Step is a finished part of a leased method.
 type Step struct {
 	Value json.RawMessage `json:"value,omitempty"` // absent if it could not be stored
+	Inner []string        `json:"inner,omitempty"` // the steps that its function passed
 }
 
 // HasSteps needs no key. In version 1, the sealed part of an unfinished record is an
