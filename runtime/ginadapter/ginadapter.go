@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"runtime"
+	"strings"
 
 	"github.com/idemgen/idemgen/runtime/middleware"
 )
@@ -19,14 +21,21 @@ type Context[C any] interface {
 	context.Context
 	Copy() C
 	Abort()
+	IsAborted() bool
 	FullPath() string
 }
 
+const outsideChain = "ginadapter: nothing wrote a response, and Protect was not called by gin itself, so the handler may not have run. " +
+	"Mount Protect with router.Use, on a group or on a route, and not in a list that other code calls, such as oapi-codegen's GinServerOptions.Middlewares"
+
 // Protect returns handler, protected by m. It ends gin's chain. To protect the
-// rest of a chain instead, pass (*gin.Context).Next as the handler.
+// rest of a chain instead, pass (*gin.Context).Next as the handler, and mount the
+// result in that chain, as with Use.
 func Protect[C Context[C]](m *middleware.Middleware, handler func(C)) func(C) {
 	return func(c C) {
 		defer c.Abort() // or gin would run the rest of the chain after a replay
+		var caller [1]uintptr
+		runtime.Callers(2, caller[:])
 		g := fieldsOf(c)
 		outer := g.writer()
 		m.Wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -41,12 +50,26 @@ func Protect[C Context[C]](m *middleware.Middleware, handler func(C)) func(C) {
 			if c.FullPath() == "" && !held.written && held.status == outer.Status() && held.status >= http.StatusBadRequest {
 				middleware.NoRoute(r)
 			}
-			if g.countErrors() > errors && held.status < http.StatusBadRequest {
-				held.WriteHeader(http.StatusInternalServerError) // an error left for outer middleware is no success
+			switch silent, failed := !held.set && !held.written, g.countErrors() > errors; {
+			case held.status >= http.StatusBadRequest:
+			case failed && (!held.written || c.IsAborted()), silent && c.IsAborted():
+				// An error is left for outer middleware, rendering broke off, or the chain was cut short.
+				held.WriteHeader(http.StatusInternalServerError)
+			case silent && !isChain(caller[:]):
+				panic(outsideChain) // the middleware logs it with the stack, which shows the caller
+			case silent && held.status == http.StatusOK:
+				return // Config.ImplicitOK decides
 			}
 			held.WriteHeaderNow()
 		})).ServeHTTP(outer, requestOf(c))
 	}
+}
+
+// isChain reports whether a call came from gin's chain. From anywhere else, Next may
+// find nothing left to run, and gin has no way to ask.
+func isChain(caller []uintptr) bool {
+	frame, _ := runtime.CallersFrames(caller).Next()
+	return strings.HasSuffix(frame.Function, "/gin.(*Context).Next")
 }
 
 // Scope returns a scope function that names the owner of the value which

@@ -11,12 +11,16 @@ import (
 type writer struct {
 	http.ResponseWriter
 	status, size int
-	written      bool
+	set, written bool
 }
 
 func (w *writer) WriteHeader(status int) {
-	if status > 0 && !w.written {
-		w.status = status
+	switch {
+	case status <= 0:
+	case w.written:
+		w.ResponseWriter.WriteHeader(status) // so that the middleware sees a late failure
+	default:
+		w.status, w.set = status, true
 	}
 }
 

@@ -48,9 +48,10 @@ type NoResult = answer.NoResult
 // A Response is the result of a wrapped plain HTTP handler. It is sent as it is,
 // and its status decides the outcome, as a [Problem]'s does. Its fields are:
 //
-//	Status int
-//	Body   []byte
-//	Unused bool // no handler ran, so nothing is stored and the key stays free
+//	Status     int
+//	Body       []byte
+//	Unused     bool // no handler ran, so nothing is stored and the key stays free
+//	RealStatus int  // if not zero, it decides the outcome in place of Status
 type Response = answer.Response
 
 // A Verdict is what a reconcile= method found out about an attempt whose

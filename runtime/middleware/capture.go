@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -41,11 +42,8 @@ func run(ctx context.Context, req Request, handler http.HandlerFunc, implicitOK 
 		}
 	}()
 	handler(w, r)
-	if w.gaveUp() {
-		return idempotent.Response{}, errHeldBack
-	}
-	if w.Status == 0 && !implicitOK {
-		return idempotent.Response{}, errSilent
+	if err := w.unfinished(ctx, implicitOK); err != nil {
+		return idempotent.Response{}, err
 	}
 	w.WriteHeader(http.StatusOK)
 	w.Unused = w.unrouted(ctx)
@@ -57,8 +55,27 @@ type capture struct {
 	idempotent.Response
 	header, sent      http.Header
 	flushed, hijacked bool // each was tried, and refused
+	lateError         int  // a status that came too late to be sent
 	author            author
 	noRoute           atomic.Bool
+}
+
+// unfinished returns an error if the handler may have stopped short of its answer.
+func (c *capture) unfinished(ctx context.Context, implicitOK bool) error {
+	announced, _ := strconv.Atoi(c.sent.Get("Content-Length")) // the server too ignores one that is no number
+	switch {
+	case c.gaveUp():
+		return errHeldBack
+	case c.Status == 0 && ctx.Err() != nil:
+		return fmt.Errorf("middleware: the handler wrote nothing before its context ended: %w", context.Cause(ctx))
+	case c.Status == 0 && !implicitOK:
+		return errSilent
+	case c.lateError != 0 && c.Status < http.StatusBadRequest:
+		return fmt.Errorf("middleware: the handler failed in the middle of its response: it wrote %d after %d", c.lateError, c.Status)
+	case len(c.Body) < announced && c.Status < http.StatusMultipleChoices && c.Status != http.StatusNoContent:
+		return fmt.Errorf("middleware: the handler wrote %d of the %d bytes that its Content-Length announced", len(c.Body), announced)
+	}
+	return nil
 }
 
 // gaveUp reports whether a refusal left the handler with no real answer, which
@@ -78,6 +95,8 @@ func (c *capture) WriteHeader(status int) {
 	if c.Status == 0 && status >= http.StatusOK {
 		c.Status, c.author = status, authorOf(status)
 		maps.Copy(c.sent, c.header.Clone()) // later changes are too late, as they are on a connection
+	} else if status >= http.StatusBadRequest {
+		c.lateError = status
 	}
 }
 

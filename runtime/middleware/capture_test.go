@@ -68,7 +68,7 @@ func TestWriterBehavesAsAConnectionDoes(t *testing.T) {
 		w.Header().Add("Link", "</b>")
 		w.WriteHeader(http.StatusCreated)
 		w.Header().Set("Link", "too late")
-		w.WriteHeader(http.StatusInternalServerError)
+		w.WriteHeader(http.StatusAccepted)
 	})
 	for _, summary := range []string{"201", "201 again"} {
 		w := want(t, h, order(), summary)

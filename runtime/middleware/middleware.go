@@ -32,6 +32,11 @@ type Config struct {
 	// default that is an error, because it is also how a failure looks in a
 	// framework that writes errors further out, as echo does.
 	ImplicitOK bool
+	// RealStatus is for a service that sends its errors as 200, with the true status
+	// in the body. What it returns decides the outcome in place of the status that
+	// was written, and counts as 500 unless it is from 200 to 599. The response is
+	// sent and stored as it was written.
+	RealStatus func(status int, header http.Header, body []byte) int
 
 	Name      string             // op=; the default is "http"
 	Keyspace  string             // keyspace=
@@ -80,7 +85,11 @@ type nextKey struct{}
 
 func (c Config) runNext(ctx context.Context, req Request) (idempotent.Response, error) {
 	next, _ := ctx.Value(nextKey{}).(http.Handler)
-	return run(ctx, req, next.ServeHTTP, c.ImplicitOK)
+	resp, err := run(ctx, req, next.ServeHTTP, c.ImplicitOK)
+	if c.RealStatus != nil && err == nil && !resp.Unused {
+		resp.RealStatus = cmp.Or(c.RealStatus(resp.Status, idempotent.ResponseHeader(ctx), resp.Body), http.StatusInternalServerError)
+	}
+	return resp, err
 }
 
 // Wrap protects next. GET, HEAD, OPTIONS and TRACE requests go straight to it.

@@ -1,14 +1,18 @@
 package existing
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/e2e/howto/internal/auth"
 	"github.com/idemgen/idemgen/e2e/howto/internal/try"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/middleware"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 )
@@ -69,4 +73,35 @@ func TestHandlerCommitsOnce(t *testing.T) {
 			db.Want("SELECT tenant, amount FROM orders", "(acme,5) (acme,7) (globex,5)")
 		})
 	}
+}
+
+func TestErrorSentAs200IsNotReplayed(t *testing.T) {
+	config := middleware.Config{Scope: auth.TenantID, RealStatus: func(_ int, _ http.Header, body []byte) int {
+		var envelope struct{ Status int }
+		if json.Unmarshal(body, &envelope) != nil {
+			return http.StatusInternalServerError
+		}
+		return envelope.Status
+	}}
+	db := try.Open(t, try.Orders)
+	idem, err := middleware.NewTransactional(pgstore.New(db.Pool), config)
+	try.Must(t, err)
+	try.ShutDown(t, idem)
+	c := try.Serve(t, auth.Middleware(idem.Wrap(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tx, _ := idempotent.TxFrom[pgx.Tx](r.Context())
+		status := http.StatusCreated
+		if _, err := tx.Exec(r.Context(), "INSERT INTO orders (tenant, amount) VALUES ('acme', 5)"); err != nil {
+			t.Error(err)
+		}
+		if _, err := db.Pool.Exec(r.Context(), "SELECT FROM prices"); err != nil {
+			status = http.StatusInternalServerError
+		}
+		fmt.Fprintf(w, `{"status":%d}`, status)
+	})))).Key("k")
+
+	c.Want("POST /orders", "", "200").WantBody(`{"status":500}`)
+	db.Exec("CREATE TABLE prices ()")
+	c.Want("POST /orders", "", "200").WantBody(`{"status":201}`)
+	c.Want("POST /orders", "", "200 again").WantBody(`{"status":201}`)
+	db.Want("SELECT count(*) FROM orders", "(1)")
 }

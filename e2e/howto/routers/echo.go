@@ -40,7 +40,9 @@ func echoProtect(idem *middleware.Middleware) echo.MiddlewareFunc {
 				middleware.NoRoute(c.Request())
 			}
 			err := next(c)
-			if err != nil {
+			if r, _ := echo.UnwrapResponse(c.Response()); err != nil && r != nil && r.Committed {
+				r.Unwrap().WriteHeader(http.StatusInternalServerError) // it failed in the middle of its response
+			} else if err != nil {
 				c.Echo().HTTPErrorHandler(c, err) // here, so that its status decides the outcome
 			}
 			return err

@@ -46,10 +46,11 @@ func (r Rules) Success(result Result, encodeErr error, running *engine.Call) (An
 	stored, sent := splitHeader(running.Header)
 	a, e := Answer{Result: result, Header: sent, Flaw: flaw}, engine.Ending{End: machine.Completed}
 	a.Ref, e.Content = nil, result.Content()
-	if result.Status >= http.StatusBadRequest {
-		e.End, e.Cause, e.Content.State = problem.EndOf(result.Status), fmt.Errorf("the handler answered %d", result.Status), storage.StateFailed
+	status := cmp.Or(result.RealStatus, result.Status)
+	if status < http.StatusOK || status >= http.StatusBadRequest {
+		e.End, e.Cause, e.Content.State = problem.EndOf(status), fmt.Errorf("the handler answered %d", status), storage.StateFailed
 	}
-	redirects := result.Status == http.StatusTemporaryRedirect || result.Status == http.StatusPermanentRedirect
+	redirects := status == http.StatusTemporaryRedirect || status == http.StatusPermanentRedirect
 	if result.Unused || redirects || e.End == machine.Failed && asksAgain(sent) {
 		e.End = machine.Unused
 	}
@@ -60,7 +61,7 @@ func (r Rules) Success(result Result, encodeErr error, running *engine.Call) (An
 	switch e.Content.Header = stored; {
 	case encodeErr == nil && r.fits(&e.Content):
 	case e.End == machine.Failed:
-		e.Content = Failed(&problem.Problem{Status: result.Status})
+		e.Content = Failed(&problem.Problem{Status: status})
 	default:
 		e.Content = record.Content{State: storage.StateCompleted, Status: result.Status, Omitted: true}
 	}

@@ -17,9 +17,10 @@ type NoResult struct{}
 
 // A Response is the result of a plain HTTP handler.
 type Response struct {
-	Status int
-	Body   []byte
-	Unused bool
+	Status     int
+	Body       []byte
+	Unused     bool
+	RealStatus int
 }
 
 // A Result is a method's, encoded.

@@ -36,7 +36,7 @@ func EndOf(status int) machine.End {
 	switch {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == http.StatusTooEarly, status == http.StatusTooManyRequests:
 		return machine.Retry
-	case status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
+	case status < http.StatusOK, status == http.StatusRequestTimeout, status >= http.StatusInternalServerError:
 		return machine.Uncertain
 	}
 	return machine.Failed
