@@ -3,7 +3,9 @@ package gen
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
 	"reflect"
 
 	"github.com/idemgen/idemgen/internal/contract"
@@ -17,7 +19,10 @@ import (
 // Handler serves the method over HTTP, on any router that sets the request's
 // path values.
 func (m *Method[R, T]) Handler() http.Handler {
+	cost := httpx.CostOf(m.request, m.op.Decode != nil)
 	return m.handler(m.checkServable(), func(w http.ResponseWriter, r *http.Request) answer.Answer {
+		var share httpx.Share
+		defer share.Release()
 		a := m.serve(r.Context(), func(c *call[R, T]) (p *problem.Problem) {
 			if m.keyField == nil {
 				if c.id.Key, p = m.wrapper.config.HTTP.Key(r.Header.Values); p != nil {
@@ -28,7 +33,14 @@ func (m *Method[R, T]) Handler() http.Handler {
 					r.Header.Set(contract.KeyHeader, c.id.Key)
 				}
 			}
-			return c.read(w, r)
+			body, p := m.wrapper.config.HTTP.ReadBody(w, r, m.needsBody)
+			if p == nil {
+				p = m.wrapper.memory.Reserve(&share, r, body, cost, m.op.Timeout+m.op.Wait)
+			}
+			if p != nil {
+				return p
+			}
+			return c.read(r, body)
 		})
 		if a.Accepted {
 			return httpx.Accepted()
@@ -52,7 +64,11 @@ func (m *Method[R, T]) StatusHandler() http.Handler {
 		if p != nil {
 			return answer.Answer{Problem: p}
 		}
-		param := func(name string) string { return cmp.Or(r.PathValue(name), r.URL.Query().Get(name)) }
+		query, err := url.ParseQuery(r.URL.RawQuery)
+		if err != nil { // or the answer could be about another key
+			return answer.Answer{Problem: invalid(fmt.Errorf("the query string is malformed: %w", err))}
+		}
+		param := func(name string) string { return cmp.Or(r.PathValue(name), query.Get(name)) }
 		status, stored, p := m.lookup(r.Context(), cmp.Or(param("key"), key), func(i int) string { return param(m.op.Scopes[i].Name) })
 		if p != nil {
 			return answer.Answer{Problem: p}
@@ -86,13 +102,10 @@ func (m *Method[R, T]) public(r *http.Request, a answer.Answer) answer.Answer {
 }
 
 // read fills in the request. It leaves in c.fault what another version of the
-// service might accept, which is all but a body that is too large or malformed.
-func (c *call[R, T]) read(w http.ResponseWriter, r *http.Request) *problem.Problem {
+// service might accept, which is all but a body that is malformed.
+func (c *call[R, T]) read(r *http.Request, body []byte) *problem.Problem {
 	m := c.method
-	body, p := m.wrapper.config.HTTP.ReadBody(w, r, m.needsBody)
 	switch {
-	case p != nil:
-		return p
 	case m.op.Decode != nil:
 		var err error
 		if c.req, err = httpx.Decode(r, body, m.op.Decode); err != nil {

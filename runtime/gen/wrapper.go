@@ -11,6 +11,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/config"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/httpx"
 )
 
 // SupportsV2 is referenced by generated code, so that a runtime older than the
@@ -28,13 +29,14 @@ type Router interface {
 type Wrapper struct {
 	config *config.Config[idempotent.Access, idempotent.Event]
 	engine *engine.Engine
+	memory *httpx.Memory
 	faults error
 }
 
 // NewWrapper returns a wrapper with no methods.
 func NewWrapper(store idempotent.Store, opts ...idempotent.Option) *Wrapper {
 	c, err := config.New(store, opts)
-	return &Wrapper{c, engine.New(c.Engine), err}
+	return &Wrapper{c, engine.New(c.Engine), httpx.NewMemory(c.HTTP.MaxRequest, c.Engine.StoreTimeout), err}
 }
 
 func (w *Wrapper) fail(operation string, err error) {

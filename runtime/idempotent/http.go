@@ -34,7 +34,9 @@ func AllowUnknownFields() Option {
 	}
 }
 
-// WithMaxRequestBytes limits HTTP request bodies. The default is 1 MiB.
+// WithMaxRequestBytes limits HTTP request bodies. The default is 1 MiB. It also sets
+// the memory for the decoded bodies of calls in progress: 128 times the limit, and
+// at least 128 MiB. A large body that does not fit waits as for [WithMaxRunning].
 func WithMaxRequestBytes(n int64) Option {
 	return func(c *settings) error {
 		c.HTTP.MaxRequest = n

@@ -2,9 +2,6 @@ package middleware
 
 import (
 	"bytes"
-	"compress/flate"
-	"compress/gzip"
-	"compress/zlib"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -18,6 +15,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/idemgen/idemgen/runtime/internal/httpx"
 	"github.com/idemgen/idemgen/runtime/internal/reqhash"
 )
 
@@ -101,14 +99,14 @@ func (req *Request) canonicalise(h http.Header) (err error) {
 // by the bytes of its content up to maxExpanded, and as it was sent beyond that.
 // Hashes depend on both numbers, so they never change.
 const (
-	maxParsed   = 1 << 20
+	maxParsed   = httpx.MaxContent
 	maxExpanded = 32 << 20
 )
 
 // decompress leaves a body that it cannot read to be hashed as it was sent. The
 // handler always gets it so.
 func (req *Request) decompress(coding, contentType string) {
-	r, err := decompressor(coding, req.body)
+	r, err := httpx.Decompressor(coding, req.body)
 	if err != nil {
 		return
 	}
@@ -125,19 +123,6 @@ func (req *Request) decompress(coding, contentType string) {
 		plain.Type, plain.Other = media+"\nsha256", sum.Sum(nil) // no header can say this
 	}
 	req.content.Request = &plain
-}
-
-func decompressor(coding string, body []byte) (io.Reader, error) {
-	switch coding {
-	case "gzip", "x-gzip":
-		return gzip.NewReader(bytes.NewReader(body))
-	case "deflate":
-		if r, err := zlib.NewReader(bytes.NewReader(body)); err == nil {
-			return r, nil
-		}
-		return flate.NewReader(bytes.NewReader(body)), nil // some clients leave out the zlib frame
-	}
-	return nil, errors.ErrUnsupported
 }
 
 func parts(r *multipart.Reader) (map[string][]Part, error) {

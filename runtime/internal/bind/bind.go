@@ -63,22 +63,23 @@ func New(t reflect.Type, c codec.Codec, allowUnknown bool) (*Binder, error) {
 	return b, nil
 }
 
-// Bind fills the struct that dst points to from body and the rest of r.
+// Bind fills the struct that dst points to from body and the rest of r. It goes on after
+// an error, because the key and the scope are needed to look for an earlier answer.
 func (b *Binder) Bind(dst reflect.Value, body []byte, r *http.Request) error {
-	bodyErr := b.decodeBody(dst, body) // the key or a scope may be among the rest
+	first := b.decodeBody(dst, body)
 	var query url.Values
 	if b.hasQuery {
 		var err error
 		if query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
-			return fmt.Errorf("the query string is malformed: %w", err)
+			first = cmp.Or(first, fmt.Errorf("the query string is malformed: %w", err))
 		}
 	}
 	for _, p := range b.params {
 		if err := p.set(dst.Elem(), p.values(r, query)); err != nil {
-			return cmp.Or(bodyErr, fmt.Errorf("%s value %q: %w", p.Source, p.Name, err))
+			first = cmp.Or(first, fmt.Errorf("%s value %q: %w", p.Source, p.Name, err))
 		}
 	}
-	return bodyErr
+	return first
 }
 
 func (p param) values(r *http.Request, query url.Values) []string {

@@ -4,6 +4,7 @@ package httpx
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -32,13 +33,10 @@ type Config struct {
 // ReadBody returns the whole body. If the method needs one, it refuses a body that
 // outer middleware seems to have taken: all such requests would look alike.
 func (c *Config) ReadBody(w http.ResponseWriter, r *http.Request, needed bool) ([]byte, *problem.Problem) {
-	if r.Body == nil {
-		return nil, nil
-	}
 	if r.ContentLength > c.MaxRequest {
 		return nil, tooLarge(c.MaxRequest)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, c.MaxRequest))
+	body, err := io.ReadAll(http.MaxBytesReader(w, cmp.Or[io.ReadCloser](r.Body, http.NoBody), c.MaxRequest))
 	switch limit, over := errors.AsType[*http.MaxBytesError](err); {
 	case over:
 		return nil, tooLarge(limit.Limit)
