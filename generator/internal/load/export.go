@@ -21,7 +21,7 @@ func ReadExport(fset *token.FileSet, known map[string]*types.Package, listed *pa
 		return nil, err
 	}
 	defer file.Close()
-	data, err := gcexportdata.NewReader(file) // deprecated in later releases, but needed until Go 1.28, as in go/packages
+	data, err := gcexportdata.NewReader(file) //nolint:staticcheck // needed until Go 1.28, as in go/packages
 	if err != nil {
 		return nil, err
 	}
