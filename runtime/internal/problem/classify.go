@@ -44,9 +44,12 @@ func EndOf(status int) machine.End {
 
 // IsFinal reports whether the same request would get the same error again.
 func IsFinal(err error) bool {
-	c, _ := errors.AsType[classified](err)
-	p, ok := c.(*Problem)
-	return ok && p != nil && !p.temporary && EndOf(Filled(p).Status) == machine.Failed
+	c, found := errors.AsType[classified](err)
+	p, _ := c.(*Problem)
+	if !found {
+		p, _ = errors.AsType[*Problem](err) // an As method may know only this type
+	}
+	return p != nil && !p.temporary && EndOf(Filled(p).Status) == machine.Failed
 }
 
 // blamesCaller reports whether p says that the request or its sender was wrong.

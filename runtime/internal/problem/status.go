@@ -3,6 +3,7 @@ package problem
 import (
 	"fmt"
 	"net/http"
+	"reflect"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
@@ -47,17 +48,37 @@ func outermost(err error, own bool) (classified, *Status) {
 	case classified:
 		return e, nil
 	case OwnStatus:
-		return outermost(e.Err, true)
-	case interface{ Unwrap() error }:
-		return outermost(e.Unwrap(), own)
-	case interface{ Unwrap() []error }:
-		for _, inner := range e.Unwrap() {
-			if c, s := outermost(inner, own); c != nil || s != nil {
-				return c, s
-			}
+		own = true
+	}
+	for _, inner := range inside(err) {
+		if c, s := outermost(inner, own); c != nil || s != nil {
+			return c, s
 		}
 	}
 	return nil, nil
+}
+
+// inside returns what [errors.As] would look at next: what err's own As method
+// reveals, and then what err wraps.
+func inside(err error) (all []error) {
+	if e, ok := err.(interface{ As(any) bool }); ok { //nolint:errorlint // this is the unwrapping
+		var first error
+		if e.As(&first) && reflect.TypeOf(first) != reflect.TypeOf(err) { // it may answer with itself
+			all = append(all, first)
+		}
+		if c := classified(nil); e.As(&c) {
+			all = append(all, c)
+		} else if p := (*Problem)(nil); e.As(&p) {
+			all = append(all, p)
+		}
+	}
+	switch e := err.(type) { //nolint:errorlint // this is the unwrapping
+	case interface{ Unwrap() error }:
+		return append(all, e.Unwrap())
+	case interface{ Unwrap() []error }:
+		return append(all, e.Unwrap()...)
+	}
+	return all
 }
 
 // classify is [Table.Classify] for a status. No library says for certain that one is not

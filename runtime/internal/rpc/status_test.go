@@ -271,3 +271,18 @@ func TestOneLargeErrorServesManyCallsAndKeepsItsCode(t *testing.T) {
 		calls.Wait()
 	})
 }
+
+// A hiding error shows its cause only to its As method, as go-multierror's lists do.
+type hiding struct{ cause error }
+
+func (hiding) Error() string        { return "hidden" }
+func (h hiding) As(target any) bool { return errors.As(h.cause, target) }
+
+func TestStatusThatOnlyAsRevealsCounts(t *testing.T) {
+	each(t, func(t *testing.T, r *rig) {
+		call := r.start(func(context.Context) error { return hiding{r.fail(codes.NotFound, "no <thanks> é", violation)} })
+		wantViolation(t, call(t.Context(), pay, payment("k")), codes.NotFound, false)
+		wantViolation(t, call(t.Context(), pay, payment("k")), codes.NotFound, true)
+		r.want(0, 1)
+	})
+}
