@@ -109,8 +109,8 @@ type Events interface {
 type change struct {
 	name  string
 	edit  []string // pairs of old and new text
-	stops string // a part of the message; "" if the change is harmless
-	emits string // a part of the generated code afterwards
+	stops string   // a part of the message; "" if the change is harmless
+	emits string   // a part of the generated code afterwards
 }
 
 // changes are edits of deployed.

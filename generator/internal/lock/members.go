@@ -47,11 +47,18 @@ func (c *comparison) pairs(root string, sameName func(a, b string) bool) []pair 
 }
 
 // object returns the shape that holds the members of s, or nil if that is lost. After
-// a merge it may be several steps away.
+// a merge, any object on the way there may be like another in its turn.
 func (op *Operation) object(s *Shape) *Shape {
-	for seen := map[*Shape]bool{}; s != nil && !seen[s]; s = op.Values.At(s.Like) {
-		if seen[s] = true; s.Like == "" {
+	const maxSteps = 1000 // ends a circle
+	var path []string
+	for range maxSteps {
+		switch {
+		case s == nil, s.Like == "" && len(path) == 0:
 			return s
+		case s.Like != "":
+			s, path = &op.Values, append(strings.Split(s.Like, "."), path...)
+		default:
+			s, path = s.Members[path[0]], path[1:]
 		}
 	}
 	return nil

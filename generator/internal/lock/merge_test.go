@@ -28,6 +28,7 @@ func TestConflicts(t *testing.T) {
 		{"a wider integer", "request.a int32 hashed\n", "request.a int64 hashed\n", "request.a int64 hashed\n", ""},
 		{"an earlier release", "request.a bool\nstep:a unknown\n", "request.a bool #4\nstep:a string\n", "request.a bool #4\nresult none\nstep:a string\n", ""},
 		{"a new first use of a type", "request.a object\nrequest.b object=request.a\n", "request.b object\nrequest.b.c bool\n", "request.b object\nrequest.b.c bool\n", ""},
+		{"a use through another", "request.a object\nrequest.a.x object\nrequest.b object=request.a\n", "request.c object=request.b.x\n", "request.c object=request.b.x\n", ""},
 		{"two constants", "constants result A=0\n", "constants result B=0\n", "constants result A=0\nconstants result B=0\n", ""},
 
 		{"two types", "request.a bool\n", "request.a string\n", "", "has another request.a on line 10"},

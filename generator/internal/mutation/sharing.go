@@ -57,7 +57,8 @@ func (b *body) leads(e ast.Expr) bool {
 	case *ast.Ident:
 		return b.info.Uses[e] != nil && b.shared[b.info.Uses[e].Pos()]
 	case *ast.UnaryExpr:
-		return e.Op == token.AND && b.inRequest(e.X)
+		_, isStruct := b.typeOf(e.X).(*types.Struct) // a copy, unlike a pointer or a slice
+		return e.Op == token.AND && (b.inRequest(e.X) || !isStruct && refers(b.typeOf(e.X)) && b.leads(e.X))
 	case *ast.StarExpr:
 		return b.leads(e.X)
 	case *ast.SelectorExpr:
