@@ -59,15 +59,17 @@ func TestBytesOfALazyMessageChangeNoDownstreamKey(t *testing.T) {
 
 func TestOrderOfAMapInAnAnyChangesNoDownstreamKey(t *testing.T) {
 	a, b := must(proto.Marshal(&openpb.Receipt{Tags: map[string]int32{"a": 1}})), must(proto.Marshal(&openpb.Receipt{Tags: map[string]int32{"b": 2}}))
-	keys := map[string]bool{}
-	for _, value := range [][]byte{slices.Concat(a, b), slices.Concat(b, a)} {
-		m := gen.Leased(gen.NewWrapper(memstore.New()), gen.Operation[*openpb.Receipt, string]{},
-			func(ctx context.Context, _ *openpb.Receipt) (string, error) {
-				return idempotent.DownstreamKey(ctx, "charge"), nil
-			})
-		keys[must(m.Call(t.Context(), "k", &openpb.Receipt{Detail: &anypb.Any{TypeUrl: "type.googleapis.com/test.open.Receipt", Value: value}})).Value] = true
-	}
-	if len(keys) != 1 {
-		t.Errorf("the keys were %v", keys)
+	for _, url := range []string{"type.googleapis.com/test.open.Receipt", "example.com/not.Linked"} {
+		keys := map[string]bool{}
+		for _, value := range [][]byte{slices.Concat(a, b), slices.Concat(b, a)} {
+			m := gen.Leased(gen.NewWrapper(memstore.New()), gen.Operation[*openpb.Receipt, string]{},
+				func(ctx context.Context, _ *openpb.Receipt) (string, error) {
+					return idempotent.DownstreamKey(ctx, "charge"), nil
+				})
+			keys[must(m.Call(t.Context(), "k", &openpb.Receipt{Detail: &anypb.Any{TypeUrl: url, Value: value}})).Value] = true
+		}
+		if len(keys) != 1 {
+			t.Errorf("%s: the keys were %v", url, keys)
+		}
 	}
 }

@@ -84,3 +84,16 @@ func TestMessageInAnInterfaceComesBackWithoutOurMember(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestUnknownEnumValueIsNotReadAsZero(t *testing.T) {
+	f := fixture{ServeMux: http.NewServeMux()}
+	api := must(NewIdempotentService(&f.Service, memstore.New(), ServiceScopes{}, quiet, idempotent.AllowUnknownFields()))
+	defer func() { must(0, api.Shutdown(t.Context())) }()
+	api.RegisterRoutes(f)
+	if got := f.post("/orders", "k", `{"state":"STATE_SETTLED"}`); !strings.HasPrefix(got, "400") || !strings.Contains(got, "STATE_SETTLED") || f.Runs != 0 {
+		t.Errorf("got %s after %d runs", got, f.Runs)
+	}
+	if got := f.post("/orders", "k", `{"gift":true,"item":{"wrap":{"a":1}}}`); got != `200 {"item":{}}` {
+		t.Errorf("with unknown members, got %s", got)
+	}
+}

@@ -95,16 +95,13 @@ func unmarshalMessage(data []byte, m proto.Message, mode codec.Mode) error {
 	if err == nil || mode&codec.Strict != 0 {
 		return err
 	}
-	// DiscardUnknown alone would pass over what encoding/json wrote, and turn a stored
-	// enum value that has another name now into zero.
+	// DiscardUnknown would pass over what encoding/json wrote, and read an unknown
+	// enum value as zero.
 	known, err := withoutUnknown(data, m.ProtoReflect().Descriptor())
 	if err != nil {
 		return err
 	}
-	if err = unmarshalKnown(known, m); err != nil && mode&codec.Stored == 0 {
-		return protojson.UnmarshalOptions{AllowPartial: true, DiscardUnknown: true}.Unmarshal(data, m)
-	}
-	return err
+	return unmarshalKnown(known, m)
 }
 
 // unmarshalKnown reads protojson, or else what encoding/json makes of the open API,

@@ -27,16 +27,21 @@ func (c *compiler) message(t reflect.Type) (codec, error) {
 		return nil, err
 	}
 	legacy, err := c.plain(t)
-	encode := byContent(func(string) bool { return true }, legacy)
+	all := func(string) bool { return true }
+	encode := byContent(all, legacy)
 	if t.PkgPath() != "google.golang.org/protobuf/types/known/anypb" {
 		return encode, err
 	}
 	return func(s *state, v reflect.Value) bool {
-		if s.mode == Downstream { // the bytes of an Any have no fixed order
-			s.mode = Exact
-			defer func() { s.mode = Downstream }()
+		if s.mode != Downstream {
+			return encode(s, v)
 		}
-		return encode(s, v)
+		// The Go fields of an Any hold wire bytes, which have no fixed order.
+		content, err := fields.Protobuf.Unordered(fields.Addr(v).Interface(), all)
+		s.fail(err)
+		s.bytes(tagMessage, content)
+		s.diverged = true
+		return len(content) == 0
 	}, err
 }
 
