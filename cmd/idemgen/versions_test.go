@@ -56,7 +56,11 @@ func (e *evolving) editStored(fields *[]field) {
 	if i := e.IntN(len(*fields) + 2); i < len(*fields) && len(*fields) > 1 {
 		*fields = slices.Delete(*fields, i, i+1)
 	} else {
-		*fields = append(*fields, e.newField())
+		f := e.newField()
+		if fields == &e.step { // a step may gain only a pointer
+			f.kind = "*string"
+		}
+		*fields = append(*fields, f)
 	}
 }
 
