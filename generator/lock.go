@@ -110,7 +110,9 @@ func (r *run) checkLockExists(u *unit) error {
 		}
 		outputs = append(outputs, text)
 	}
-	if hasHistory.Match(bytes.Join(outputs, nil)) {
+	output := bytes.Join(outputs, nil)
+	u.beforeLocks = bytes.Contains(output, []byte("idempotent.SupportsGeneratedV1"))
+	if hasHistory.Match(output) {
 		r.hazard(token.Position{Filename: path}, lock.Hazard{
 			Change:  "this file is missing, and the generated code shows that it had a history",
 			Effect:  "a retry of an earlier request could get 503, or send other downstream keys",
@@ -193,8 +195,24 @@ func (r *run) entry(op *operation) *lock.Operation {
 			r.hazard(r.diags.Fset.Position(cmp.Or(h.Pos, m.At(h.Option), m.Method.Pos())), h)
 		}
 	}
+	if len(now.Downstream) > 0 && (op.was == nil && op.unit.beforeLocks || op.was != nil && op.was.Format == "") {
+		r.noteKeyChange(m)
+	}
 	m.Earlier, m.Dropped = now.ForRuntime()
 	return now
+}
+
+// noteKeyChange is for the run that upgrades a method from an earlier release.
+func (r *run) noteKeyChange(m *model.Method) {
+	cause := m.KeyChange()
+	if cause == "" {
+		return
+	}
+	hint := "a request that has a record keeps its keys, so there is nothing to do"
+	if m.Tx != nil && !m.Async {
+		hint = "a call that is rolled back and retried across the deploy can repeat its effect; pause this method's traffic, let its retries finish, and then deploy"
+	}
+	r.warnings.Addf(m.Method.Pos(), "note: this release of idemgen may give %s.%s other downstream keys, because %s", m.Type.Name, m.Method.Name, cause).Hint = hint
 }
 
 // describe returns what the source says about the operation today.

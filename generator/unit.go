@@ -25,6 +25,7 @@ type unit struct {
 	annotations []annotation     // of every file, whether it is built or not
 	services    []*model.Service // of the files that are built
 	clients     bool
+	beforeLocks bool // its output is from the first release, which wrote no lock
 }
 
 type annotation struct {

@@ -91,13 +91,19 @@ func (r Request) skippedValidators() []string {
 			skipped = append(skipped, p.Var.Name()+".Validate, as "+p.Var.Name()+" is only a part of the request")
 		}
 	}
-	if r.Whole != nil {
-		called := signatureOf(nil, []types.Type{types.Universe.Lookup("error").Type()})
-		if fn := methodOf(r.Whole.Type(), "Validate"); fn != nil && !types.Identical(fn.Type(), called) {
-			skipped = append(skipped, "the request's Validate, as it is not a func() error")
-		}
+	if r.Whole != nil && methodOf(r.Whole.Type(), "Validate") != nil && !r.validates() {
+		skipped = append(skipped, "the request's Validate, as it is not a func() error")
 	}
 	return skipped
+}
+
+// validates reports whether the runtime calls a Validate method.
+func (r Request) validates() bool {
+	if r.Whole == nil {
+		return false
+	}
+	fn := methodOf(r.Whole.Type(), "Validate")
+	return fn != nil && types.Identical(fn.Type(), signatureOf(nil, []types.Type{types.Universe.Lookup("error").Type()}))
 }
 
 // Tag returns the struct tag of the parameter's field.

@@ -6,19 +6,12 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/idemgen/idemgen/internal/contract"
 	jsoncodec "github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
-// faithful are common types whose marshallers are known to carry the whole value.
-var faithful = []string{
-	"math/big.Int", "math/big.Rat", "net.IP", "net/netip.Addr", "net/netip.AddrPort",
-	"github.com/google/uuid.UUID", "github.com/shopspring/decimal.Decimal",
-}
-
-func isFaithful(t reflect.Type) bool {
-	return t.PkgPath() != "" && slices.Contains(faithful, t.PkgPath()+"."+t.Name())
-}
+func isFaithful(t reflect.Type) bool { return contract.IsFaithful(t.PkgPath(), t.Name()) }
 
 // A marshaller encodes a type that has its own JSON or text form. That form stands
 // for a value only where it is proved to carry it: it may mask a card number, or
