@@ -54,13 +54,19 @@ func (m *Method[R, T]) serve(ctx context.Context, read func(*call[R, T]) *proble
 		ctx, done = c.observe(ctx)
 		defer done(&a)
 	}
-	defer c.identity.Release()
+	defer c.release()
 	request, p := c.prepare(ctx, read)
 	if c.admitted {
 		request.Repeatable = m.sharesCommits && c.takeSnapshot()
 		c.reply = m.wrapper.engine.Do(ctx, request)
 	}
 	return c.answer(ctx, request, p)
+}
+
+// release lets go of the request. The engine's stopped timers can keep c for seconds more.
+func (c *call[R, T]) release() {
+	c.identity.Release()
+	c.req, c.snapshot, c.identity.Ignored = *new(R), nil, nil
 }
 
 // prepare sets c.admitted if the request is to be run.

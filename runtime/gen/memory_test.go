@@ -17,6 +17,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/memstore"
@@ -154,6 +155,21 @@ func TestBodyThatAloneCouldFillTheMemoryIsRefused(t *testing.T) {
 	capMemory(t, 1e9)
 	h := decodingInto[[]struct{ Lines [32]orderLine }](t, func() { t.Error("the method ran") })
 	wantProblem(t, post(h, "/", listOf("{}"), keyHeader, "k"), http.StatusRequestEntityTooLarge, "request-too-large", "too many values")
+}
+
+func TestRequestIsNotKeptAfterItsCall(t *testing.T) {
+	for range 100 { // among many timers, the runtime is slow to drop one that is stopped
+		defer time.AfterFunc(time.Second, func() {}).Stop()
+	}
+	m := leased(newRig(t), gen.Operation[*order, int]{}, func(context.Context, *order) (int, error) { return 1, nil })
+	req := &order{Amount: 5}
+	kept := weak.Make(req)
+	if _, err := m.Call(t.Context(), "k", req); err != nil {
+		t.Fatal(err)
+	}
+	if runtime.GC(); kept.Value() != nil {
+		t.Error("the request is still in memory")
+	}
 }
 
 func TestOrdinaryBodiesDoNotWaitForMemory(t *testing.T) {

@@ -46,7 +46,7 @@ func (c *call[R, T]) encode(request reflect.Value) ([]byte, *problem.Problem) {
 func (m *Method[R, T]) restore(ctx context.Context, request engine.Request) error {
 	c := &call[R, T]{method: m, id: request.ID, admitted: true}
 	c.identity.Plan, c.identity.Secrets = m.plan, m.hashSecrets
-	defer c.identity.Release()
+	defer c.release()
 	stored, v := request.Due.Record.Hash, m.allocate(&c.req).Elem()
 	if err := m.payload.Unmarshal(request.Payload, v); err != nil {
 		return fmt.Errorf("its stored request cannot be read: %w", err)

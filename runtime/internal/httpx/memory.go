@@ -14,10 +14,9 @@ import (
 )
 
 const (
-	unitsPerBody = 4 // of the largest size
-	units        = 128 * unitsPerBody
+	unitsPerBody = 4                  // of the largest size
+	units        = 128 * unitsPerBody // for decoded bodies, and as many for those that wait, as they were sent
 	maxCost      = 2 * units          // of a body that is let in, alone; a cost is an estimate, and mostly too high
-	maxWaiting   = 256 * unitsPerBody // for the bodies that wait, as they were sent
 )
 
 var errNoMemory = errors.New("too many large bodies are in progress; WithMaxRequestBytes sets the memory for them")
@@ -27,7 +26,7 @@ var errNoMemory = errors.New("too many large bodies are in progress; WithMaxRequ
 type Memory struct {
 	unit     int64 // a body that costs less is not counted, and never waits
 	patience time.Duration
-	waiting  atomic.Int64
+	waiting  atomic.Int64 // bytes
 
 	used chan struct{} // holds the units that calls have
 	turn chan struct{} // one caller collects units at a time, in order of arrival
@@ -59,9 +58,9 @@ func (m *Memory) Reserve(s *Share, r *http.Request, body []byte, c Cost, runTime
 	if c.of(r.Header, body, m.unit/perByte+1) < m.unit {
 		return nil
 	}
-	sent := int64(len(body)) / m.unit
+	sent := int64(len(body))
 	defer m.waiting.Add(-sent)
-	if m.waiting.Add(sent) > maxWaiting {
+	if m.waiting.Add(sent)/m.unit > units {
 		return problem.New(contract.Unavailable, errNoMemory)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), m.patience)

@@ -61,7 +61,7 @@ func outermost(err error, own bool) (classified, *Status) {
 // inside returns what [errors.As] would look at next: what err's own As method
 // reveals, and then what err wraps.
 func inside(err error) (all []error) {
-	if e, ok := err.(interface{ As(any) bool }); ok { //nolint:errorlint // this is the unwrapping
+	if e, ok := err.(interface{ As(any) bool }); ok {
 		var first error
 		if e.As(&first) && reflect.TypeOf(first) != reflect.TypeOf(err) { // it may answer with itself
 			all = append(all, first)

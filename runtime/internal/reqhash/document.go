@@ -28,7 +28,8 @@ func (s *state) document(text []byte) bool {
 	}
 	o, start := newOutline(trimmed), len(s.buf)
 	s.buf = slices.Grow(s.buf, len(o.text)+3*len(o.tokens))
-	for todo := append(o.stack, 0); len(todo) > 0; {
+	todo := o.stack
+	for todo = append(todo, 0); len(todo) > 0; {
 		i := todo[len(todo)-1]
 		t := o.tokens[i]
 		todo = todo[:len(todo)-1]
