@@ -5,6 +5,8 @@ import (
 	"go/constant"
 	"go/token"
 	"go/types"
+
+	"github.com/idemgen/idemgen/internal/sqltext"
 )
 
 // eval walks an expression and returns what it may be, which is never nothing.
@@ -18,7 +20,7 @@ func (w *walk) eval(f *frame, e ast.Expr) values {
 		return w.is(isNil)
 	case known.Value == nil:
 		return w.typed(w.compute(f, ast.Unparen(e)), known.Type)
-	case known.Value.Kind() == constant.String && isPlainRead(constant.StringVal(known.Value)):
+	case known.Value.Kind() == constant.String && sqltext.IsPlainRead(constant.StringVal(known.Value)):
 		return w.is(plainRead)
 	case known.Value.Kind() != constant.Bool:
 		return w.is(unknown)

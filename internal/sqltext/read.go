@@ -1,4 +1,4 @@
-package txcheck
+package sqltext
 
 import (
 	"regexp"
@@ -37,9 +37,9 @@ var (
 		json_array json_arrayagg json_contains json_length json_object json_objectagg json_unquote`)
 )
 
-// isPlainRead reports whether sql is one SELECT that changes and locks nothing.
+// IsPlainRead reports whether sql is one SELECT that changes and locks nothing.
 // In doubt it is not.
-func isPlainRead(sql string) bool {
+func IsPlainRead(sql string) bool {
 	if sql = strings.ToLower(sql); !strings.Contains(sql, "select") {
 		return false
 	}
@@ -78,13 +78,13 @@ func isHarmless(tokens []string) bool {
 func tokenize(sql string) (tokens []string, ok bool) {
 	for _, token := range sqlToken.FindAllString(sql, -1) {
 		switch {
-		case strings.HasPrefix(token, "/*") && strings.Contains(token[2:], "/*"), hasPrefix(token, "/*!", "/*m!"):
+		case strings.HasPrefix(token, "/*") && strings.Contains(token[2:], "/*"), strings.HasPrefix(token, "/*!"), strings.HasPrefix(token, "/*m!"):
 			return nil, false
 		case strings.HasSuffix(token, `\'`), strings.HasSuffix(token, `\"`):
 			return nil, false
 		case strings.Contains(token, "\n") && hashOpensText.MatchString(sql):
 			return nil, false
-		case !hasPrefix(token, "--", "/*"):
+		case !strings.HasPrefix(token, "--") && !strings.HasPrefix(token, "/*"):
 			tokens = append(tokens, token)
 		}
 	}

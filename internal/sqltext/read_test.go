@@ -1,4 +1,4 @@
-package txcheck
+package sqltext
 
 import "testing"
 
@@ -19,7 +19,7 @@ func TestMySQLsDialectIsReadAsMySQLReadsIt(t *testing.T) {
 		"SELECT 1 # it's\n, pay() # that's all": false,
 		`SELECT "\"", pay(), "\""`:              false,
 	} {
-		if got := isPlainRead(sql); got != want {
+		if got := IsPlainRead(sql); got != want {
 			t.Errorf("%q: got %v", sql, got)
 		}
 	}
@@ -50,7 +50,7 @@ func TestOnlyAPlainSelectIsARead(t *testing.T) {
 		"WITH d AS (DELETE FROM t) SELECT 1":   false,
 		"WITH d AS (SELECT 1) REPLACE INTO t ": false,
 	} {
-		if got := isPlainRead(sql); got != want {
+		if got := IsPlainRead(sql); got != want {
 			t.Errorf("%q: got %v", sql, got)
 		}
 	}
