@@ -14,6 +14,7 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/mysqlstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 )
 
@@ -58,15 +59,21 @@ func TestRetryAfterARollbackChargesOnce(t *testing.T) {
 	}
 }
 
-// A transactional method leaves an unfinished record if it commits by itself.
+// A transactional method leaves an unfinished record if a stored procedure commits.
 func TestRetryOfASettledTransactionChargesOnce(t *testing.T) {
-	opened, _ := openSQLite(t, "")
-	store, _ := opened.(idempotent.TxStore[*sql.Tx])
+	db, err := sql.Open("mysql", testserver.MySQL(t))
+	check(t, err)
+	t.Cleanup(func() { _ = db.Close() })
+	store := mysqlstore.New(db)
+	check(t, store.Migrate(t.Context()))
+	_, err = db.ExecContext(t.Context(), "CREATE PROCEDURE commits() COMMIT")
+	check(t, err)
 	charges, runs := map[string]bool{}, 0
 	m := gen.Transactional(gen.NewWrapper(store, quiet), store, gen.Operation[visit, int]{Name: "visit"}, func(ctx context.Context, tx *sql.Tx, _ visit) (int, error) {
 		charges[idempotent.DownstreamKey(ctx, "charge")] = true
 		if runs++; runs == 1 {
-			return 0, tx.Commit()
+			_, err := tx.ExecContext(ctx, "CALL commits()")
+			return 0, err
 		}
 		return runs, nil
 	})

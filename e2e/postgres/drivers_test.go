@@ -44,7 +44,7 @@ type service struct {
 type opener = func(t *testing.T, url string) service
 
 func eachDriver(t *testing.T, test func(*testing.T, opener)) {
-	for name, open := range map[string]opener{"pgx": openPgx, "OpenSQL": openPoolSQL, "stdlib": openSQL("pgx"), "pq": openSQL("postgres")} {
+	for name, open := range map[string]opener{"pgx": openPgx, "OpenSQL": openPoolSQL, "stdlib": openSQL("pgx"), "pq": openSQL("postgres"), "opaque": openSQL("opaque")} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, open)

@@ -162,17 +162,18 @@ func TestUnsentWriteSaysSo(t *testing.T) {
 	})
 }
 
-func TestRowsLeftOpenAreNamed(t *testing.T) {
+func TestRowsLeftOpenAreClosed(t *testing.T) {
 	for _, driver := range []string{"pgx", "postgres"} {
 		o := prepare(t, testserver.Postgres(t))
-		m := testmethod.Transactional(t, pgstore.NewSQL(openDB(t, driver, o.url)), testmethod.Op{}, func(ctx context.Context, tx *sql.Tx) (string, error) {
-			_, err := tx.QueryContext(context.WithoutCancel(ctx), "INSERT INTO effects SELECT generate_series(1, 10) RETURNING name") //nolint:rowserrcheck,sqlclosecheck // the fault
-			return "ok", err
-		})
-		if got, err := m.Try(t.Context(), "k"); got != "internal" || !strings.Contains(err.Error(), "close its rows") {
-			t.Errorf("%s: %q, %v", driver, got, err)
+		leaveOpen := func(query string) testmethod.Method {
+			return testmethod.Transactional(t, pgstore.NewSQL(openDB(t, driver, o.url)), testmethod.Op{}, func(ctx context.Context, tx *sql.Tx) (string, error) {
+				_, err := tx.QueryContext(context.WithoutCancel(ctx), query) //nolint:rowserrcheck,sqlclosecheck // the fault
+				return "ok", err
+			})
 		}
-		o.want(0, "effects")
+		leaveOpen("SELECT 1/(5 - i) FROM generate_series(1, 9) i").Want("k", "internal")
+		leaveOpen("INSERT INTO effects SELECT generate_series(1, 10) RETURNING name").Want("k", "ok")
+		o.want(10, "effects")
 	}
 }
 

@@ -18,6 +18,7 @@ func FastClockCannotTakeALease(t *testing.T, open func(*testing.T) idempotent.St
 		synctest.Test(t, func(t *testing.T) {
 			time.Sleep(time.Until(ahead))
 			Leased(t, open(t), op, func(context.Context) (string, error) { return "second", nil }).Want("k", "in-progress")
+			time.Sleep(time.Second) // a store may keep its connection for a moment
 		})
 		return "first", nil
 	}).Want("k", "first")

@@ -40,7 +40,8 @@ WHERE state IN ('processing', 'queued', 'unknown') OR state = 'retryable' AND ex
 GROUP BY 1, 2;
 
 -- name: CountFinished :many
+-- It includes a state of a later release, so that the caller can report it.
 SELECT operation, state, expires_at <= UNIX_TIMESTAMP() * 1000000 + MICROSECOND(NOW(6)) AS expired, count(*) AS records
 FROM idempotency_records
-WHERE state IN ('completed', 'failed') OR state = 'retryable' AND expires_at <= UNIX_TIMESTAMP() * 1000000 + MICROSECOND(NOW(6)) + 6311520000000000
+WHERE state NOT IN ('processing', 'queued', 'unknown', 'retryable') OR state = 'retryable' AND expires_at <= UNIX_TIMESTAMP() * 1000000 + MICROSECOND(NOW(6)) + 6311520000000000
 GROUP BY 1, 2, 3;

@@ -6,11 +6,10 @@ SELECT sqlc.embed(idempotency_records), CAST(UNIX_TIMESTAMP() * 1000000 + MICROS
 FROM idempotency_records
 WHERE scope = sqlc.arg(scope) AND `key` = sqlc.arg(record_key);
 
--- name: Hold :one
--- Being a locking read, it sees no snapshot, and fails in a read-only transaction.
+-- name: TryRow :exec
 SELECT revision FROM idempotency_records
 WHERE scope = sqlc.arg(scope) AND `key` = sqlc.arg(record_key)
-FOR UPDATE;
+FOR UPDATE NOWAIT;
 
 -- name: Locked :one
 SELECT IS_USED_LOCK(sqlc.arg(name)) IS NOT NULL AS locked;

@@ -44,9 +44,10 @@ WHERE state IN ('processing', 'queued', 'unknown') OR state = 'retryable' AND ex
 GROUP BY 1, 2;
 
 -- name: CountFinished :many
-SELECT operation, (CASE WHEN expires_at <= now() THEN 'expired' ELSE state END)::text AS state, count(*) AS records
+-- It includes a state of a later release, so that the caller can report it.
+SELECT operation, (CASE WHEN state IN ('completed', 'failed', 'retryable') AND expires_at <= now() THEN 'expired' ELSE state END)::text AS state, count(*) AS records
 FROM idempotency_records
-WHERE state IN ('completed', 'failed') OR state = 'retryable' AND expires_at <= now() + interval '200 years'
+WHERE state NOT IN ('processing', 'queued', 'unknown', 'retryable') OR state = 'retryable' AND expires_at <= now() + interval '200 years'
 GROUP BY 1, 2;
 
 -- name: Erase :execrows

@@ -19,22 +19,32 @@ SELECT EXISTS (
 -- name: Settings :one
 -- What the service has set. The limits are in milliseconds, and zero for none.
 SELECT
-    pg_backend_pid()::integer AS pid,
     (current_setting('synchronous_standby_names') <> '')::boolean AS has_standby,
     current_setting('default_transaction_isolation')::text AS isolation,
     (extract(epoch FROM current_setting('idle_in_transaction_session_timeout')::interval) * 1000)::bigint AS idle_limit,
     (extract(epoch FROM current_setting('statement_timeout')::interval) * 1000)::bigint AS statement_limit;
 
 -- name: Enter :one
--- Tries the key's lock, if there is one, which only makes duplicates answer
--- quickly. The limits make the server end the transaction of a frozen process.
+-- Tries the key's lock, if there is one, which only makes duplicates answer quickly.
+-- The limits make the server end the transaction of a frozen process. Shorter ones stay.
 SELECT
     (pg_try_advisory_xact_lock(sqlc.narg(lock_id)::bigint # 'idempotency_records'::regclass::bigint) IS FALSE)::boolean AS refused,
     now()::timestamptz AS began,
     current_setting('role')::text AS role,
-    (current_setting('transaction_read_only') = 'on')::boolean AS read_only
-WHERE set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_limit)::text, true) IS NOT NULL
-  AND set_config('statement_timeout', sqlc.arg(statement_limit)::text, true) IS NOT NULL;
+    (current_setting('transaction_read_only') = 'on')::boolean AS read_only,
+    current_setting('default_transaction_isolation')::text AS isolation
+WHERE CASE WHEN current_setting('idle_in_transaction_session_timeout')::interval <> '0' AND current_setting('idle_in_transaction_session_timeout')::interval < sqlc.arg(most)::text::interval
+    THEN true ELSE set_config('idle_in_transaction_session_timeout', sqlc.arg(most)::text, true) IS NOT NULL END
+  AND CASE WHEN current_setting('statement_timeout')::interval <> '0' AND current_setting('statement_timeout')::interval < sqlc.arg(most)::text::interval
+    THEN true ELSE set_config('statement_timeout', sqlc.arg(most)::text, true) IS NOT NULL END;
+
+-- name: KeepLock :one
+-- Takes the key's lock for the session, and returns its number, or zero.
+SELECT (CASE WHEN pg_try_advisory_lock(l.id) THEN l.id ELSE 0 END)::bigint
+FROM (SELECT sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint AS id) l;
+
+-- name: EndLockWithTransaction :exec
+SELECT CASE WHEN pg_try_advisory_xact_lock(sqlc.arg(id)::bigint) THEN pg_advisory_unlock(sqlc.arg(id)::bigint) END;
 
 -- name: LockRefused :one
 -- Tries the lock of a further key, as Enter does.
@@ -67,33 +77,14 @@ INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
 ) VALUES (
-    CASE WHEN now() = sqlc.arg(began)::timestamptz THEN now() END,
+    CASE WHEN now() = sqlc.arg(began)::timestamptz OR current_setting('idemgen.call', true) = 'on' THEN now() END,
     clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision), sqlc.arg(owner), sqlc.arg(status),
     sqlc.arg(scope), sqlc.arg(key), sqlc.arg(operation), sqlc.arg(state), sqlc.arg(label), sqlc.arg(request_hash), sqlc.arg(body), sqlc.arg(detail)
 );
 
--- name: FinishClaim :execrows
--- Finish for a transaction that has written its own claim. It is not an UPDATE,
--- because finding the row would lock its neighbours under SERIALIZABLE. The
--- method may have weakened synchronous_commit since the claim.
-INSERT INTO idempotency_records AS r (
-    created_at, updated_at, expires_at, revision, owner, status,
-    scope, key, operation, state, label, request_hash, body, detail
-) VALUES (
-    CASE WHEN now() = sqlc.arg(began)::timestamptz AND (
-        CASE WHEN current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') IN ('off', 'local')
-        THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
-    ) THEN now() END,
-    clock_timestamp(), clock_timestamp() + sqlc.arg(ttl)::bigint * interval '1 microsecond', sqlc.arg(revision), sqlc.arg(owner), sqlc.arg(status),
-    sqlc.arg(scope), sqlc.arg(key), sqlc.arg(operation), sqlc.arg(state), sqlc.arg(label), sqlc.arg(request_hash), sqlc.arg(body), sqlc.arg(detail)
-)
-ON CONFLICT (scope, key) DO UPDATE SET
-    updated_at = excluded.updated_at, expires_at = excluded.expires_at, revision = excluded.revision, owner = excluded.owner,
-    status = excluded.status, state = excluded.state, body = excluded.body, detail = excluded.detail
-WHERE r.revision = sqlc.arg(claim);
-
--- name: Began :one
-SELECT now()::timestamptz;
+-- name: IsSame :one
+-- Makes the test that Finish makes. A transaction that could not read now() has set idemgen.call.
+SELECT ((now() = sqlc.arg(began)::timestamptz OR current_setting('idemgen.call', true) = 'on') IS TRUE)::boolean;
 
 -- name: DeleteRevision :exec
 -- Makes way for Finish. A rival's fresh record has another revision, and stays.
@@ -104,8 +95,7 @@ WHERE scope = sqlc.arg(scope) AND key = sqlc.arg(key) AND revision = sqlc.arg(re
 -- name: Insert :one
 -- This, Update and Renew turn synchronous_commit on: a claim that a crash or a
 -- failover can take back would let the method run twice. They also let through the
--- warning that a wait for the standby was cancelled. As the first statement of a
--- method's transaction, it does the work of Enter too.
+-- warning that a wait for the standby was cancelled.
 INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
@@ -117,10 +107,8 @@ SELECT
 WHERE CASE WHEN sqlc.arg(state)::text = 'processing' THEN pg_try_advisory_xact_lock(sqlc.arg(lock)::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
   AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
   AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
-  AND CASE WHEN sqlc.arg(idle_limit)::text = '' THEN true ELSE
-    set_config('idle_in_transaction_session_timeout', sqlc.arg(idle_limit)::text, true) || set_config('statement_timeout', sqlc.arg(statement_limit)::text, true) IS NOT NULL END
 ON CONFLICT DO NOTHING
-RETURNING created_at, updated_at, expires_at, now()::timestamptz AS began, current_setting('role')::text AS role;
+RETURNING created_at, updated_at, expires_at;
 
 -- name: Update :one
 UPDATE idempotency_records SET

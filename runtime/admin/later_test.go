@@ -14,9 +14,6 @@ func TestStateOfALaterReleaseIsNotPassedOver(t *testing.T) {
 		if _, err := admin.Erase(f.Context(), f.store, admin.Erasure{Scope: "acme"}); !strings.Contains(fmt.Sprint(err), "release of idemgen") {
 			f.Errorf("an erasure that left the record gave %v", err)
 		}
-		if _, counts := f.store.(admin.Counter); counts { // its query chooses the states
-			return
-		}
 		if _, err := admin.Stats(f.Context(), f.store, admin.CountQuery{}); !strings.Contains(fmt.Sprint(err), "release of idemgen") {
 			f.Errorf("a count that left the record out gave %v", err)
 		}

@@ -57,7 +57,6 @@ func (m *Method[R, T]) serve(ctx context.Context, read func(*call[R, T]) *proble
 	defer c.release()
 	request, p := c.prepare(ctx, read)
 	if c.admitted {
-		request.Repeatable = m.sharesCommits && c.takeSnapshot()
 		c.reply = m.wrapper.engine.Do(ctx, request)
 	}
 	return c.answer(ctx, request, p)

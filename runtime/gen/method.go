@@ -22,7 +22,6 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/payload"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 	"github.com/idemgen/idemgen/runtime/internal/reqhash"
-	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A Method is one protected method, with request R and result T. A transport serves
@@ -46,8 +45,7 @@ type Method[R, T any] struct {
 	bindsKey        bool // a field is tagged with the key's header
 	hashSecrets     []identity.Secret
 	payload         *payload.Codec // nil unless requests are stored
-	copier          *payload.Codec // nil unless a transaction can be repeated within one call
-	sharesCommits   bool           // the store may ask for that in any call
+	copier          *payload.Codec // nil unless the request can run again in a batch
 }
 
 // Leased adds a method that runs at most once for a key.
@@ -78,7 +76,6 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 	m.hashSecrets = identity.Secrets(w.config.HashSecrets, w.config.Engine.Keys, len(op.Secrets) > 0)
 	if store != nil && !op.Async {
 		m.copier, _ = payload.New(m.request, m.codec) // or else its calls share no transaction
-		_, m.sharesCommits = w.config.Engine.Store.(storage.SingleWriter)
 	}
 	var restore func(context.Context, engine.Request) error
 	if op.Resume || op.Async {

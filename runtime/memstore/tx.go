@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/idemgen/idemgen/runtime/internal/sqltx"
+	"github.com/idemgen/idemgen/runtime/internal/guard"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -56,7 +56,7 @@ type tx[TX any] struct {
 func (t *tx[TX]) Handle() TX { return t.store.fake }
 
 func (t *tx[TX]) Commit(ctx context.Context, w *storage.Write) error {
-	return t.CommitAll(ctx, sqltx.Writes(w))
+	return t.CommitAll(ctx, guard.Writes(w))
 }
 
 func (t *tx[TX]) CommitAll(_ context.Context, ws []storage.Write) error {
@@ -66,10 +66,10 @@ func (t *tx[TX]) CommitAll(_ context.Context, ws []storage.Write) error {
 	for _, claim := range t.held {
 		delete(s.locked, claim.ID)
 	}
-	err := sqltx.CheckWrites(t.held, ws)
+	err := guard.CheckWrites(t.held, ws)
 	for _, w := range ws {
 		if old, exists := s.records[w.ID]; old.Revision != w.Expect && (exists || t.held == nil) {
-			err = sqltx.ErrChanged
+			err = guard.ErrChanged
 		}
 	}
 	if err != nil {

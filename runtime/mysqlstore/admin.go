@@ -88,7 +88,7 @@ func (s *Store) Count(ctx context.Context, q admin.CountQuery) (counts []admin.C
 		}
 		finished, err := c.queries().CountFinished(ctx)
 		for _, r := range finished {
-			if r.Expired {
+			if r.Expired && storage.State(r.State).Known() {
 				r.State = string(admin.Expired)
 			}
 			counts = append(counts, admin.Count{Operation: r.Operation, State: storage.State(r.State), Records: r.Records})

@@ -9,13 +9,16 @@ import (
 
 // The server's error numbers.
 const (
-	noSuchTable         = 1146
-	incompleteRollback  = 1196
-	lockWaitTimeout     = 1205
-	deadlock            = 1213
-	tooManyStatements   = 1461
-	outOfRange          = 1690
-	readOnlyTransaction = 1792
+	changedSinceRead   = 1020
+	noSuchTable        = 1146
+	incompleteRollback = 1196
+	lockWaitTimeout    = 1205
+	deadlock           = 1213
+	noSuchSavepoint    = 1305
+	tooManyStatements  = 1461
+	inTransaction      = 1568
+	outOfRange         = 1690
+	lockNotFree        = 3572
 )
 
 // number returns the server's number for err, or zero.

@@ -14,44 +14,44 @@ import (
 	"github.com/idemgen/idemgen/queries"
 	"github.com/idemgen/idemgen/runtime/internal/group"
 	"github.com/idemgen/idemgen/runtime/internal/recent"
+	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A Store is a storage.TxStore whose transactions are [*sql.Tx].
 type Store struct {
-	pool     *pool
+	pool     *sqltx.Pool
+	kept     kept
 	server   atomic.Pointer[server] // nil until it has been found fit
 	recent   *recent.Set
+	front    *group.Front
 	prepared atomic.Pointer[prepared]
-
-	reads group.Queue[*read]
-	// Updates have their own queue, because they may take the spare connection and claims may not.
-	inserts, updates group.Queue[*write]
 }
 
-// New returns a store on db, which stays the caller's to close. If db is limited
-// to three or more connections, the store keeps one of them while leases are running.
+// New returns a store on db, which stays the caller's to close. db is a pool, or the
+// handle that sqlhandle.New made of one. Unless it is limited to one or two connections,
+// the store keeps one of them while leases are running.
 func New(db *sql.DB) *Store {
 	if db == nil {
 		return nil // which the generated constructor reports
 	}
-	s := &Store{pool: newPool(db), recent: recent.New()}
-	s.reads.Send, s.inserts.Send, s.updates.Send = s.readAll, s.send, s.send
+	s := &Store{pool: sqltx.NewPool(db), recent: recent.New()}
+	s.front = group.NewFront(records{s}, s.recent, true)
 	return s
 }
 
 // Capacity implements [storage.LimitedStore].
-func (s *Store) Capacity(context.Context, string) storage.Capacity { return s.pool.capacity() }
+func (s *Store) Capacity(context.Context, string) storage.Capacity { return s.pool.Capacity(true) }
 
 // Migrate checks the server, and creates or updates the store's tables. Any number
 // of processes may call it at once, and again after it has failed.
 func (s *Store) Migrate(ctx context.Context) error {
-	conn, err := s.pool.db.Conn(ctx)
+	conn, err := s.pool.Take(ctx, 0)
 	if err != nil {
 		return explain(err)
 	}
-	c := &session{conn: conn, pool: s.pool}
-	defer c.close(ctx)
+	c := &session{store: s, conn: conn}
+	defer c.release()
 	return explain(c.migrate(ctx))
 }
 
@@ -61,7 +61,7 @@ func (c *session) migrate(ctx context.Context) (err error) {
 	if c.server, err = readServer(ctx, c.conn); err != nil {
 		return err
 	}
-	if err := c.requireAutocommit(ctx); err != nil {
+	if err := c.setUp(ctx); err != nil {
 		return err
 	}
 	version, err := c.queries().SchemaVersion(ctx)

@@ -12,30 +12,28 @@ import (
 
 // prepared has the two statements of a transactional call, which cost the server
 // half as much when it need not parse them. They are nil if it would not prepare them.
-type prepared struct{ insert, update *sql.Stmt }
+type prepared struct{ claim, finish *sql.Stmt }
 
-// prepare needs a connection, so its caller must have none yet. It waits for the
-// server to have been checked, since the table may be missing until then.
-func (s *Store) prepare(ctx context.Context) prepared {
+// prepare needs a connection, so its caller must have none yet.
+func (s *Store) prepare(ctx context.Context, server *server) prepared {
 	if p := s.prepared.Load(); p != nil {
 		return *p
 	}
-	server := s.server.Load()
-	if server == nil || !s.prepared.CompareAndSwap(nil, new(prepared)) {
+	if !s.prepared.CompareAndSwap(nil, new(prepared)) {
 		return prepared{}
 	}
 	var failure error
 	prepare := func(st *statement) (stmt *sql.Stmt) {
 		if failure == nil {
-			stmt, failure = s.pool.db.PrepareContext(ctx, server.qualify(replaceMarks(st.String(), st.args, appendMark)))
+			stmt, failure = s.pool.Pool.PrepareContext(ctx, server.qualify(replaceMarks(st.String(), st.args, appendMark)))
 		}
 		if stmt != nil { // a Store has no Close
 			runtime.AddCleanup(s, func(stmt *sql.Stmt) { go func() { _ = stmt.Close() }() }, stmt)
 		}
 		return stmt
 	}
-	p := prepared{prepare(server.claim(storage.Write{})), prepare(update(make([]storage.Write, 1)))}
-	if p.insert == nil && number(failure) == 0 { // the server has not answered, so the next call asks again
+	p := prepared{prepare(server.claim(storage.Write{})), prepare(update(make([]storage.Write, 1), "lock"))}
+	if p.claim == nil && number(failure) == 0 { // the server has not answered, so the next call asks again
 		s.prepared.Store(nil)
 		return prepared{}
 	}
@@ -52,7 +50,10 @@ func appendMark(text []byte, arg any) []byte {
 }
 
 // execPrepared runs stmt with the arguments of st, and returns how many rows it changed.
-func execPrepared(ctx context.Context, stmt *sql.Stmt, st *statement) (int, error) {
+func (c *session) execPrepared(ctx context.Context, stmt *sql.Stmt, st *statement) (int, error) {
+	if c.bound[stmt] == nil {
+		c.bound[stmt] = c.tx.StmtContext(ctx, stmt)
+	}
 	args := slices.Clone(st.args)
 	for i, arg := range args {
 		if text, ok := arg.(string); ok {
@@ -61,8 +62,9 @@ func execPrepared(ctx context.Context, stmt *sql.Stmt, st *statement) (int, erro
 			args[i] = hex.EncodeToString(data)
 		}
 	}
-	result, err := stmt.ExecContext(ctx, args...)
+	result, err := c.bound[stmt].ExecContext(ctx, args...)
 	if err != nil {
+		delete(c.bound, stmt) // it would keep an error of preparing
 		return 0, err
 	}
 	n, err := result.RowsAffected()

@@ -8,54 +8,41 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// A read is one caller's part of a query.
-type read struct {
-	id   storage.ID
-	view storage.View
-	err  error
-}
+// records is the store's side of its [group.Front].
+type records struct{ *Store }
 
 // Peek implements [storage.PeekStore].
-func (s *Store) Peek(ctx context.Context, id storage.ID) (view storage.View, err error) {
-	if s.recent.Likely(id) {
-		view, err = s.read(ctx, id)
-	}
-	if !view.Vacant() {
-		s.recent.Guess(id).Learn(true)
-	}
+func (s *Store) Peek(ctx context.Context, id storage.ID) (storage.View, error) {
+	view, err := s.front.Peek(ctx, id)
 	return view, explain(err)
 }
 
-// read is get without a look at the lock, together with other callers' reads if there are many.
-func (s *Store) read(ctx context.Context, id storage.ID) (storage.View, error) {
-	r := &read{id: id}
-	if err := s.reads.Do(ctx, r, func() { s.readAll(ctx, []*read{r}) }); err != nil {
-		return storage.View{}, err
+func (s records) Read(ctx context.Context, ids []storage.ID) ([]storage.View, error) {
+	found := make(map[storage.ID]storage.View, len(ids))
+	if err := s.use(ctx, 0, func(c *session) error { return c.find(ctx, ids, found) }); err != nil {
+		return nil, err
 	}
-	return r.view, r.err
-}
-
-func (s *Store) readAll(ctx context.Context, reads []*read) {
-	found := make(map[storage.ID]storage.View, len(reads))
-	err := s.use(ctx, 0, func(c *session) error { return c.find(ctx, reads, found) })
-	for _, r := range reads {
-		view := found[r.id]
-		if r.err = err; err == nil && view.Record != nil {
-			own := *view.Record // two callers may have asked for one key
-			own.Hash, own.Body, own.Detail = bytes.Clone(own.Hash), bytes.Clone(own.Body), bytes.Clone(own.Detail)
-			r.view = storage.View{Record: &own, Now: view.Now}
+	views, given := make([]storage.View, len(ids)), make(map[*storage.Record]bool, len(ids))
+	for i, id := range ids {
+		r := found[id].Record
+		if views[i] = found[id]; given[r] { // two callers have asked for one key
+			own := *r
+			own.Hash, own.Body, own.Detail = bytes.Clone(r.Hash), bytes.Clone(r.Body), bytes.Clone(r.Detail)
+			views[i].Record = &own
 		}
+		given[r] = r != nil
 	}
+	return views, nil
 }
 
-func (c *session) find(ctx context.Context, reads []*read, found map[storage.ID]storage.View) error {
-	st, separator := newStatement(len(reads)).add("SELECT scope,`key`,state,operation,label,status,request_hash,body,detail,revision,owner,"+
+func (c *session) find(ctx context.Context, ids []storage.ID, found map[storage.ID]storage.View) error {
+	st, separator := newStatement(len(ids)).add("SELECT scope,`key`,state,operation,label,status,request_hash,body,detail,revision,owner,"+
 		"created_at,updated_at,expires_at,CAST("+now+" AS SIGNED) FROM "+table), " WHERE "
-	for _, r := range reads {
-		st.add(separator).add("scope=? AND `key`=?", r.id.Scope, r.id.Key)
+	for _, id := range ids {
+		st.add(separator).add("scope=? AND `key`=?", id.Scope, id.Key)
 		separator = " OR "
 	}
-	rows, err := c.on(c.conn).QueryContext(ctx, st.String(), st.args...)
+	rows, err := c.literals().QueryContext(ctx, st.String(), st.args...)
 	if err != nil {
 		return err
 	}

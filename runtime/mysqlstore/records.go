@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/mysqlstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -21,12 +22,26 @@ func (s *Store) get(ctx context.Context, id storage.ID, patience time.Duration) 
 		if view, err = c.read(ctx, id); err != nil || !view.Vacant() {
 			return err
 		}
-		if view.Locked, err = c.queries().Locked(ctx, c.lockName(id)); err == nil && !view.Locked {
+		if view.Locked, err = c.isClaimed(ctx, id, view.Record == nil); err == nil && !view.Locked {
 			view, err = c.read(ctx, id) // a transaction may have committed between the two
 		}
 		return err
 	})
 	return view, err
+}
+
+// isClaimed reports whether a transaction has the key. One that is committing has freed
+// its named lock, but still has the row.
+func (c *session) isClaimed(ctx context.Context, id storage.ID, isNew bool) (bool, error) {
+	locked, err := c.queries().Locked(ctx, c.lockName(id))
+	if err != nil || locked || !isNew {
+		return locked, err
+	}
+	err = c.queries().TryRow(ctx, db.TryRowParams{Scope: id.Scope, RecordKey: id.Key})
+	if number(err) == lockWaitTimeout || number(err) == lockNotFree {
+		return true, nil
+	}
+	return false, err
 }
 
 func (c *session) read(ctx context.Context, id storage.ID) (storage.View, error) {
@@ -49,10 +64,10 @@ func viewOf(r db.IdempotencyRecord, now int64) storage.View {
 
 // Renew implements [storage.Store].
 func (s *Store) Renew(ctx context.Context, id storage.ID, owner int64, lease time.Duration) (ok bool, err error) {
-	err = s.use(ctx, renewPatience, func(c *session) error {
+	err = s.use(ctx, sqltx.RenewPatience, func(c *session) error {
 		n, err := c.queries().Renew(ctx, db.RenewParams{Scope: id.Scope, RecordKey: id.Key, Owner: owner, Lease: lease.Microseconds()})
 		if ok = n == 1; ok {
-			c.lease = lease
+			c.lease = max(c.lease, lease)
 		}
 		return err
 	})

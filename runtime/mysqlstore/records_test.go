@@ -3,6 +3,7 @@ package mysqlstore_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -152,12 +153,18 @@ func TestSmallPoolsServeManyCallers(t *testing.T) {
 	}
 }
 
+// waitForRestored returns once the store keeps no session for its next caller.
+func (f *fixture) waitForRestored() {
+	testserver.Eventually(f.T, "the sessions to go back", func() bool { return f.store.Kept() == 0 })
+}
+
 func TestLeaseIsRenewedOnAnExhaustedPool(t *testing.T) {
 	t.Parallel()
 	f := open(t, testserver.MySQL(t))
 	f.db.SetMaxOpenConns(3)
 	id := storage.ID{Scope: "s", Key: "k"}
 	claim := f.put(writeOf(id, storage.StateProcessing, time.Minute))
+	f.waitForRestored()
 	f.exec("KILL " + f.text("SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()"))
 	_, err := f.store.Renew(t.Context(), id, 7, time.Minute) // which replaces the dead spare
 	f.must(err)
@@ -253,27 +260,24 @@ func (w *wire) take() string {
 func TestRoundTrips(t *testing.T) {
 	t.Parallel()
 	w := openWire(t, 0)
-	w.db.SetMaxOpenConns(1)
-	tx := testmethod.Transactional(t, w.store, testmethod.Op{}, func(context.Context, *sql.Tx) (string, error) { return "done", nil })
+	tx := testmethod.Transactional(t, w.store, testmethod.Op{}, func(ctx context.Context, tx *sql.Tx) (string, error) {
+		_, err := tx.ExecContext(ctx, addRow)
+		return "done", err
+	})
 	leased := testmethod.Leased(t, w.store, testmethod.Op{}, func(context.Context) (string, error) { return "done", nil })
-	tx.Want("first", "done") // which prepares the statements
-	w.take()
-	for _, c := range []struct {
-		method            testmethod.Method
-		key, answer, sent string
-	}{
-		{tx, "a", "done", "START SET EXECUTE EXECUTE COMMIT SET"},
-		{tx, "a", "done again", "SELECT"},
-		{leased, "b", "done", "INSERT UPDATE"},
-		{leased, "b", "done again", "SELECT"},
-	} {
-		c.method.Want(c.key, c.answer)
-		if sent := w.take(); sent != c.sent {
-			t.Errorf("%s, %s: sent %s, want %s", c.key, c.answer, sent, c.sent)
-		}
-	}
-	if n := w.prepares.Load(); n != 2 {
-		t.Errorf("%d statements were prepared", n)
+	for want, m := range map[[2]string]testmethod.Method{{"EXECUTE INSERT EXECUTE COMMIT", "SELECT"}: tx, {"INSERT UPDATE", "SELECT"}: leased} {
+		// Now and then a call also sets a session up, or meets one that is being restored.
+		testserver.Eventually(t, fmt.Sprint("a first call and a replay that send ", want), func() bool {
+			var got [2]string
+			for range 3 { // one after another, so that the session is kept
+				key := rand.Text()
+				m.Want(key, "done")
+				got[0] = w.take()
+				m.Want(key, "done again")
+				got[1] = w.take()
+			}
+			return got == want
+		})
 	}
 }
 

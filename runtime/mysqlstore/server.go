@@ -1,6 +1,7 @@
 package mysqlstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"database/sql"
@@ -25,17 +26,27 @@ const (
 
 // A server is what the store knows of its database.
 type server struct {
-	database     string
-	maxPacket    int
-	noAutocommit bool
-	limits       limits
-	latest       string // goes before a write to a row that may have changed since the transaction's first read
+	variables map[string]string
+	database  string
+	maxPacket int
+	level     sql.IsolationLevel // the default
+	latest    string             // goes before a write to a row that may have changed since the transaction's first read
 
 	read    time.Time
 	renewed atomic.Bool // someone is reading it again
 }
 
-// checkServer returns the server of c if it is fit. The schema is checked only at
+// checked returns the server, once it has been found fit.
+func (s *Store) checked(ctx context.Context) (*server, error) {
+	if s.server.Load() == nil {
+		if err := s.use(ctx, 0, func(*session) error { return nil }); err != nil {
+			return nil, err
+		}
+	}
+	return s.server.Load(), nil
+}
+
+// checkServer sets c up if its server is fit. The schema is checked only at
 // first, so that a running release outlasts the next one's migration.
 func (s *Store) checkServer(ctx context.Context, c *session) (err error) {
 	old := s.server.Load()
@@ -43,11 +54,11 @@ func (s *Store) checkServer(ctx context.Context, c *session) (err error) {
 		if c.server, err = readServer(ctx, c.conn); err != nil {
 			return err
 		}
-		if old != nil { // after SET GLOBAL or USE, a pool has connections of both kinds
-			c.noAutocommit, c.database = c.noAutocommit || old.noAutocommit, old.database
+		if old != nil { // the service may have sent USE
+			c.database = old.database
 		}
 	}
-	if err = c.requireAutocommit(ctx); err == nil && old == nil {
+	if err = c.setUp(ctx); err == nil && old == nil {
 		err = c.checkSchema(ctx)
 	}
 	if err == nil && c.server != old {
@@ -56,9 +67,14 @@ func (s *Store) checkServer(ctx context.Context, c *session) (err error) {
 	return err
 }
 
+var levels = map[string]sql.IsolationLevel{
+	"READ-UNCOMMITTED": sql.LevelReadUncommitted, "READ-COMMITTED": sql.LevelReadCommitted,
+	"REPEATABLE-READ": sql.LevelRepeatableRead, "SERIALIZABLE": sql.LevelSerializable,
+}
+
 // readServer fails if the server could lose a commit, or is otherwise unfit.
 func readServer(ctx context.Context, conn *sql.Conn) (*server, error) {
-	v, err := readPairs(ctx, conn, `SHOW VARIABLES WHERE Variable_name IN ('autocommit', 'binlog_format', 'innodb_flush_log_at_trx_commit',
+	v, err := readPairs(ctx, conn, `SHOW VARIABLES WHERE Variable_name IN ('transaction_isolation', 'tx_isolation', 'binlog_format', 'innodb_flush_log_at_trx_commit',
 		'innodb_read_only', 'log_bin', 'max_allowed_packet', 'max_statement_time', 'read_only', 'sync_binlog', 'transaction_read_only', 'tx_read_only',
 		'completion_type', 'innodb_snapshot_isolation', 'group_replication_single_primary_mode', 'secure_timestamp', 'version', 'wsrep_on')`)
 	if err != nil {
@@ -67,7 +83,7 @@ func readServer(ctx context.Context, conn *sql.Conn) (*server, error) {
 	if err := checkCluster(v); err != nil {
 		return nil, err
 	}
-	s := &server{noAutocommit: v["autocommit"] != "ON", limits: limitsFor(v), read: time.Now()}
+	s := &server{variables: v, level: levels[cmp.Or(v["transaction_isolation"], v["tx_isolation"])], read: time.Now()}
 	if v["innodb_snapshot_isolation"] != "" {
 		s.latest = "SET STATEMENT innodb_snapshot_isolation = 0 FOR "
 	}

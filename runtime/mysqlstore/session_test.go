@@ -156,8 +156,9 @@ func TestSQLHandleKeepsItsOptionsOrFails(t *testing.T) {
 		f.must(err)
 		_, err = tx.ExecContext(ctx, addRow)
 		f.wantError(err, "read-only")
+		f.must(errors.Join(tx.QueryRowContext(ctx, "SELECT count(*) FROM effects").Scan(new(int)), tx.Rollback()))
 		_, err = handle.ExecContext(ctx, addRow)
-		return errors.Join(err, tx.QueryRowContext(ctx, "SELECT count(*) FROM effects").Scan(new(int)), tx.Rollback())
+		return err
 	}).Want("read-only", "done")
 	f.wantRows(rows + 2)
 }

@@ -105,12 +105,12 @@ func (s *server) claim(w storage.Write) *statement { return s.insert(&w, "GET_LO
 
 // insertAll adds each of ws that has no record yet, in the order of the keys, so that two such
 // statements cannot deadlock. A list of values costs half as much as one of SELECTs, but has no
-// WHERE. So it overflows a number, and fails as a whole, if a key is locked or autocommit is off.
+// WHERE. So it overflows a number, and fails as a whole, if a key is locked.
 func (s *server) insertAll(ws []storage.Write) *statement {
 	slices.SortFunc(ws, func(a, b storage.Write) int {
 		return cmp.Or(cmp.Compare(a.ID.Scope, b.ID.Scope), cmp.Compare(a.ID.Key, b.ID.Key))
 	})
-	st := newStatement(len(ws)).add(into+"VALUES (?,?,"+stamp+" + ((~0 + (NOT (@@autocommit", ws[0].ID.Scope, ws[0].ID.Key)
+	st := newStatement(len(ws)).add(into+"VALUES (?,?,"+stamp+" + ((~0 + (NOT (TRUE", ws[0].ID.Scope, ws[0].ID.Key)
 	for i := range ws {
 		st.add(" AND IS_FREE_LOCK(?)", s.lockName(ws[i].ID))
 	}
@@ -127,8 +127,9 @@ func (s *server) insertAll(ws []storage.Write) *statement {
 	return st
 }
 
-// update applies each of ws whose record has the revision that it expects. No two may expect the same.
-func update(ws []storage.Write) *statement {
+// update applies each of ws whose record has the revision that it expects. No two may expect
+// the same. It also frees the lock of that name, if there is one.
+func update(ws []storage.Write, lock string) *statement {
 	st := newStatement(len(ws)).add("UPDATE " + table + " SET ")
 	values := make([]any, len(ws))
 	for _, c := range columns {
@@ -147,7 +148,10 @@ func update(ws []storage.Write) *statement {
 		}
 		st.add(after).add(",")
 	}
-	return st.add("updated_at=" + stamp).where(ws)
+	if st.add("updated_at=" + stamp); lock != "" {
+		st.add("+0*coalesce(RELEASE_LOCK(?),0)", lock)
+	}
+	return st.where(ws)
 }
 
 func allEqual(values []any) bool {

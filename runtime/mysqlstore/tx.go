@@ -3,251 +3,204 @@ package mysqlstore
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
+	"strings"
+	"sync/atomic"
 
 	"github.com/go-sql-driver/mysql"
 
+	"github.com/idemgen/idemgen/internal/sqltext"
+	"github.com/idemgen/idemgen/runtime/internal/group"
+	"github.com/idemgen/idemgen/runtime/internal/guard"
 	"github.com/idemgen/idemgen/runtime/internal/sqltx"
-	"github.com/idemgen/idemgen/runtime/mysqlstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// Begin implements [storage.TxStore].
-func (s *Store) Begin(ctx context.Context, _ string, o storage.TxOptions) (storage.Tx[*sql.Tx], error) {
-	t, err := s.openTx(ctx, o)
-	if err != nil {
-		return nil, err
-	}
-	t.keyless = true
-	return sqltx.Begin(ctx, t, o.Timeout)
-}
-
-// Claim implements [storage.TxStore].
-func (s *Store) Claim(ctx context.Context, claim storage.Write, o storage.TxOptions) (storage.Tx[*sql.Tx], storage.View, error) {
-	tx, views, err := s.ClaimAll(ctx, []storage.Write{claim}, o)
-	return tx, views[0], err
-}
-
-// ClaimAll implements [storage.BatchStore].
-func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[*sql.Tx], []storage.View, error) {
-	t, err := s.openTx(ctx, o)
-	if err != nil {
-		return nil, make([]storage.View, len(claims)), err
-	}
-	guess := s.recent.Guess(claims[0].ID)
-	held, views, err := sqltx.ClaimAll(ctx, t, claims, o.Timeout, guess.Likely)
-	guess.Learn(views[0].Record != nil)
-	return held, views, err
-}
-
-func (s *Store) openTx(ctx context.Context, o storage.TxOptions) (t *tx, err error) {
-	t = &tx{store: s, options: o, prepared: s.prepare(ctx)}
-	t.session, err = s.open(ctx, 0)
-	return t, explain(err)
-}
-
-// A tx is a method's transaction, and the [sqltx.Dialect] of MySQL.
-//
-// A deadlock rolls a transaction back, and many statements commit it, all unknown to
-// database/sql. The first row that it wrote is the witness: if that is gone the
-// transaction was rolled back, and if others can see it, it was committed.
+// A tx is a method's transaction, and the [guard.Dialect] of MySQL. It writes its claims
+// first. So if a stored procedure commits, it commits them too, and the key never runs again.
 type tx struct {
-	transaction
+	*session
+	call     sqltx.Tx
 	store    *Store
 	options  storage.TxOptions
+	level    sql.IsolationLevel
 	prepared prepared
-	keyless  bool // it has no claim, so its witness is a row that it deletes before the commit
-	witness  storage.Write
-	started  time.Time
+	held     []storage.Write
+	locks    []any // the names of those that it may hold
+
+	unchecked bool  // the last statement may have ended the transaction
+	ended     error // the check has found that one did
+	killed    atomic.Bool
 }
 
-var errRolledBack = errors.New("the server rolled the transaction back, as it does after a deadlock")
+func (t *tx) Pool() any             { return t.store.pool.Pool }
+func (*tx) Explain(err error) error { return explain(err) }
 
-func (t *tx) Pool() any               { return t.pool.db }
-func (t *tx) Explain(err error) error { return explain(err) }
-func (t *tx) Release(end func())      { t.release(context.Background(), end) }
-func (t *tx) limit() time.Duration    { return t.options.Timeout + sqltx.Grace }
-
-// Fault is nil: the faults that can be seen end the transaction, which Commit and Rollback notice.
-func (t *tx) Fault() error { return nil }
-
-// Read comes before Begin, or after sqltx has rolled a refused claim back.
-func (t *tx) Read(ctx context.Context, id storage.ID) (storage.View, error) {
-	t.over = t.unsound
-	if err := t.leave(ctx); err != nil {
-		return storage.View{}, err
-	}
-	return t.read(ctx, id)
+func (t *tx) Interrupt() (released bool) {
+	t.killed.Store(true)
+	go t.kill()
+	return false
 }
 
-func (t *tx) Begin(ctx, life context.Context) (*sql.Tx, error) {
-	t.witness = storage.Write{}
-	err := t.begin(ctx, life, t.options.Isolation, t.limit())
-	if t.started = time.Now(); err == nil && t.keyless {
-		// No scope is spelt like this one. If the row is committed, the sweeper takes it.
-		err = t.put(ctx, storage.Write{
-			ID: storage.ID{Scope: "(transaction)", Key: rand.Text()}, TTL: t.limit() + time.Minute,
-			Record: storage.Record{State: storage.StateRetryable, Revision: 1},
-		})
-	}
-	return t.inner, err
-}
+const checkpoint = "SAVEPOINT idemgen_check"
 
-func (t *tx) Claim(ctx context.Context, w storage.Write) (bool, error) {
-	if w.Expect != 0 { // an UPDATE waits for its row before it tests anything
-		name := t.lockName(w.ID)
-		t.locks = append(t.locks, name)
-		if taken, err := db.New(t.on(t.inner)).TryLock(ctx, name); !taken {
-			return false, err
-		}
-	}
-	err := t.put(ctx, w)
-	if errors.Is(err, sqltx.ErrChanged) {
-		return false, nil
-	}
-	return err == nil, err
-}
-
-// put applies w. The first write becomes the witness.
-func (t *tx) put(ctx context.Context, w storage.Write) error {
-	if err := checkLengths(w); err != nil {
+// Before sets a savepoint before a statement that could commit unseen, such as a CALL. That
+// savepoint would be gone afterwards. It also makes any later transaction read-only: a
+// procedure could hide a deadlock, which takes the claims back, and go on to commit.
+func (t *tx) Before(ctx context.Context, kind sqltext.Kind) (err error) {
+	if err := t.check(ctx); err != nil || kind != sqltext.Other {
 		return err
 	}
-	if t.witness.Expect == 0 {
-		t.witness = storage.Write{ID: w.ID, Expect: w.Record.Revision}
+	if !t.changed {
+		t.changed = true
+		_, err = t.tx.ExecContext(ctx, "SET @@session."+t.readOnly()+"=1")
 	}
-	st, stmt := t.statementFor(w)
-	if stmt == nil || !isSmall(w) {
-		return t.change(ctx, st, 1)
+	if err == nil {
+		_, err = t.tx.ExecContext(ctx, checkpoint)
 	}
-	n, err := execPrepared(ctx, t.inner.StmtContext(ctx, stmt), st)
-	if number(err) == tooManyStatements { // each connection prepares it anew
-		return t.change(ctx, st, 1)
-	}
-	return changed(n == 1, err)
+	t.unchecked = err == nil
+	return t.call.Note(err)
 }
 
-func (t *tx) statementFor(w storage.Write) (*statement, *sql.Stmt) {
-	if w.Expect != 0 {
-		st := update([]storage.Write{w})
-		if t.keyless && t.latest != "" { // a step's lease is renewed meanwhile
-			st.prefix = t.latest
-			return st, nil
-		}
-		return st, t.prepared.update
+func (t *tx) check(ctx context.Context) error {
+	if !t.unchecked {
+		return t.ended
 	}
-	t.locks = append(t.locks, t.lockName(w.ID))
-	return t.claim(w), t.prepared.insert
-}
-
-func (t *tx) change(ctx context.Context, st *statement, rows int) error {
-	_, n, err := t.on(t.inner).write(ctx, st)
-	return changed(n == rows, err)
-}
-
-// changed returns [sqltx.ErrChanged] for a statement that did not find all its rows as expected.
-func changed(found bool, err error) error {
-	if err == nil && !found {
-		return sqltx.ErrChanged
+	t.unchecked = false
+	_, err := t.tx.ExecContext(ctx, "RELEASE "+checkpoint)
+	switch _, fault := t.call.Fault(); {
+	case err == nil, number(fault) == deadlock, number(fault) == changedSinceRead: // those two roll everything back
+	case number(err) == noSuchSavepoint || t.held == nil:
+		t.ended = storage.ErrTxEnded
 	}
-	return err
+	return cmp.Or(t.ended, t.call.Note(err))
 }
 
 func (t *tx) Commit(ctx context.Context, ws []storage.Write) error {
-	err := t.finish(ctx, ws)
-	switch {
-	case err != nil:
-		return t.undo(ctx, err)
-	case time.Since(t.started) >= t.limit(): // a limit may have undone a statement
-		return t.undo(ctx, sqltx.ErrOverdue)
+	err := t.check(ctx)
+	if err == nil {
+		err = t.write(ctx, ws)
 	}
-	if err = t.end(ctx, t.inner.Commit); errors.Is(err, sql.ErrTxDone) {
-		return storage.ErrTxEnded
+	if err != nil {
+		return cmp.Or(t.Rollback(ctx), err)
+	}
+	defer t.close()
+	return t.finishWith(ctx, "COMMIT")
+}
+
+// finishWith ends the transaction, and frees its locks.
+func (t *tx) finishWith(ctx context.Context, command string) error {
+	err := t.end(ctx, command)
+	if err == nil {
+		t.unlock(ctx)
 	}
 	return err
 }
 
-// finish does all that comes before the COMMIT.
-func (t *tx) finish(ctx context.Context, ws []storage.Write) (err error) {
-	if t.keyless {
-		err = t.change(ctx, remove([]storage.Write{t.witness}), 1)
-	} else {
-		err = t.putAll(ctx, ws)
+func (t *tx) unlock(ctx context.Context) {
+	if len(t.locks) > 0 {
+		_, err := t.literals().ExecContext(ctx, "DO 0"+strings.Repeat(",RELEASE_LOCK(?)", len(t.locks)), t.locks...)
+		t.locks, t.unsound = nil, err != nil
 	}
-	if errors.Is(err, sqltx.ErrChanged) { // nobody else can have changed its own rows
-		return errRolledBack
-	} else if err == nil && t.keyless {
-		return t.putAll(ctx, ws)
-	}
-	return err
 }
 
-// putAll takes one statement for the answers of a batch, if they fit.
-func (t *tx) putAll(ctx context.Context, ws []storage.Write) (err error) {
-	if len(ws) > 1 && !slices.ContainsFunc(ws, func(w storage.Write) bool { return !isSmall(w) || checkLengths(w) != nil }) {
-		if err := t.change(ctx, update(ws), len(ws)); !errors.Is(err, mysql.ErrPktTooLarge) {
+// write stores ws, in one statement if they fit.
+func (t *tx) write(ctx context.Context, ws []storage.Write) (err error) {
+	ws = slices.Clone(ws)
+	for i := range ws {
+		if err := checkLengths(ws[i]); err != nil {
+			return err
+		} else if t.held != nil {
+			ws[i].Expect = t.held[i].Record.Revision
+		}
+	}
+	if len(ws) > 1 && !slices.ContainsFunc(ws, func(w storage.Write) bool { return !group.IsSmall(w) }) {
+		if err := t.change(ctx, update(ws, ""), len(ws)); !errors.Is(err, mysql.ErrPktTooLarge) {
 			return err
 		}
 	}
 	for i := 0; i < len(ws) && err == nil; i++ {
-		if err = t.put(ctx, ws[i]); errors.Is(err, mysql.ErrPktTooLarge) && ws[i].Record.State.Final() {
-			err = t.put(ctx, withoutAnswer(ws[i]))
+		if err = t.writeOne(ctx, ws[i]); errors.Is(err, mysql.ErrPktTooLarge) && ws[i].Record.State.Final() {
+			err = t.writeOne(ctx, withoutAnswer(ws[i]))
 		}
 	}
 	return err
 }
 
-func (t *tx) Rollback(ctx context.Context) error {
-	revision, err := db.New(t.on(t.inner)).Hold(ctx, db.HoldParams{Scope: t.witness.ID.Scope, RecordKey: t.witness.ID.Key})
-	if errors.Is(err, sql.ErrNoRows) || err == nil && revision != t.witness.Expect {
-		err = errRolledBack
-	}
-	return t.undo(ctx, err)
-}
-
-// undo rolls back, and returns cause unless something of the method's may stand.
-func (t *tx) undo(ctx context.Context, cause error) error {
-	// The method has ended the transaction, and nothing shows how: a commit
-	// after a deadlock would not have had the witness in it.
-	if number(cause) == readOnlyTransaction || errors.Is(cause, sql.ErrTxDone) {
-		return storage.ErrTxEnded
-	}
-	err := t.end(ctx, t.inner.Rollback)
-	if err == nil {
-		err = t.checkUndone(ctx)
-	}
-	if errors.Is(err, storage.ErrTxEnded) {
+func (t *tx) writeOne(ctx context.Context, w storage.Write) error {
+	if len(t.held) == 1 {
+		// Freeing the lock here spares a round trip. A duplicate that comes before the COMMIT waits for the row.
+		err := t.changeOne(ctx, w, update([]storage.Write{w}, t.lockName(w.ID)), t.prepared.finish)
+		if err == nil {
+			t.locks = nil
+		}
 		return err
 	}
-	var view storage.View
-	var readErr error
-	if t.over {
-		view, readErr = t.Read(ctx, t.witness.ID)
-	} else {
-		t.release(ctx, func() {})
-		view, readErr = t.store.read(ctx, t.witness.ID)
+	st := update([]storage.Write{w}, "")
+	if w.Expect == 0 {
+		st = t.insert(&w, "IS_FREE_LOCK(?)")
+	} else if t.held == nil { // a step's lease is renewed meanwhile
+		st.prefix = t.latest
 	}
-	if view.Revision() == t.witness.Expect {
-		return storage.ErrTxEnded
+	return t.change(ctx, st, 1)
+}
+
+// change returns [guard.ErrChanged] unless st finds that many rows as it expects them.
+func (t *tx) change(ctx context.Context, st *statement, rows int) error {
+	_, n, err := t.literals().write(ctx, st)
+	if err == nil && n != rows {
+		return guard.ErrChanged
 	}
-	return cmp.Or(cause, err, readErr)
+	return err
+}
+
+// changeOne is change for the write of w, through stmt if that can be used.
+func (t *tx) changeOne(ctx context.Context, w storage.Write, st *statement, stmt *sql.Stmt) error {
+	if stmt == nil || !group.IsSmall(w) {
+		return t.change(ctx, st, 1)
+	}
+	switch n, err := t.execPrepared(ctx, stmt, st); {
+	case number(err) == tooManyStatements: // each connection prepares it anew
+		return t.change(ctx, st, 1)
+	case err == nil && n != 1:
+		return guard.ErrChanged
+	default:
+		return err
+	}
+}
+
+func (t *tx) Rollback(ctx context.Context) error {
+	defer func() {
+		t.unsound = t.unsound || t.killed.Load() // the KILL must not reach another call
+		t.close()
+	}()
+	for _, claim := range t.held { // its retry will find no record, so it need not look first
+		t.store.recent.Forget(claim.ID)
+	}
+	_ = t.check(ctx) // what matters of it is in t.ended
+	if err := t.end(ctx, "ROLLBACK"); err != nil {
+		go t.kill()
+		return cmp.Or(t.ended, err)
+	}
+	err := t.checkUndone(ctx)
+	t.unlock(ctx)
+	return cmp.Or(t.ended, err)
 }
 
 // checkUndone reads the warning of a ROLLBACK that could not undo everything.
 func (t *tx) checkUndone(ctx context.Context) error {
 	var level, message string
 	var code int
-	switch err := t.conn.QueryRowContext(ctx, "SHOW WARNINGS").Scan(&level, &code, &message); {
+	switch err := t.tx.QueryRowContext(ctx, "SHOW WARNINGS").Scan(&level, &code, &message); {
 	case code == incompleteRollback:
 		return fmt.Errorf("%w: it wrote to a table that is not InnoDB, which cannot be rolled back", storage.ErrTxEnded)
 	case errors.Is(err, sql.ErrNoRows):
 		return nil
 	default:
+		t.changed = t.changed || err != nil
 		return err
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/mysqlstore"
-	"github.com/idemgen/idemgen/runtime/sqlhandle"
 )
 
 var errDeclined = &idempotent.Problem{Status: 402, Code: "declined"}
@@ -31,44 +30,49 @@ func run(result error, statements ...string) body {
 
 const addRow = "INSERT INTO effects VALUES ('row')"
 
-func TestEarlyCommitNeverRunsAgain(t *testing.T) {
+func TestStatementThatWouldCommitIsRefused(t *testing.T) {
+	t.Parallel()
+	f := open(t, testserver.MySQL(t)+"?multiStatements=true")
+	f.exec("CREATE TABLE other (n INT)")
+	for _, statement := range []string{
+		"COMMIT", "ROLLBACK", "START TRANSACTION", "SET autocommit = 1", "CREATE TABLE made (n INT)", "TRUNCATE other",
+		"COMMIT AND CHAIN", "LOCK TABLES other WRITE", "LOCK TABLES other READ", "/*! COMMIT */", addRow + "; COMMIT",
+	} {
+		f.method(testmethod.Op{}, run(nil, statement, addRow)).Want("k", "internal")
+		f.method(testmethod.Op{}, run(errDeclined, statement, addRow)).Want("k", "internal")
+	}
+	f.wantRows(0)
+	f.method(testmethod.Op{}, succeed).Want("k", "done")
+}
+
+const commitsUnseen = "CREATE PROCEDURE commits() BEGIN START TRANSACTION; INSERT INTO effects VALUES ('other'); COMMIT; END"
+
+func TestUnseenCommitNeverRunsAgain(t *testing.T) {
 	t.Parallel()
 	f := open(t, testserver.MySQL(t))
-	f.exec("CREATE TABLE other (n INT)", "CREATE PROCEDURE commits() BEGIN START TRANSACTION; INSERT INTO other VALUES (1); COMMIT; END")
+	f.exec(commitsUnseen, "CREATE PROCEDURE adds() "+addRow)
 	for i, commit := range []body{
-		func(_ context.Context, tx *sql.Tx) error { return tx.Commit() },
-		func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Commit(), errDeclined) },
-		run(nil, "COMMIT", addRow),
-		run(errDeclined, "COMMIT", addRow),
-		run(errDeclined, "START TRANSACTION"),
-		run(errDeclined, "SET autocommit = 1"),
-		run(nil, "CREATE TABLE made (n INT)", addRow),
-		run(errors.New("failed"), "TRUNCATE other"),
 		run(nil, "CALL commits()"),
-		run(errDeclined, "COMMIT AND CHAIN"),
-		run(nil, "LOCK TABLES other WRITE"),
-		run(nil, "LOCK TABLES other READ"),
+		run(nil, "CALL commits()", addRow),
+		run(errDeclined, "CALL commits()"),
+		run(errors.New("failed"), "PREPARE hidden FROM 'COMMIT'", "EXECUTE hidden"),
+		run(nil, "ANALYZE TABLE effects"),
 	} {
 		m, key := f.method(testmethod.Op{}, commit), fmt.Sprint(i)
 		m.Want(key, "outcome-unknown")
 		m.Want(key, "outcome-unknown")
 		f.wantRows(i + 1)
 	}
+	f.method(testmethod.Op{}, run(errDeclined, "CALL adds()")).Want("declined", "declined")
+	f.method(testmethod.Op{}, run(nil, "CALL adds()", "SAVEPOINT s", "CALL adds()", "ROLLBACK TO s")).Want("plain", "done")
+	f.wantRows(5 + 2)
 }
 
-func TestWritesAfterARawRollbackAreRefused(t *testing.T) {
+func TestProcedureThatRollsBackCannotWriteAfterwards(t *testing.T) {
 	t.Parallel()
 	f := open(t, testserver.MySQL(t))
-	f.method(testmethod.Op{}, run(nil, "ROLLBACK", addRow, "COMMIT")).Want("k", "outcome-unknown")
-	f.wantRows(0)
-}
-
-func TestMethodThatRollsBackCannotBeToldFromOneThatCommits(t *testing.T) {
-	t.Parallel()
-	f := open(t, testserver.MySQL(t))
-	f.db.SetMaxOpenConns(1)
-	f.method(testmethod.Op{}, func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Rollback(), errors.New("failed")) }).Want("k", "outcome-unknown")
-	f.method(testmethod.Op{}, succeed).Want("k", "outcome-unknown")
+	f.exec("CREATE PROCEDURE restarts() BEGIN ROLLBACK; " + addRow + "; COMMIT; END")
+	f.method(testmethod.Op{}, run(nil, "CALL restarts()")).Want("k", "outcome-unknown")
 	f.wantRows(0)
 }
 
@@ -132,24 +136,20 @@ func TestDeadlockCommitsNothingWhateverTheMethodReports(t *testing.T) {
 	}
 }
 
-func TestCommitAfterAnIgnoredDeadlockNeverRunsAgain(t *testing.T) {
+func TestNothingIsSentAfterAnIgnoredDeadlock(t *testing.T) {
 	t.Parallel()
 	f := openAccounts(t, "")
-	for i, commit := range []body{
-		func(_ context.Context, tx *sql.Tx) error { return tx.Commit() },
-		func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Commit(), errors.New("failed")) },
-		func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Commit(), errDeclined) },
-		run(errDeclined, "COMMIT"),
-		run(errDeclined, "CREATE TABLE made (n INT)"),
-	} {
-		m, key := f.method(testmethod.Op{}, func(ctx context.Context, tx *sql.Tx) error {
-			_ = f.deadlock(ctx, tx)
-			f.must(write(ctx, tx, "row"))
-			return commit(ctx, tx)
-		}), fmt.Sprint(i)
-		m.Want(key, "outcome-unknown")
-		m.Want(key, "outcome-unknown")
-		f.wantRows(i + 1)
+	f.exec(commitsUnseen)
+	f.method(testmethod.Op{}, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, "SAVEPOINT s")
+		f.must(err)
+		_ = f.deadlock(ctx, tx)
+		_, _ = tx.ExecContext(ctx, "ROLLBACK TO s") // the deadlock has undone more than that
+		f.wantError(write(ctx, tx, "row"), "Deadlock")
+		return run(nil, "CALL commits()")(ctx, tx)
+	}).Want("k", "unavailable")
+	if n := f.text("SELECT count(*) FROM effects"); n != "0" {
+		t.Errorf("%s rows are committed", n)
 	}
 }
 
@@ -177,9 +177,8 @@ func TestStepRunsAgainAfterADeadlockButNotAfterACommit(t *testing.T) {
 		t.Error("a step that was rolled back was reported as done")
 	}
 	f.stepped(succeed).Want("deadlock", "done")
-	for i, commit := range []body{run(nil, "COMMIT"), run(errDeclined, "START TRANSACTION"), func(_ context.Context, tx *sql.Tx) error {
-		return errors.Join(tx.Commit(), errDeclined)
-	}} {
+	f.exec(commitsUnseen)
+	for i, commit := range []body{run(nil, "CALL commits()"), run(errDeclined, "CALL commits()")} {
 		_, _ = f.stepped(commit).Try(t.Context(), fmt.Sprint(i))
 		_, _ = f.stepped(succeed).Try(t.Context(), fmt.Sprint(i))
 		f.wantRows(i + 2)
@@ -196,11 +195,9 @@ func TestLockWaitNeverUndoesOneStatementOfACallThatCommits(t *testing.T) {
 	credit := func(_ context.Context, tx *sql.Tx) error {
 		return run(nil, "UPDATE accounts SET n = n + 1 WHERE id = 1", addRow)(context.Background(), tx)
 	}
-	if _, err := f.method(testmethod.Op{Timeout: 100 * time.Millisecond}, credit).Try(t.Context(), "k"); err == nil {
-		t.Error("a call whose statement timed out was reported as done")
-	}
+	f.method(testmethod.Op{}, credit).Want("k", "unavailable")
 	f.wantRows(0)
-	time.AfterFunc(2500*time.Millisecond, func() { _ = rival.Rollback() })
+	f.must(rival.Rollback())
 	f.method(testmethod.Op{}, credit).Want("other", "done")
 	if n := f.text("SELECT n FROM accounts WHERE id = 1"); n != "1" {
 		t.Errorf("the account has %s", n)
@@ -444,37 +441,5 @@ func TestLostCommitHasOneEffect(t *testing.T) {
 	m.Want("before", "unavailable")
 	f.wantRows(1)
 	testserver.Eventually(t, "the key to be free", func() bool { got, _ := m.Try(t.Context(), "before"); return got == "done" })
-	f.wantRows(2)
-}
-
-func TestOpenRowsAreNotASuccess(t *testing.T) {
-	t.Parallel()
-	f := open(t, testserver.MySQL(t))
-	_, err := f.method(testmethod.Op{}, func(_ context.Context, tx *sql.Tx) error {
-		_, err := tx.QueryContext(t.Context(), "SELECT name FROM effects") //nolint:rowserrcheck,sqlclosecheck // the fault under test
-		return err
-	}).Try(t.Context(), "k")
-	if f.wantRows(0); err == nil {
-		t.Error("the call was reported as done")
-	}
-}
-
-func TestSQLHandleJoinsTheCall(t *testing.T) {
-	t.Parallel()
-	f := open(t, testserver.MySQL(t))
-	handle := sqlhandle.New(f.db)
-	nested := func(result error) body {
-		return func(ctx context.Context, _ *sql.Tx) error {
-			for _, end := range []func(*sqlhandle.Tx) error{(*sqlhandle.Tx).Commit, (*sqlhandle.Tx).Rollback} {
-				tx, err := handle.BeginTx(ctx, nil)
-				f.must(err)
-				_, err = tx.ExecContext(ctx, addRow)
-				f.must(errors.Join(err, end(tx)))
-			}
-			return result
-		}
-	}
-	f.method(testmethod.Op{}, nested(errDeclined)).Want("failed", "declined")
-	f.method(testmethod.Op{}, nested(nil)).Want("k", "done")
 	f.wantRows(2)
 }

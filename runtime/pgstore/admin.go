@@ -15,7 +15,7 @@ import (
 )
 
 // Scan implements [admin.Store]. A [ByScope] store refuses it.
-func (r *records[S]) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
+func (r *records) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
 	return paging.Entries(q.After, func(after storage.ID) (entries []admin.Entry, err error) {
 		err = r.transact(ctx, func(tx db.DBTX) (err error) {
 			entries, err = page(ctx, db.New(tx), after, q.Unresolved)
@@ -46,7 +46,7 @@ func entriesOf[Row db.PageRow | db.PageUnresolvedRow](rows []Row, err error) ([]
 }
 
 // Delete implements [admin.Store]. A [ByScope] store refuses it.
-func (r *records[S]) Delete(ctx context.Context, entries []admin.Entry) (int, error) {
+func (r *records) Delete(ctx context.Context, entries []admin.Entry) (int, error) {
 	var deleted int64
 	err := r.transact(ctx, func(tx db.DBTX) error {
 		for _, e := range entries {
@@ -65,7 +65,7 @@ func (r *records[S]) Delete(ctx context.Context, entries []admin.Entry) (int, er
 }
 
 // Count implements [admin.Counter].
-func (r *records[S]) Count(ctx context.Context, cq admin.CountQuery) (counts []admin.Count, err error) {
+func (r *records) Count(ctx context.Context, cq admin.CountQuery) (counts []admin.Count, err error) {
 	err = r.everywhere(ctx, func(q *db.Queries) error {
 		open, err := q.CountUnresolved(ctx, cq.StuckAfter.Microseconds())
 		for _, c := range open {
@@ -86,7 +86,7 @@ func (r *records[S]) Count(ctx context.Context, cq admin.CountQuery) (counts []a
 }
 
 // Transactions implements [admin.TransactionLister], for every schema of the database.
-func (r *records[S]) Transactions(ctx context.Context) (all []admin.Transaction, err error) {
+func (r *records) Transactions(ctx context.Context) (all []admin.Transaction, err error) {
 	err = r.everywhere(ctx, func(q *db.Queries) error {
 		rows, err := q.Transactions(ctx)
 		for _, t := range rows {
@@ -102,10 +102,10 @@ func (r *records[S]) Transactions(ctx context.Context) (all []admin.Transaction,
 
 // everywhere runs fn on each database that has been picked, unless its pool has
 // since been closed.
-func (r *records[S]) everywhere(ctx context.Context, fn func(*db.Queries) error) error {
+func (r *records) everywhere(ctx context.Context, fn func(*db.Queries) error) error {
 	for _, value := range r.databases.Range {
-		d, _ := value.(*database[S])
-		one := records[S]{only: d}
+		d, _ := value.(*database)
+		one := records{only: d}
 		err := one.transact(ctx, func(tx db.DBTX) error { return fn(db.New(tx)) })
 		if err != nil && (r.only != nil || !errors.Is(err, puddle.ErrClosedPool)) {
 			return err

@@ -1,7 +1,6 @@
 package pgstore
 
 import (
-	"database/sql"
 	"errors"
 	"fmt"
 
@@ -23,16 +22,6 @@ const (
 )
 
 var errReadOnly = errors.New("the database is read-only, as a standby is; connect to the primary")
-
-// A firstError lets a script ignore the errors of its statements.
-type firstError struct{ err error }
-
-func (f *firstError) note(err error) error {
-	if f.err == nil && !errors.Is(err, sql.ErrNoRows) { // which pgx.ErrNoRows wraps
-		f.err = err
-	}
-	return err
-}
 
 // isDenied reports whether the role may not use our table, or cannot find it.
 func isDenied(err error) bool {

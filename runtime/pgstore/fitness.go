@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 )
 
@@ -21,7 +23,7 @@ var (
 )
 
 // checkServer needs no table.
-func checkServer(ctx context.Context, s session) error {
+func checkServer(ctx context.Context, s *session) error {
 	if err := checkRouting(ctx, s); err != nil {
 		return err
 	}
@@ -53,15 +55,26 @@ func checkLocks(ctx context.Context, q *db.Queries) error {
 // from sending it where it sends other reads.
 const isReadOnly = "SELECT current_setting('transaction_read_only') = 'on'"
 
+// routed marks a connection of pgx that has passed [checkRouting].
+const routed = "idemgen.routed"
+
 // checkRouting refuses a connection whose reads and writes go to different servers. Its
 // records could be old, and Pgpool-II can hang on its batches. A pooler may choose
 // anew for each connection.
-func checkRouting(ctx context.Context, s session) error {
-	readOnly, err := s.ask(ctx, isReadOnly)
+func checkRouting(ctx context.Context, s *session) error {
+	var readOnly bool
+	var err error
+	if s.conn != nil {
+		err = s.use(func() error { return s.conn.QueryRow(ctx, isReadOnly, pgx.QueryExecModeExec).Scan(&readOnly) })
+	} else {
+		err = s.sql.QueryRowContext(ctx, isReadOnly).Scan(&readOnly)
+	}
 	if readOnly {
 		err = s.transact(ctx, func(tx db.DBTX) error { return checkStillReadOnly(ctx, tx) })
 	}
-	s.watcher().routed.Store(err == nil)
+	if err == nil && s.conn != nil {
+		s.conn.PgConn().CustomData()[routed] = true
+	}
 	return err
 }
 
@@ -79,7 +92,7 @@ func checkStillReadOnly(ctx context.Context, tx db.DBTX) error {
 }
 
 // checkRowAddresses leaves a missing table to the next statement, which names it.
-func checkRowAddresses(ctx context.Context, s session) error {
+func checkRowAddresses(ctx context.Context, s *session) error {
 	err := s.alone(ctx, func(q *db.Queries) { _ = q.UseRowAddresses(ctx) })
 	if err == nil || isDenied(err) {
 		return nil

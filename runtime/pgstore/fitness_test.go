@@ -4,9 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -98,28 +95,6 @@ func TestPoolThatHidesItsSettingsIsRefused(t *testing.T) {
 	wantCause(t, "Migrate", pgstore.New(pool).Migrate(t.Context()), "pgxpool.New2")
 	_, err = fixture{pgstore.New(pool), t, pool}.plain(succeed).Try(t.Context(), "k")
 	wantCause(t, "a call", err, "pgxpool.New2")
-}
-
-// In simple_protocol mode, pgx before 5.14.1 lets an argument out of its quotes in a query
-// that ends in a comment, or has a dollar quote or a quote right after a word.
-func TestQueriesAvoidWhatOlderPgxQuotesWrongly(t *testing.T) {
-	query, risky := regexp.MustCompile("(?s)= `(-- name: .*?)`"), regexp.MustCompile(`--.*\z|\$\w*\$|(?m:^[^'\n]*('[^'\n]*'[^'\n]*)*\w')`)
-	files, _ := filepath.Glob("internal/db/*.sql.go")
-	checked := 0
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, m := range query.FindAllSubmatch(text, -1) {
-			if checked++; risky.Match(m[1]) {
-				t.Errorf("%q in %s", risky.Find(m[1]), m[1])
-			}
-		}
-	}
-	if checked < 20 {
-		t.Errorf("found only %d queries", checked)
-	}
 }
 
 func TestStandbyAndPoolersInFrontOfIt(t *testing.T) {

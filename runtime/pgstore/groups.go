@@ -3,44 +3,13 @@ package pgstore
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync/atomic"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/idemgen/idemgen/runtime/internal/group"
+	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
-
-// groups are a database's queues. Updates have their own, because they may take a
-// spare connection and claims may not.
-type groups struct {
-	reads            group.Queue[*groupRead]
-	inserts, updates group.Queue[*groupWrite]
-}
-
-type groupRead struct {
-	id   storage.ID
-	view storage.View
-	err  error
-}
-
-// A groupWrite that has neither a record nor an error was not applied.
-type groupWrite struct {
-	storage.Write
-	view storage.View
-	err  error
-	// decided is set by the group as it sends the write, or by the caller as it leaves.
-	decided atomic.Bool
-}
-
-func newDatabase[S session](drv driver[S]) *database[S] {
-	d := &database[S]{driver: drv}
-	d.reads.Send, d.inserts.Send, d.updates.Send = d.readGroup, d.writeGroup, d.writeGroup
-	return d
-}
 
 // isRefused reports whether the database undid a statement, which may be the fault of
 // one member. An error that ends the connection may come after the commit.
@@ -49,59 +18,27 @@ func isRefused(err error) bool {
 	return errors.As(err, &report) && report.SeverityUnlocalized == "ERROR"
 }
 
-// lookup reads a record, together with other callers' if there are many.
-func (d *database[S]) lookup(ctx context.Context, id storage.ID) (storage.View, error) {
-	if !d.shares() {
-		return d.lookupAlone(ctx, id)
-	}
-	r, alone := &groupRead{id: id}, false
-	if err := d.reads.Do(ctx, r, func() { alone = true; r.view, r.err = d.lookupAlone(ctx, id) }); err != nil {
-		return storage.View{}, err
-	}
-	if !alone && isRefused(r.err) {
-		return d.lookupAlone(ctx, id)
-	}
-	return r.view, r.err
-}
-
-// Peek implements [storage.PeekStore].
-func (r *records[S]) Peek(ctx context.Context, id storage.ID) (view storage.View, err error) {
-	if !r.recent.Likely(id) {
-		return view, nil
-	}
-	d, err := r.pick(ctx, id.Scope)
-	if err == nil && d.shares() {
-		view, err = d.lookup(ctx, id)
-	}
-	if !view.Vacant() {
-		r.recent.Guess(id).Learn(true)
-	}
-	return view, explain(err)
-}
-
-func (d *database[S]) lookupAlone(ctx context.Context, id storage.ID) (storage.View, error) {
+// Read implements [group.Records].
+func (d *database) Read(ctx context.Context, ids []storage.ID) ([]storage.View, error) {
 	s, err := d.open(ctx, 0)
 	if err != nil {
-		return storage.View{}, err
+		return nil, err
 	}
 	defer s.release()
-	return d.read(ctx, s, id)
-}
-
-func (d *database[S]) readGroup(ctx context.Context, reads []*groupRead) {
+	views := make([]storage.View, len(ids))
+	if len(ids) == 1 {
+		views[0], err = d.read(ctx, s, ids[0])
+		return views, err
+	}
 	var p db.GetGroupParams
-	for _, r := range reads {
-		p.Scopes, p.Keys = append(p.Scopes, r.id.Scope), append(p.Keys, r.id.Key)
+	for _, id := range ids {
+		p.Scopes, p.Keys = append(p.Scopes, id.Scope), append(p.Keys, id.Key)
 	}
 	var rows []db.GetGroupRow
-	s, err := d.open(ctx, 0)
-	if err == nil {
-		err = d.single(ctx, s, func(q *db.Queries) {
-			_ = q.EnterGroup(ctx)
-			rows, _ = q.GetGroup(ctx, p)
-		})
-		s.release()
-	}
+	err = d.single(ctx, s, func(q *db.Queries) {
+		_ = q.EnterGroup(ctx)
+		rows, _ = q.GetGroup(ctx, p)
+	})
 	// A key has a row for each of its readers, so no two share a record's memory.
 	found := make(map[storage.ID][]storage.View, len(rows))
 	for _, r := range rows {
@@ -111,94 +48,63 @@ func (d *database[S]) readGroup(ctx context.Context, reads []*groupRead) {
 			Operation: r.Operation, State: r.State, Label: r.Label, RequestHash: r.RequestHash, Body: r.Body, Detail: r.Detail,
 		}, r.Now))
 	}
-	for _, r := range reads {
-		views := found[r.id]
-		if r.err = err; len(views) > 0 {
-			r.view, found[r.id] = views[0], views[1:]
+	for i, id := range ids {
+		if left := found[id]; len(left) > 0 {
+			views[i], found[id] = left[0], left[1:]
 		}
 	}
+	return views, err
 }
 
-// swap applies w, together with other callers' writes if there are many.
-func (d *database[S]) swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
-	if !d.shares() || len(w.Record.Body)+len(w.Record.Detail) > group.MaxBytes {
-		return d.swapAlone(ctx, w)
-	}
-	queue, member, alone := &d.inserts, &groupWrite{Write: w}, false
-	if w.Expect != 0 {
-		queue = &d.updates
-	}
-	switch left := queue.Do(ctx, member, func() { alone = true; view, ok, err = d.swapAlone(ctx, w) }); {
-	case left != nil && !member.decided.Swap(true):
-		return view, false, storage.NotSent(left)
-	case left != nil:
-		return view, false, left
-	case alone:
-		return view, ok, err
-	case member.err != nil || member.view.Record != nil:
-		return member.view, member.err == nil, member.err
-	}
-	if view, err = d.lookup(ctx, w.ID); err != nil || view.Revision() != w.Expect && !view.Vacant() {
-		return view, false, storage.NotSent(err)
-	}
-	return d.swapAlone(ctx, w)
-}
-
-// writeGroup makes one commit of writes, which are all inserts or all updates.
-func (d *database[S]) writeGroup(ctx context.Context, writes []*groupWrite) {
-	s, err := d.open(ctx, patienceFor(writes[0].Expect))
+// WriteAll implements [group.Records].
+func (d *database) WriteAll(ctx context.Context, updates bool, depart func() []storage.Write) (map[int64]storage.View, error) {
+	s, err := d.open(ctx, sqltx.Patience(updates))
 	if err != nil {
-		for _, w := range writes {
-			w.err = storage.NotSent(err)
-		}
-		return
+		return nil, err
 	}
 	defer s.release()
-	// Nobody would finish the claim of a caller who left during the wait for the pool.
-	if writes = slices.DeleteFunc(writes, func(w *groupWrite) bool { return w.decided.Swap(true) }); len(writes) == 0 {
-		return
-	}
-	var p db.UpdateGroupParams
-	byRevision := make(map[int64]*groupWrite, len(writes))
-	for _, w := range writes {
-		if byRevision[w.Record.Revision] == nil {
-			byRevision[w.Record.Revision] = w
-			addWrite(&p, &w.Write)
-		}
-	}
-	rows, err := d.applyGroup(ctx, s, p)
-	for _, row := range rows {
-		w := byRevision[row.Revision]
-		w.view = written(w.Record, db.UpdateRow{CreatedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt, ExpiresAt: row.ExpiresAt})
-	}
-	for _, w := range writes {
-		w.err = err
-	}
-}
-
-// applyGroup returns no rows and no error if the database refused the statement.
-func (d *database[S]) applyGroup(ctx context.Context, s S, p db.UpdateGroupParams) ([]db.UpdateGroupRow, error) {
-	var rows []db.UpdateGroupRow
-	err := d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) {
-		if _ = q.EnterGroup(ctx); p.Expects[0] != 0 {
-			rows, _ = q.UpdateGroup(ctx, p)
-			return
-		}
-		inserted, _ := q.InsertGroup(ctx, db.InsertGroupParams{
-			Created: p.Created, Ttls: p.Ttls, Revisions: p.Revisions, Owners: p.Owners, Statuses: p.Statuses, Scopes: p.Scopes, Keys: p.Keys,
-			Operations: p.Operations, States: p.States, Labels: p.Labels, Hashes: p.Hashes, Bodies: p.Bodies, Details: p.Details, Locks: p.Locks,
-		})
-		for _, row := range inserted {
-			rows = append(rows, db.UpdateGroupRow(row))
-		}
-	})
-	switch {
-	case err == nil:
-		return rows, nil
-	case isRefused(err):
+	ws := depart()
+	if len(ws) == 0 {
 		return nil, nil
 	}
-	return nil, err
+	var p db.UpdateGroupParams
+	for i := range ws {
+		addWrite(&p, &ws[i])
+	}
+	times := make(map[int64]db.UpdateRow, len(ws))
+	err = d.durably(ctx, s, func(q *db.Queries) {
+		_ = q.EnterGroup(ctx)
+		for _, row := range applyGroup(ctx, q, p, updates) {
+			times[row.Revision] = db.UpdateRow{CreatedAt: row.CreatedAt, UpdatedAt: row.UpdatedAt, ExpiresAt: row.ExpiresAt}
+		}
+	})
+	if isRefused(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	stored := make(map[int64]storage.View, len(times))
+	for _, w := range ws {
+		if at, ok := times[w.Record.Revision]; ok {
+			stored[w.Record.Revision] = written(w.Record, at)
+		}
+	}
+	return stored, nil
+}
+
+func applyGroup(ctx context.Context, q *db.Queries, p db.UpdateGroupParams, updates bool) (rows []db.UpdateGroupRow) {
+	if updates {
+		rows, _ = q.UpdateGroup(ctx, p)
+		return rows
+	}
+	inserted, _ := q.InsertGroup(ctx, db.InsertGroupParams{
+		Created: p.Created, Ttls: p.Ttls, Revisions: p.Revisions, Owners: p.Owners, Statuses: p.Statuses, Scopes: p.Scopes, Keys: p.Keys,
+		Operations: p.Operations, States: p.States, Labels: p.Labels, Hashes: p.Hashes, Bodies: p.Bodies, Details: p.Details, Locks: p.Locks,
+	})
+	for _, row := range inserted {
+		rows = append(rows, db.UpdateGroupRow(row))
+	}
+	return rows
 }
 
 func addWrite(p *db.UpdateGroupParams, w *storage.Write) {
@@ -211,12 +117,4 @@ func addWrite(p *db.UpdateGroupParams, w *storage.Write) {
 	p.Revisions, p.Owners, p.Statuses = append(p.Revisions, r.Revision), append(p.Owners, r.Owner), append(p.Statuses, int32(r.Status))
 	p.Operations, p.States, p.Labels = append(p.Operations, r.Operation), append(p.States, string(r.State)), append(p.Labels, r.Label)
 	p.Hashes, p.Bodies, p.Details = append(p.Hashes, r.Hash), append(p.Bodies, r.Body), append(p.Details, r.Detail)
-}
-
-// patienceFor returns how long a write that expects that revision waits for the pool.
-func patienceFor(expect int64) time.Duration {
-	if expect == 0 {
-		return 0
-	}
-	return finishPatience
 }

@@ -2,10 +2,10 @@ package pgstore
 
 import (
 	"context"
+	"database/sql"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/idemgen/idemgen/runtime/internal/guard"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -19,57 +19,57 @@ const (
 
 // A successor is the transaction that begins in the round trip of another's commit.
 type successor struct {
-	tx     *tx
-	claims []storage.Write
-	views  []storage.View
-	begun  bool
+	tx    *tx
+	begun bool
 }
 
-// CommitAndClaim implements [storage.HandoverStore].
-func (s *Store) CommitAndClaim(ctx context.Context, current storage.Tx[pgx.Tx], w *storage.Write, claim storage.Write, o storage.TxOptions) (storage.Handover[pgx.Tx], error) {
-	t, ok := current.(*tx)
-	if !ok || !t.mayHandOver() || s.recent.Likely(claim.ID) {
+// commitAndClaim implements [storage.HandoverStore]. start gives a transaction its handle.
+func commitAndClaim[TX any](ctx context.Context, current storage.Tx[TX], w *storage.Write, claim storage.Write, o storage.TxOptions,
+	start func(context.Context, *tx, error) (storage.BatchTx[TX], error),
+) (storage.Handover[TX], error) {
+	var t *tx
+	if guarded, ok := current.(interface{ Dialect() guard.Dialect }); ok {
+		t, _ = guarded.Dialect().(*tx)
+	}
+	if t == nil || !t.mayHandOver() || t.database.recent.Likely(claim.ID) {
 		return nil, current.Commit(ctx, w)
 	}
-	next := &successor{tx: &tx{pgxSession: t.pgxSession, transaction: t.database.transaction(o)}, claims: []storage.Write{claim}, views: make([]storage.View, 1)}
-	if beginCommands[o.Isolation] != "" && !next.tx.isSerializable() {
+	next := &successor{tx: t.database.newTx(o, []storage.Write{claim})}
+	if next.tx.session = t.session; next.tx.level() == sql.LevelReadCommitted {
 		t.next = next
 	}
-	if err := t.Commit(ctx, w); !next.begun {
+	if err := current.Commit(ctx, w); !next.begun {
 		return nil, err
 	}
 	if t.handovers++; t.handovers == 1 {
 		t.firstHandover = time.Now()
 	}
-	return func(ctx context.Context) (storage.Tx[pgx.Tx], storage.View, error) {
-		s.recent.Guess(claim.ID).Learn(next.views[0].Record != nil)
-		tx, err := next.tx.admit(ctx, next.claims, next.views, nil)
-		return tx, next.views[0], err
+	return func(ctx context.Context) (storage.Tx[TX], storage.View, error) {
+		t.database.recent.Guess(claim.ID).Learn(next.tx.views[0].Record != nil)
+		admitted, err := next.tx.admit(ctx, nil)
+		handle, err := start(ctx, admitted, err)
+		return handle, next.tx.views[0], err
 	}, nil
 }
 
 // mayHandOver is false for a transaction that holds no key. Its commit has no need of our
 // table, and must not wait or fail while the successor's statements are prepared.
 func (t *tx) mayHandOver() bool {
-	return t.driver.shares() && !t.driver.simple && t.held != nil && !t.guard.bypassed.Load() &&
+	pool, ok := t.database.pool.(*pgxPool)
+	return ok && pool.shares() && !pool.simple && t.held != nil && !t.bypassed.Load() &&
 		(t.handovers == 0 || t.handovers < maxHandovers && time.Since(t.firstHandover) < maxHandoverTime)
 }
 
 // script follows the COMMIT.
-func (n *successor) script(ctx context.Context, b *batch, q *db.Queries) {
-	b.command(ctx, beginCommands[n.tx.options.Isolation])
+func (n *successor) script(ctx context.Context, b db.DBTX, q *db.Queries) {
+	command(ctx, b, beginReadCommitted)
 	_ = q.TakeTable(ctx)
-	n.tx.lock(ctx, q, n.claims, n.views)
-	readAll(ctx, q, n.claims, n.views)
+	n.tx.enter(ctx, q)
 }
 
 // leave gives the connection back after a commit, unless a successor has it now.
-func (t *tx) leave(ctx context.Context, committed bool) {
-	if t.next != nil && t.next.begun {
-		if t.next.begun = committed && !t.conn.IsClosed(); t.next.begun {
-			return
-		}
-		_ = t.rollback(ctx) // if this fails, the pool destroys the connection
+func (t *tx) leave() {
+	if t.next == nil || !t.next.begun {
+		t.release()
 	}
-	t.release()
 }

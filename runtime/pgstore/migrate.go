@@ -13,8 +13,8 @@ import (
 // Migrate creates the table, or brings it up to date. Any number of instances
 // may call it at once. If there is nothing to do, it takes no lock on the table.
 // It refuses a server or a pooler that the store cannot work on.
-func (r *records[S]) Migrate(ctx context.Context) error {
-	if err := r.withSession(ctx, func(s S) error { return checkServer(ctx, s) }); err != nil {
+func (r *records) Migrate(ctx context.Context) error {
+	if err := r.withSession(ctx, func(s *session) error { return checkServer(ctx, s) }); err != nil {
 		return err
 	}
 	return r.transact(ctx, func(tx db.DBTX) error {
@@ -42,7 +42,7 @@ func (r *records[S]) Migrate(ctx context.Context) error {
 }
 
 // createSchema looks first, because even IF NOT EXISTS needs the right to create one.
-func (r *records[S]) createSchema(ctx context.Context, q *db.Queries, exec func(string) error) error {
+func (r *records) createSchema(ctx context.Context, q *db.Queries, exec func(string) error) error {
 	if r.names.schema == "" {
 		return nil
 	}
@@ -72,7 +72,7 @@ func MigrationSQL(opts ...Option) string {
 // checkVersion refuses a schema that this release was not written for. A version
 // that cannot be read is let through: a copy of the schema without its rows has
 // none, and the next statement names a missing table.
-func checkVersion(ctx context.Context, s session) error {
+func checkVersion(ctx context.Context, s *session) error {
 	var version int32
 	err := s.alone(ctx, func(q *db.Queries) { version, _ = q.SchemaVersion(ctx) })
 	switch {

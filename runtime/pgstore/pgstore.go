@@ -10,7 +10,6 @@ package pgstore
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"sync"
 
@@ -20,10 +19,7 @@ import (
 )
 
 // A Store is a storage.TxStore whose transactions are pgx.Tx.
-type Store struct{ records[*pgxSession] }
-
-// A SQLStore is a storage.TxStore whose transactions are [*sql.Tx].
-type SQLStore struct{ records[*sqlSession] }
+type Store struct{ records }
 
 // An Option configures a store.
 type Option func(*names)
@@ -39,19 +35,7 @@ func New(pool *pgxpool.Pool, opts ...Option) *Store {
 	if pool == nil {
 		return nil // which the generated constructor reports
 	}
-	n := newNames(opts)
-	return &Store{onOne[*pgxSession](n, newPgxDriver(pool, n))}
-}
-
-// NewSQL returns a store on db, which stays the caller's to close. The driver may
-// be pgx's stdlib or lib/pq. If db is limited to three or more connections, the
-// store keeps one of them while leases are running.
-func NewSQL(db *sql.DB, opts ...Option) *SQLStore {
-	if db == nil {
-		return nil
-	}
-	n := newNames(opts)
-	return &SQLStore{onOne[*sqlSession](n, newSQLDriver(db, n))}
+	return &Store{onOne(newPgxPool(pool), opts)}
 }
 
 // ByScope returns a store for a service whose tenants live in separate databases.
@@ -62,17 +46,17 @@ func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error)
 	if pick == nil {
 		return nil
 	}
-	s := &Store{records[*pgxSession]{names: newNames(opts), recent: recent.New(), databases: new(sync.Map)}}
-	s.pick = func(ctx context.Context, scope string) (*database[*pgxSession], error) {
+	s := &Store{records{names: newNames(opts), recent: recent.New(), databases: new(sync.Map)}}
+	s.pick = func(ctx context.Context, scope string) (*database, error) {
 		pool, err := pick(ctx, scope)
 		if err != nil || pool == nil {
 			return nil, errors.Join(errors.New("no pool was chosen for the scope"), err)
 		}
 		known, _ := s.databases.Load(pool)
 		if known == nil {
-			known, _ = s.databases.LoadOrStore(pool, newDatabase[*pgxSession](newPgxDriver(pool, s.names)))
+			known, _ = s.databases.LoadOrStore(pool, s.newDatabase(newPgxPool(pool)))
 		}
-		d, _ := known.(*database[*pgxSession])
+		d, _ := known.(*database)
 		return d, nil
 	}
 	return s

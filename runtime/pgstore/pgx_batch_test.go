@@ -169,13 +169,12 @@ func TestOneChangedRecordStopsTheWholeCommit(t *testing.T) {
 		t.Fatalf("want the rival to win: %v, %v", ok, err)
 	}
 	sqlTx, records := claimThree(t, f.store, "sql")
-	_, err := sqlTx.Handle().ExecContext(ctx, "INSERT INTO effects VALUES ('row'); UPDATE idempotency_records SET revision = 3 WHERE key = 'b'")
-	if err != nil || sqlTx.CommitAll(ctx, records) == nil {
-		t.Fatalf("want the commit to fail: %v", err)
+	if _, ok, err := f.Swap(ctx, records[1]); !ok || writeSQL(ctx, sqlTx.Handle(), "row") != nil || sqlTx.CommitAll(ctx, records) == nil {
+		t.Fatalf("want the rival to win: %v, %v", ok, err)
 	}
 	var n int
-	if err := f.pool.QueryRow(ctx, "SELECT count(*) FROM idempotency_records").Scan(&n); n != 1 {
-		t.Fatalf("%d records (%v), want only the rival's", n, err)
+	if err := f.pool.QueryRow(ctx, "SELECT count(*) FROM idempotency_records").Scan(&n); n != 2 {
+		t.Fatalf("%d records (%v), want only the rivals'", n, err)
 	}
 	f.wantRows(0)
 }

@@ -2,146 +2,97 @@ package pgstore
 
 import (
 	"context"
+	"database/sql"
 	"errors"
-	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
-	refusing "github.com/idemgen/idemgen/runtime/internal/handle"
+	"github.com/idemgen/idemgen/runtime/internal/guard"
 )
-
-var (
-	errNotYours = errors.New("pgstore: a method must not end its transaction; it is committed when the method returns")
-	errCopying  = errors.New("pgstore: the transaction is busy with CopyFrom, whose source cannot use it")
-)
-
-// A guard stands between a method and its connection. Without it, a handle
-// kept too long would act on the next request's transaction.
-type guard struct {
-	conn   *pgx.Conn
-	pool   *pgxpool.Pool // makes the rows and results that report a refusal
-	turn   chan struct{} // full during each use of the connection
-	closed chan struct{} // closed once the method has returned, or is overdue
-
-	returned   atomic.Bool
-	copying    atomic.Bool
-	ended      atomic.Bool // the method got a COMMIT or ROLLBACK past the guard
-	refused    atomic.Bool // it tried to send one as SQL
-	bypassed   atomic.Bool // it has had the bare connection
-	uses       atomic.Int64
-	savepoints atomic.Int64
-}
-
-// take waits for the turn, until ctx ends or stop is closed.
-func (g *guard) take(ctx context.Context, stop <-chan struct{}) error {
-	select {
-	case g.turn <- struct{}{}:
-		return nil
-	default:
-	}
-	select {
-	case g.turn <- struct{}{}:
-		return nil
-	case <-stop:
-		return pgx.ErrTxClosed
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (g *guard) leave() { <-g.turn }
-
-// over reports whether the method has ended the transaction. The caller has the turn.
-func (g *guard) over() bool {
-	if g.conn.PgConn().TxStatus() == txIdle {
-		g.ended.Store(true)
-	}
-	return g.ended.Load()
-}
 
 // A handle is the pgx.Tx that a method gets, or a savepoint within it.
 type handle struct {
-	*guard
-	savepoint string      // empty for the transaction itself
-	finished  atomic.Bool // the savepoint is released or rolled back
+	call      *pgxTx
+	nested    *guard.Nested // that it is, or is in
+	savepoint string        // if it is from Begin
+	finished  atomic.Bool   // that savepoint is released or rolled back
 }
 
-// enter takes the turn for sending statements, unless one would end the transaction.
+var errCopying = errors.New("pgstore: the transaction is busy with CopyFrom, whose source cannot use it")
+
 func (h *handle) enter(ctx context.Context, statements ...string) error {
-	h.uses.Add(1)
-	if slices.ContainsFunc(statements, endsTransaction) {
-		h.refused.Store(true)
-		return errNotYours
-	}
-	if h.copying.Load() {
+	switch {
+	case h.call.copying.Load():
 		return errCopying
+	case h.finished.Load():
+		return pgx.ErrTxClosed
 	}
-	if err := h.take(ctx, h.closed); err != nil {
-		return err
-	}
-	select {
-	case <-h.closed:
-	default:
-		if !h.finished.Load() && !h.over() {
-			return nil
-		}
-	}
-	h.leave()
-	return pgx.ErrTxClosed
+	return h.call.Enter(ctx, h.nested, statements...)
 }
 
 func (h *handle) Begin(ctx context.Context) (pgx.Tx, error) {
-	name := "sp_" + strconv.FormatInt(h.savepoints.Add(1), 10)
+	name := "sp_" + strconv.FormatInt(h.call.savepoints.Add(1), 10)
 	if _, err := h.Exec(ctx, "SAVEPOINT "+name); err != nil {
 		return nil, err
 	}
-	return &handle{guard: h.guard, savepoint: name}, nil
+	return &handle{call: h.call, nested: h.nested, savepoint: name}, nil
 }
 
-func (h *handle) Commit(ctx context.Context) error { return h.end(ctx, "RELEASE SAVEPOINT ") }
-
-func (h *handle) Rollback(ctx context.Context) error { return h.end(ctx, "ROLLBACK TO SAVEPOINT ") }
-
-func (h *handle) end(ctx context.Context, command string) error {
-	if h.savepoint == "" {
-		return errNotYours
+// BeginNested is for package pgxhandle. It makes the savepoint that stands in for a transaction on the pool.
+func (h *handle) BeginNested(ctx context.Context, o sql.TxOptions) (pgx.Tx, error) {
+	nested, err := h.call.Begin(ctx, o)
+	if err != nil {
+		return nil, err
 	}
-	defer h.finished.Store(true)
-	_, err := h.Exec(ctx, command+h.savepoint)
-	return err
+	return &handle{call: h.call, nested: nested}, nil
 }
 
-func (h *handle) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
+func (h *handle) Commit(ctx context.Context) error {
+	return h.end(ctx, "RELEASE SAVEPOINT ", (*guard.Nested).Commit)
+}
+
+func (h *handle) Rollback(ctx context.Context) error {
+	return h.end(ctx, "ROLLBACK TO SAVEPOINT ", (*guard.Nested).Rollback)
+}
+
+func (h *handle) end(ctx context.Context, command string, endNested func(*guard.Nested, context.Context) error) error {
+	switch {
+	case h.savepoint != "":
+		defer h.finished.Store(true)
+		_, err := h.Exec(ctx, command+h.savepoint)
+		return err
+	case h.nested != nil:
+		return endNested(h.nested, ctx)
+	}
+	return guard.ErrNotYours
+}
+
+func (h *handle) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
 	if err := h.enter(ctx, sql); err != nil {
-		return pgconn.CommandTag{}, err
+		return tag, err
 	}
-	defer h.leave()
-	tag, err := h.conn.Exec(ctx, sql, args...)
-	if tag.String() == "COMMIT" { // prepared under a name, and perhaps with AND CHAIN
-		h.ended.Store(true)
-	}
-	return tag, err
+	defer func() { err = h.call.Leave(err) }()
+	return h.call.conn.Exec(ctx, sql, args...)
 }
 
-func (h *handle) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
+func (h *handle) Query(ctx context.Context, sql string, args ...any) (_ pgx.Rows, err error) {
 	if err := h.enter(ctx, sql); err != nil {
-		return h.pool.Query(refusing.Refuse(ctx, err), sql)
+		return h.call.pool.Query(guard.Refuse(ctx, err), sql)
 	}
-	defer h.leave()
-	return h.conn.Query(ctx, sql, args...)
+	defer func() { err = h.call.Leave(err) }()
+	rows, err := h.call.conn.Query(ctx, sql, args...)
+	return &guardedRows{rows, &h.call.Tx}, err
 }
 
 func (h *handle) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
 	if err := h.enter(ctx, sql); err != nil {
-		return h.pool.QueryRow(refusing.Refuse(ctx, err), sql)
+		return h.call.pool.QueryRow(guard.Refuse(ctx, err), sql)
 	}
-	defer h.leave()
-	return h.conn.QueryRow(ctx, sql, args...)
+	defer func() { _ = h.call.Leave(nil) }()
+	return &guardedRow{h.call.conn.QueryRow(ctx, sql, args...), &h.call.Tx}
 }
 
 func (h *handle) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
@@ -149,51 +100,94 @@ func (h *handle) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 	for i, q := range b.QueuedQueries {
 		statements[i] = q.SQL
 	}
-	if b.Len() > 0 && strings.HasPrefix(statements[0], "begin") { // Batch.BeginTx, whose results can commit
-		return h.pool.SendBatch(refusing.Refuse(ctx, errNotYours), b)
-	}
 	if err := h.enter(ctx, statements...); err != nil {
-		return h.pool.SendBatch(refusing.Refuse(ctx, err), b)
+		return h.call.pool.SendBatch(guard.Refuse(ctx, err), b)
 	}
-	defer h.leave()
-	return h.conn.SendBatch(ctx, b)
+	defer func() { _ = h.call.Leave(nil) }()
+	return &guardedResults{h.call.conn.SendBatch(ctx, b), &h.call.Tx}
 }
 
-func (h *handle) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	if err := h.enter(ctx); err != nil {
+func (h *handle) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (_ int64, err error) {
+	if err := h.enter(ctx, "INSERT"); err != nil {
 		return 0, err
 	}
-	defer h.leave()
-	h.copying.Store(true)
-	defer h.copying.Store(false)
-	return h.conn.CopyFrom(ctx, table, columns, rows)
+	defer func() { err = h.call.Leave(err) }()
+	h.call.copying.Store(true)
+	defer h.call.copying.Store(false)
+	return h.call.conn.CopyFrom(ctx, table, columns, rows)
 }
 
-func (h *handle) Prepare(ctx context.Context, name, sql string) (*pgconn.StatementDescription, error) {
-	if err := h.enter(ctx, sql); err != nil {
+func (h *handle) Prepare(ctx context.Context, name, sql string) (_ *pgconn.StatementDescription, err error) {
+	if err = h.call.Check(sql); err == nil {
+		err = h.enter(ctx)
+	}
+	if err != nil {
 		return nil, err
 	}
-	defer h.leave()
-	return h.conn.Prepare(ctx, name, sql)
+	defer func() { err = h.call.Leave(err) }()
+	return h.call.conn.Prepare(ctx, name, sql)
 }
 
-// LargeObjects returns objects whose statements go through h. pgx has no
-// constructor for them, and those of a pgx.Tx of its own would bypass the guard.
+const noStatement = "-- large objects"
+
+// LargeObjects can only come from a transaction of pgx's own, so it makes one that
+// neither begins nor commits anything. If the connection is broken or busy, or the method has
+// returned, the objects are a zero value, which panics when it is used.
 func (h *handle) LargeObjects() (objects pgx.LargeObjects) {
-	tx := privateField[pgx.Tx](&objects, "tx")
-	if tx == nil {
-		panic("pgstore: large objects do not work with this release of pgx; upgrade idemgen")
+	ctx, call := context.Background(), h.call
+	err := h.enter(ctx)
+	if err != nil {
+		return objects
 	}
-	*tx = h
-	return objects
+	defer func() { _ = call.Leave(err) }()
+	if call.objects == nil {
+		if call.objects, err = call.conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: noStatement, CommitQuery: noStatement}); err != nil {
+			return objects
+		}
+	}
+	return call.objects.LargeObjects()
 }
 
-// Conn returns nil once the method has returned. An overdue method gets the
-// connection, which is closed by then.
+// Conn returns nil once the method has returned or is overdue.
 func (h *handle) Conn() *pgx.Conn {
-	h.bypassed.Store(true)
-	if h.uses.Add(1); h.returned.Load() {
+	h.call.tx.bypassed.Store(true)
+	if h.call.Count(); h.call.Closed() {
 		return nil
 	}
-	return h.conn
+	return h.call.conn
 }
+
+// The next types show the guard the errors that come after a statement was sent.
+
+type guardedRows struct {
+	pgx.Rows
+	guard *guard.Tx
+}
+
+func (r *guardedRows) Next() bool {
+	if r.Rows.Next() {
+		return true
+	}
+	_ = r.guard.Note(r.Err())
+	return false
+}
+
+func (r *guardedRows) Close() {
+	r.Rows.Close()
+	_ = r.guard.Note(r.Err())
+}
+
+type guardedRow struct {
+	pgx.Row
+	guard *guard.Tx
+}
+
+func (r *guardedRow) Scan(dest ...any) error { return r.guard.Note(r.Row.Scan(dest...)) }
+
+// The first error of a batch is also that of its Close.
+type guardedResults struct {
+	pgx.BatchResults
+	guard *guard.Tx
+}
+
+func (r *guardedResults) Close() error { return r.guard.Note(r.BatchResults.Close()) }

@@ -5,17 +5,18 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
+	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // Get implements [storage.Store].
-func (r *records[S]) Get(ctx context.Context, id storage.ID) (storage.View, error) {
+func (r *records) Get(ctx context.Context, id storage.ID) (storage.View, error) {
 	d, err := r.pick(ctx, id.Scope)
 	if err != nil {
 		return storage.View{}, explain(err)
 	}
-	view, err := d.lookup(ctx, id)
+	view, err := d.front.Read(ctx, id)
 	if err != nil || !view.Vacant() {
 		return view, explain(err)
 	}
@@ -30,7 +31,7 @@ func (r *records[S]) Get(ctx context.Context, id storage.ID) (storage.View, erro
 
 // readWithLock is for a key that seems vacant, since pg_locks is costly. The record is
 // read after it, or a transaction that commits in between would be missed by both.
-func readWithLock(ctx context.Context, s session, id storage.ID) (view storage.View, err error) {
+func readWithLock(ctx context.Context, s *session, id storage.ID) (view storage.View, err error) {
 	err = s.exchange(ctx, func(q *db.Queries) {
 		locked, _ := q.Locked(ctx, lockID(id))
 		view = read(ctx, q, id)
@@ -39,41 +40,43 @@ func readWithLock(ctx context.Context, s session, id storage.ID) (view storage.V
 	return view, err
 }
 
-func (d *database[S]) read(ctx context.Context, s S, id storage.ID) (view storage.View, err error) {
+func (d *database) read(ctx context.Context, s *session, id storage.ID) (view storage.View, err error) {
 	err = d.single(ctx, s, func(q *db.Queries) { view = read(ctx, q, id) })
 	return view, err
 }
 
+// Peek implements [storage.PeekStore].
+func (r *records) Peek(ctx context.Context, id storage.ID) (view storage.View, err error) {
+	if !r.recent.Likely(id) {
+		return view, nil
+	}
+	d, err := r.pick(ctx, id.Scope)
+	if err == nil {
+		view, err = d.front.Peek(ctx, id)
+	}
+	return view, explain(err)
+}
+
 // Swap implements [storage.Store].
-func (r *records[S]) Swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
+func (r *records) Swap(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
 	d, err := r.pick(ctx, w.ID.Scope)
 	if err != nil {
 		return view, false, explain(storage.NotSent(err))
 	}
-	if w.Expect == 0 {
-		guess := r.recent.Guess(w.ID)
-		defer func() { guess.Learn(!ok) }()
-		if guess.Likely {
-			if view, err = d.lookup(ctx, w.ID); err != nil || view.Record != nil {
-				return view, false, explain(storage.NotSent(err))
-			}
-		}
-	}
-	view, ok, err = d.swap(ctx, w)
+	view, ok, err = d.front.Swap(ctx, w, true)
 	return view, ok, explain(err)
 }
 
-func (d *database[S]) swapAlone(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
-	s, err := d.open(ctx, patienceFor(w.Expect))
+// Write implements [group.Records].
+func (d *database) Write(ctx context.Context, w storage.Write) (view storage.View, ok bool, err error) {
+	s, err := d.open(ctx, sqltx.Patience(w.Expect != 0))
 	if err != nil {
 		return view, false, storage.NotSent(err)
 	}
 	defer s.release()
 	var written storage.View
-	switch err = d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) {
-		if d.shares() { // and so sends both statements as one transaction
-			d.compressFast(ctx, q, &w)
-		}
+	switch err = d.durably(ctx, s, func(q *db.Queries) {
+		d.compressFast(ctx, q, &w)
 		written = put(ctx, q, w)
 	}); {
 	case isDenied(err), sqlstate.Of(err) == readOnlyTransaction:
@@ -82,7 +85,7 @@ func (d *database[S]) swapAlone(ctx context.Context, w storage.Write) (view stor
 		return view, false, err
 	case written.Record != nil:
 		if w.Record.State == storage.StateProcessing {
-			d.expectLease(s, w.TTL)
+			s.lease = w.TTL
 		}
 		return written, true, nil
 	}
@@ -93,25 +96,29 @@ func (d *database[S]) swapAlone(ctx context.Context, w storage.Write) (view stor
 }
 
 // Renew implements [storage.Store].
-func (r *records[S]) Renew(ctx context.Context, id storage.ID, owner int64, lease time.Duration) (bool, error) {
-	d, s, err := r.acquire(ctx, id.Scope, renewPatience)
+func (r *records) Renew(ctx context.Context, id storage.ID, owner int64, lease time.Duration) (bool, error) {
+	d, err := r.pick(ctx, id.Scope)
+	if err != nil {
+		return false, explain(err)
+	}
+	s, err := d.open(ctx, sqltx.RenewPatience)
 	if err != nil {
 		return false, explain(err)
 	}
 	defer s.release()
 	var n int64
-	err = d.commitOne(ctx, s, func(ctx context.Context, q *db.Queries) {
+	err = d.durably(ctx, s, func(q *db.Queries) {
 		n, _ = q.Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, Lease: lease.Microseconds()})
 	})
 	if err != nil || n == 0 {
 		return false, explain(err)
 	}
-	d.expectLease(s, lease)
+	s.lease = lease
 	return true, nil
 }
 
 // Capacity implements [storage.LimitedStore].
-func (r *records[S]) Capacity(ctx context.Context, scope string) storage.Capacity {
+func (r *records) Capacity(ctx context.Context, scope string) storage.Capacity {
 	d, err := r.pick(ctx, scope)
 	if err != nil {
 		return storage.Capacity{} // the call's next step reports it

@@ -15,7 +15,7 @@ import (
 
 // Due implements [storage.ResumeStore]. A [ByScope] store covers the pools that
 // have been picked, and returns the records of those that answer.
-func (r *records[S]) Due(ctx context.Context, dq storage.DueQuery) (due []storage.Due, faults error) {
+func (r *records) Due(ctx context.Context, dq storage.DueQuery) (due []storage.Due, faults error) {
 	for _, d := range r.shuffled() {
 		if len(due) >= dq.Limit {
 			break
@@ -37,7 +37,7 @@ func (r *records[S]) Due(ctx context.Context, dq storage.DueQuery) (due []storag
 
 // Queued implements [storage.ResumeStore]. A [ByScope] store leaves out a pool that
 // fails, so that one tenant's outage does not refuse the requests of the others.
-func (r *records[S]) Queued(ctx context.Context, operations []string, limit int) (total int, _ error) {
+func (r *records) Queued(ctx context.Context, operations []string, limit int) (total int, _ error) {
 	for _, d := range r.shuffled() {
 		var n int64
 		err := d.ask(ctx, func(q *db.Queries) {
@@ -52,9 +52,9 @@ func (r *records[S]) Queued(ctx context.Context, operations []string, limit int)
 }
 
 // shuffled returns the databases in a new order, so that none is always served last.
-func (r *records[S]) shuffled() (all []*database[S]) {
+func (r *records) shuffled() (all []*database) {
 	for _, value := range r.databases.Range {
-		d, _ := value.(*database[S])
+		d, _ := value.(*database)
 		all = append(all, d)
 	}
 	rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
@@ -62,7 +62,7 @@ func (r *records[S]) shuffled() (all []*database[S]) {
 }
 
 // ask plays a script of one statement on a connection of its own.
-func (d *database[S]) ask(ctx context.Context, script func(*db.Queries)) error {
+func (d *database) ask(ctx context.Context, script func(*db.Queries)) error {
 	s, err := d.open(ctx, 0)
 	if err != nil {
 		return err

@@ -18,8 +18,12 @@ func put(ctx context.Context, q *db.Queries, w storage.Write) storage.View {
 	r := w.Record
 	var times db.UpdateRow
 	if w.Expect == 0 {
-		inserted, _ := q.Insert(ctx, insertParams(w))
-		times = db.UpdateRow{CreatedAt: inserted.CreatedAt, UpdatedAt: inserted.UpdatedAt, ExpiresAt: inserted.ExpiresAt}
+		inserted, _ := q.Insert(ctx, db.InsertParams{
+			Scope: w.ID.Scope, Key: w.ID.Key, Lock: lockID(w.ID), CreatedAt: optional(r.CreatedAt), Ttl: w.TTL.Microseconds(),
+			Revision: r.Revision, Owner: r.Owner, Status: int32(r.Status), Operation: r.Operation, State: string(r.State),
+			Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
+		})
+		times = db.UpdateRow(inserted)
 	} else {
 		times, _ = q.Update(ctx, db.UpdateParams{
 			Scope: w.ID.Scope, Key: w.ID.Key, Lock: lockID(w.ID), Expect: w.Expect, CreatedAt: optional(r.CreatedAt), Ttl: w.TTL.Microseconds(),
@@ -33,20 +37,11 @@ func put(ctx context.Context, q *db.Queries, w storage.Write) storage.View {
 	return written(r, times)
 }
 
-func insertParams(w storage.Write) db.InsertParams {
-	r := &w.Record
-	return db.InsertParams{
-		Scope: w.ID.Scope, Key: w.ID.Key, Lock: lockID(w.ID), CreatedAt: optional(r.CreatedAt), Ttl: w.TTL.Microseconds(),
-		Revision: r.Revision, Owner: r.Owner, Status: int32(r.Status), Operation: r.Operation, State: string(r.State),
-		Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
-	}
-}
-
 // largeBody is where the time that PostgreSQL's default compression takes starts to show.
 const largeBody = 2 << 10
 
 // compressFast comes before the write of w, in its transaction.
-func (d *database[S]) compressFast(ctx context.Context, q *db.Queries, w *storage.Write) {
+func (d *database) compressFast(ctx context.Context, q *db.Queries, w *storage.Write) {
 	if len(w.Record.Body) > largeBody && d.hasLZ4.Load() {
 		_ = q.UseLZ4(ctx)
 	}
@@ -96,14 +91,4 @@ func finishParams(w storage.Write, began time.Time) db.FinishParams {
 		Revision: r.Revision, Owner: r.Owner, Status: int32(r.Status), Operation: r.Operation, State: string(r.State),
 		Label: r.Label, RequestHash: r.Hash, Body: r.Body, Detail: r.Detail,
 	}
-}
-
-// finishClaim puts w in place of the transaction's own claim, if that is still there.
-func finishClaim(ctx context.Context, q *db.Queries, w storage.Write, began time.Time) bool {
-	p := finishParams(w, began)
-	n, _ := q.FinishClaim(ctx, db.FinishClaimParams{
-		Claim: w.Expect, Scope: p.Scope, Key: p.Key, Began: p.Began, Ttl: p.Ttl, Revision: p.Revision, Owner: p.Owner,
-		Status: p.Status, Operation: p.Operation, State: p.State, Label: p.Label, RequestHash: p.RequestHash, Body: p.Body, Detail: p.Detail,
-	})
-	return n == 1
 }

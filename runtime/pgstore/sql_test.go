@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"testing"
 	"time"
 
@@ -74,22 +73,6 @@ func TestSQLStore(t *testing.T) {
 				},
 			})
 		})
-	}
-}
-
-func TestSQLEarlyCommitBecomesUnknown(t *testing.T) {
-	f := openSQL(t, testserver.Postgres(t))
-	for i, commit := range []sqlBody{
-		func(_ context.Context, tx *sql.Tx) error { return tx.Commit() },
-		func(_ context.Context, tx *sql.Tx) error { return errors.Join(tx.Commit(), errTaken) },
-		runSQL("COMMIT", nil),
-		runSQL("COMMIT; BEGIN", errTaken),
-		runSQL("ROLLBACK; INSERT INTO effects VALUES ('row')", nil),
-	} {
-		m := f.sqlMethod(testmethod.Op{}, commit)
-		m.Want(fmt.Sprint(i), "outcome-unknown")
-		m.Want(fmt.Sprint(i), "outcome-unknown")
-		f.wantRows(i + 1)
 	}
 }
 

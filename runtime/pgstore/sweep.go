@@ -19,9 +19,9 @@ var sweptStates = [...]storage.State{storage.StateCompleted, storage.StateFailed
 type sweepPosition [len(sweptStates)]time.Time
 
 // Sweep implements [storage.Store].
-func (r *records[S]) Sweep(ctx context.Context, limit int) (swept int, faults error) {
+func (r *records) Sweep(ctx context.Context, limit int) (swept int, faults error) {
 	for key, value := range r.databases.Range {
-		d, _ := value.(*database[S])
+		d, _ := value.(*database)
 		n, err := d.sweep(ctx, limit-swept)
 		if r.only == nil && errors.Is(err, puddle.ErrClosedPool) {
 			r.databases.Delete(key)
@@ -36,7 +36,7 @@ func (r *records[S]) Sweep(ctx context.Context, limit int) (swept int, faults er
 
 // sweep goes on where the last full batch stopped. At the end it looks once from
 // the beginning, for records that were locked when it passed them.
-func (d *database[S]) sweep(ctx context.Context, limit int) (swept int, err error) {
+func (d *database) sweep(ctx context.Context, limit int) (swept int, err error) {
 	s, err := d.open(ctx, 0)
 	if err != nil {
 		return 0, err
@@ -51,7 +51,7 @@ func (d *database[S]) sweep(ctx context.Context, limit int) (swept int, err erro
 	return swept + n, err
 }
 
-func (d *database[S]) sweepFrom(ctx context.Context, s S, at sweepPosition, limit int) (swept int, err error) {
+func (d *database) sweepFrom(ctx context.Context, s *session, at sweepPosition, limit int) (swept int, err error) {
 	for i, state := range sweptStates {
 		var row db.SweepRow
 		err = d.single(ctx, s, func(q *db.Queries) {

@@ -4,21 +4,24 @@ package pgxhandle
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/idemgen/idemgen/runtime/internal/engine"
-	"github.com/idemgen/idemgen/runtime/internal/handle"
+	"github.com/idemgen/idemgen/runtime/internal/guard"
 	"github.com/idemgen/idemgen/runtime/pgstore"
 )
 
 // A DB runs each statement in the transaction of its context's call, or on the
 // pool if there is none. It fits sqlc's DBTX.
 //
-// A statement fails if that transaction is over, or is from another pool.
+// A statement fails if that transaction is over, or is from another pool. Inside a
+// transactional call, a write or a batch with another context fails too.
 type DB struct{ pool *pgxpool.Pool }
 
 // New returns a handle on pool, which must be the one that the store has.
@@ -32,7 +35,6 @@ func (db *DB) Store(opts ...pgstore.Option) *pgstore.Store { return pgstore.New(
 
 // A querier is a pool or a transaction.
 type querier interface {
-	Begin(context.Context) (pgx.Tx, error)
 	Exec(context.Context, string, ...any) (pgconn.CommandTag, error)
 	Query(context.Context, string, ...any) (pgx.Rows, error)
 	QueryRow(context.Context, string, ...any) pgx.Row
@@ -40,74 +42,76 @@ type querier interface {
 	CopyFrom(context.Context, pgx.Identifier, []string, pgx.CopyFromSource) (int64, error)
 }
 
-func (db *DB) choose(ctx context.Context) (context.Context, querier) {
-	tx, ok, err := engine.TxOn[pgx.Tx](ctx, db.pool)
+func (db *DB) choose(ctx context.Context, query string) (context.Context, querier) {
+	tx, ok, err := engine.TxOn[pgx.Tx](ctx, db.pool, query)
 	if ok {
 		return ctx, tx
 	}
 	if err != nil {
-		ctx = handle.Refuse(ctx, err)
+		ctx = guard.Refuse(ctx, err)
 	}
 	return ctx, db.pool
 }
 
 // Exec is [pgxpool.Pool.Exec].
-func (db *DB) Exec(ctx context.Context, sql string, args ...any) (pgconn.CommandTag, error) {
-	ctx, q := db.choose(ctx)
-	return q.Exec(ctx, sql, args...)
+func (db *DB) Exec(ctx context.Context, query string, args ...any) (pgconn.CommandTag, error) {
+	ctx, q := db.choose(ctx, query)
+	return q.Exec(ctx, query, args...)
 }
 
 // Query is [pgxpool.Pool.Query]. Inside a call, close the rows before the next statement.
-func (db *DB) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	ctx, q := db.choose(ctx)
-	return q.Query(ctx, sql, args...)
+func (db *DB) Query(ctx context.Context, query string, args ...any) (pgx.Rows, error) {
+	ctx, q := db.choose(ctx, query)
+	return q.Query(ctx, query, args...)
 }
 
 // QueryRow is [pgxpool.Pool.QueryRow].
-func (db *DB) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
-	ctx, q := db.choose(ctx)
-	return q.QueryRow(ctx, sql, args...)
+func (db *DB) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
+	ctx, q := db.choose(ctx, query)
+	return q.QueryRow(ctx, query, args...)
 }
 
 // SendBatch is [pgxpool.Pool.SendBatch].
 func (db *DB) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
-	ctx, q := db.choose(ctx)
+	ctx, q := db.choose(ctx, "a batch")
 	return q.SendBatch(ctx, b)
 }
 
 // CopyFrom is [pgxpool.Pool.CopyFrom].
 func (db *DB) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
-	ctx, q := db.choose(ctx)
+	ctx, q := db.choose(ctx, "COPY")
 	return q.CopyFrom(ctx, table, columns, rows)
 }
 
 // Begin starts a transaction, or a savepoint inside a call. What a savepoint
 // commits becomes lasting when the call commits.
-func (db *DB) Begin(ctx context.Context) (pgx.Tx, error) {
-	ctx, q := db.choose(ctx)
-	return q.Begin(ctx)
+func (db *DB) Begin(ctx context.Context) (pgx.Tx, error) { return db.BeginTx(ctx, pgx.TxOptions{}) }
+
+var levels = map[pgx.TxIsoLevel]sql.IsolationLevel{
+	"": sql.LevelDefault, pgx.ReadUncommitted: sql.LevelReadUncommitted, pgx.ReadCommitted: sql.LevelReadCommitted,
+	pgx.RepeatableRead: sql.LevelRepeatableRead, pgx.Serializable: sql.LevelSerializable,
 }
 
-// BeginTx is [DB.Begin] with options. Inside a call, it fails if they ask for a
-// stricter isolation level than the call has, or for what a savepoint cannot do.
+// BeginTx is [DB.Begin] with options. Inside a call, it fails if they ask for an
+// isolation level that the call cannot give, or for what a savepoint cannot do.
 func (db *DB) BeginTx(ctx context.Context, o pgx.TxOptions) (pgx.Tx, error) {
-	ctx, q := db.choose(ctx)
+	readOnly, query := o.AccessMode == pgx.ReadOnly, "BEGIN"
+	if readOnly {
+		query = ""
+	}
+	ctx, q := db.choose(ctx, query)
 	call, inCall := q.(pgx.Tx)
 	if !inCall {
 		return db.pool.BeginTx(ctx, o)
 	}
-	if o.BeginQuery != "" || o.CommitQuery != "" || o.DeferrableMode == pgx.Deferrable {
-		return nil, errors.New("pgxhandle: inside a call BeginTx makes a savepoint, which cannot be deferrable or have a BeginQuery or CommitQuery")
+	level, known := levels[pgx.TxIsoLevel(strings.ToLower(string(o.IsoLevel)))]
+	if !known || o.BeginQuery != "" || o.CommitQuery != "" || o.DeferrableMode == pgx.Deferrable {
+		return nil, errors.New("pgxhandle: inside a call BeginTx makes a savepoint, which cannot be deferrable, or have an unknown level, a BeginQuery or a CommitQuery")
 	}
-	err := handle.CheckIsolation(string(o.IsoLevel), func(level *string) error { return call.QueryRow(ctx, handle.ShowIsolation).Scan(level) })
-	if err != nil {
-		return nil, err
+	if guarded, ok := call.(interface {
+		BeginNested(context.Context, sql.TxOptions) (pgx.Tx, error)
+	}); ok {
+		return guarded.BeginNested(ctx, sql.TxOptions{Isolation: level, ReadOnly: readOnly})
 	}
-	tx, err := call.Begin(ctx)
-	if err == nil && o.AccessMode == pgx.ReadOnly {
-		if _, err := tx.Exec(ctx, handle.SetReadOnly); err != nil {
-			return nil, errors.Join(err, tx.Rollback(ctx))
-		}
-	}
-	return tx, err
+	return call.Begin(ctx) // a fake's
 }

@@ -183,3 +183,31 @@ func TestGuardedPoolServesTheStoreInsideACall(t *testing.T) {
 	}).Want("k", "ok")
 	f.wantNotes("inner step")
 }
+
+func TestWriteWithoutTheCallsContextIsRefused(t *testing.T) {
+	f := setUp(t)
+	f.method(func(context.Context) error {
+		_, beginErr := f.db.Begin(t.Context())
+		f.refused(beginErr, "pass the call's context")
+		f.refused(f.write(t.Context(), "alone"), "pass the call's context")
+		return f.db.QueryRow(t.Context(), "SELECT count(*) FROM notes").Scan(new(int))
+	}).Want("k", "ok")
+	f.wantNotes("")
+}
+
+func TestAfterCommitIsDroppedWithItsSavepoint(t *testing.T) {
+	f, ran := setUp(t), 0
+	f.method(func(ctx context.Context) error {
+		for _, end := range []error{nil, errors.New("undone")} {
+			_ = pgx.BeginFunc(ctx, f.db, func(tx pgx.Tx) error {
+				idempotent.AfterCommit(ctx, func(context.Context) { ran++ })
+				_, err := tx.Exec(ctx, "INSERT INTO notes VALUES ('note')")
+				return errors.Join(err, end)
+			})
+		}
+		return nil
+	}).Want("k", "ok")
+	if f.wantNotes("note"); ran != 1 {
+		t.Errorf("%d functions ran", ran)
+	}
+}

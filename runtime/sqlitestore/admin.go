@@ -2,6 +2,7 @@ package sqlitestore
 
 import (
 	"context"
+	"database/sql"
 	"iter"
 
 	"github.com/idemgen/idemgen/runtime/admin"
@@ -35,10 +36,10 @@ func entriesOf[Row db.PageRow | db.PageUnresolvedRow](rows []Row, err error) ([]
 // Delete implements [admin.Store].
 func (s *Store) Delete(ctx context.Context, entries []admin.Entry) (int, error) {
 	var deleted int64
-	err := s.write(ctx, func(t *tx) (err error) {
+	err := s.write(ctx, func(tx *sql.Tx) (err error) {
 		for i := 0; i < len(entries) && err == nil; i++ {
 			var n int64
-			n, err = db.New(t.inner).Erase(ctx, db.EraseParams{Scope: entries[i].Scope, Key: entries[i].Key, Revision: entries[i].Revision})
+			n, err = db.New(tx).Erase(ctx, db.EraseParams{Scope: entries[i].Scope, Key: entries[i].Key, Revision: entries[i].Revision})
 			deleted += n
 		}
 		return err

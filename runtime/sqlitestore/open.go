@@ -8,14 +8,12 @@ package sqlitestore
 import (
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"net/url"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +21,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/idemgen/idemgen/queries"
+	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/sqlitestore/internal/db"
 )
 
@@ -32,19 +31,13 @@ const settings = "_txlock=immediate&_time_format=sqlite&_pragma=busy_timeout(600
 
 // A Store is an [storage.TxStore] whose transactions are [*sql.Tx].
 type Store struct {
-	path    string
-	writer  *sql.DB // one connection, so that writes queue here and not in a busy loop
-	reader  *sql.DB
-	service *sql.DB
+	path   string
+	writer *sql.DB // one connection, so that writes queue here and not in a busy loop
+	reader *sql.DB
+	handle sqltx.Handle // on the service's pool
 	// Parsing a statement costs more than running it, so they are prepared once.
 	reads, writes *db.Queries
-	current       atomic.Pointer[tx] // the last transaction begun on the writer
-
-	open     atomic.Pointer[commit] // nil unless finished transactions are waiting
-	waiting  atomic.Int64           // for the writer
-	flushing atomic.Bool
-	failed   time.Time // when a shared commit last did; guarded by the writer
-	slow     sync.Map  // the operations that commit alone
+	current       atomic.Pointer[tx] // that of the method which has the writer
 }
 
 // Open opens or creates the database file at path, in WAL mode with full sync
@@ -66,19 +59,17 @@ func open(path string) (*Store, error) {
 		return nil, err
 	}
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: settings}
-	reader, err := sql.Open("sqlite", uri.String())
+	connector, err := sqlite.NewConnector(uri.String())
 	if err != nil {
 		return nil, err
 	}
-	connector := file{reader.Driver(), uri.String()}
-	s := &Store{path: path, reader: reader, service: sql.OpenDB(connector)}
-	s.current.Store(new(tx))
-	s.writer = sql.OpenDB(watched{connector, s})
+	s := &Store{path: path, reader: sql.OpenDB(connector), handle: sqltx.Open(sql.OpenDB(connector))}
+	s.writer = sql.OpenDB(writerConnector{connector, s})
 	s.writer.SetMaxOpenConns(1)
 	readers := max(4, runtime.GOMAXPROCS(0))
 	s.reader.SetMaxOpenConns(readers)
 	s.reader.SetMaxIdleConns(readers)
-	s.service.SetMaxIdleConns(readers)
+	s.handle.Pool.SetMaxIdleConns(readers)
 
 	ctx := context.Background()
 	if err = s.useWAL(ctx); err == nil {
@@ -96,16 +87,6 @@ func open(path string) (*Store, error) {
 	return s, nil
 }
 
-// A file is a connector on the registered driver, which has the service's own
-// functions and collations. The oldest release that we support has no connector.
-type file struct {
-	driver driver.Driver
-	uri    string
-}
-
-func (f file) Connect(context.Context) (driver.Conn, error) { return f.driver.Open(f.uri) }
-func (f file) Driver() driver.Driver                        { return f.driver }
-
 // useWAL retries, because SQLite does not wait when two processes switch a new
 // file at once.
 func (s *Store) useWAL(ctx context.Context) error {
@@ -120,26 +101,25 @@ func (s *Store) useWAL(ctx context.Context) error {
 
 // Migrate creates the table, or brings it up to date. Open has already called it.
 func (s *Store) Migrate(ctx context.Context) error {
-	return s.write(ctx, func(t *tx) error {
+	return s.write(ctx, func(tx *sql.Tx) error {
 		var version int64
-		err := t.inner.QueryRowContext(ctx, "SELECT count(*) FROM sqlite_schema WHERE name = 'idempotency_migrations'").Scan(&version)
+		err := tx.QueryRowContext(ctx, "SELECT count(*) FROM sqlite_schema WHERE name = 'idempotency_migrations'").Scan(&version)
 		if err == nil && version > 0 {
-			version, err = db.New(t.inner).SchemaVersion(ctx)
+			version, err = db.New(tx).SchemaVersion(ctx)
 		}
 		if err != nil {
 			return err
 		}
 		return queries.SQLite.Apply(int(version), func(sql string) error {
-			_, err := t.inner.ExecContext(ctx, sql)
+			_, err := tx.ExecContext(ctx, sql)
 			return err
 		})
 	})
 }
 
-// DB returns a pool on the same file, for the service's own tables. Inside a
-// transactional method, write through the transaction instead: this pool would
-// wait for it.
-func (s *Store) DB() *sql.DB { return s.service }
+// DB returns a handle on the same file, for the service's own tables. It is like that
+// of sqlhandle.New: a statement whose context has a call runs in that call's transaction.
+func (s *Store) DB() *sql.DB { return s.handle.DB }
 
 // SingleWriter tells the runtime that a transaction blocks all other writes to
 // the named file.
@@ -152,5 +132,5 @@ func (s *Store) SingleWriter() string {
 
 // Close closes the database, the pool of [Store.DB] included.
 func (s *Store) Close() error {
-	return errors.Join(s.service.Close(), s.reader.Close(), s.writer.Close())
+	return errors.Join(s.handle.DB.Close(), s.reader.Close(), s.writer.Close())
 }

@@ -2,6 +2,7 @@ package sqlitestore
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"slices"
 	"time"
@@ -16,10 +17,10 @@ func (s *Store) Due(ctx context.Context, q storage.DueQuery) ([]storage.Due, err
 	if err != nil || len(due) == 0 {
 		return nil, explain(err)
 	}
-	err = s.write(ctx, func(t *tx) (err error) {
-		due, err = findDue(ctx, t.queries(), q.Operations, q.Limit)
+	err = s.write(ctx, func(tx *sql.Tx) (err error) {
+		due, err = findDue(ctx, s.writes.WithTx(tx), q.Operations, q.Limit)
 		for i := 0; i < len(due) && err == nil; i++ {
-			err = t.queries().Reserve(ctx, db.ReserveParams{Scope: due[i].ID.Scope, Key: due[i].ID.Key, ExpiresAt: expiry(time.Now(), q.Reserve)})
+			err = s.writes.WithTx(tx).Reserve(ctx, db.ReserveParams{Scope: due[i].ID.Scope, Key: due[i].ID.Key, ExpiresAt: expiry(time.Now(), q.Reserve)})
 		}
 		return err
 	})

@@ -70,11 +70,12 @@ func TestStore(t *testing.T) {
 	})
 }
 
-func TestEarlyCommitBecomesUnknown(t *testing.T) {
+func TestEarlyCommitIsRefused(t *testing.T) {
 	for name, commit := range map[string]func(context.Context, *sql.Tx) error{
 		"method": func(_ context.Context, tx *sql.Tx) error { return tx.Commit() },
 		"then fails": func(_ context.Context, tx *sql.Tx) error {
-			return errors.Join(tx.Commit(), &idempotent.Problem{Status: 400})
+			_ = tx.Commit()
+			return errors.New("failed")
 		},
 		"SQL": func(ctx context.Context, tx *sql.Tx) error {
 			_, err := tx.ExecContext(ctx, "COMMIT; BEGIN")
@@ -84,10 +85,10 @@ func TestEarlyCommitBecomesUnknown(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := open(t)
 			m := f.method(testmethod.Op{}, commit)
-			m.Want("k", "outcome-unknown")
-			m.Want("k", "outcome-unknown")
+			m.Want("k", "internal")
+			f.wantRows(0)
+			f.method(testmethod.Op{}, succeed).Want("k", "ok")
 			f.wantRows(1)
-			f.method(testmethod.Op{}, succeed).Want("next", "ok")
 		})
 	}
 }
@@ -96,6 +97,9 @@ func TestWritesAfterARollbackDoNotCommitAlone(t *testing.T) {
 	for name, rollBack := range map[string]func(context.Context, *sql.Tx){
 		"method": func(_ context.Context, tx *sql.Tx) { _ = tx.Rollback() },
 		"SQL":    func(ctx context.Context, tx *sql.Tx) { _, _ = tx.ExecContext(ctx, "ROLLBACK") },
+		"constraint": func(ctx context.Context, tx *sql.Tx) {
+			_, _ = tx.ExecContext(ctx, "INSERT OR ROLLBACK INTO idempotency_migrations SELECT * FROM idempotency_migrations")
+		},
 		"cancelled write": func(ctx context.Context, tx *sql.Tx) {
 			ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 			defer cancel()
@@ -105,11 +109,15 @@ func TestWritesAfterARollbackDoNotCommitAlone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := open(t)
+			want := "internal"
+			if name == "cancelled write" {
+				want = "unavailable"
+			}
 			f.method(testmethod.Op{}, func(ctx context.Context, tx *sql.Tx) error {
 				rollBack(ctx, tx)
 				_ = write(ctx, tx, "row")
 				return nil
-			}).Want("k", "internal")
+			}).Want("k", want)
 			f.wantRows(0)
 			f.method(testmethod.Op{}, succeed).Want("k", "ok")
 			f.wantRows(1)

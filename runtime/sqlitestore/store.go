@@ -14,19 +14,10 @@ import (
 // Get implements [storage.Store]. It sees the transactions of this Store, but
 // not those of another process.
 func (s *Store) Get(ctx context.Context, id storage.ID) (storage.View, error) {
-	view, err := s.get(ctx, id)
-	return view, explain(err)
-}
-
-func (s *Store) get(ctx context.Context, id storage.ID) (storage.View, error) {
-	// Before the read, or a commit in between would be missed by both.
-	locked := s.current.Load().holds(id)
-	if c := s.open.Load(); c != nil && !locked {
-		_, locked = c.held.Load(id)
-	}
+	locked := s.current.Load().holds(id) // before the read, or a commit in between would be missed by both
 	view, err := read(ctx, s.reads, id)
 	view.Locked = locked
-	return view, err
+	return view, explain(err)
 }
 
 // Swap implements [storage.Store].
@@ -36,9 +27,9 @@ func (s *Store) Swap(ctx context.Context, w storage.Write) (view storage.View, o
 	if err != nil || view.Revision() != w.Expect || view.Locked && w.Record.State == storage.StateProcessing {
 		return view, false, storage.NotSent(err)
 	}
-	err = s.write(ctx, func(t *tx) error {
-		if view, ok, err = put(ctx, t.queries(), w); err == nil && !ok {
-			view, err = read(ctx, t.queries(), w.ID)
+	err = s.write(ctx, func(tx *sql.Tx) error {
+		if view, ok, err = put(ctx, s.writes.WithTx(tx), w); err == nil && !ok {
+			view, err = read(ctx, s.writes.WithTx(tx), w.ID)
 		}
 		return err
 	})
@@ -51,8 +42,8 @@ func (s *Store) Swap(ctx context.Context, w storage.Write) (view storage.View, o
 // Renew implements [storage.Store].
 func (s *Store) Renew(ctx context.Context, id storage.ID, owner int64, lease time.Duration) (bool, error) {
 	var n int64
-	err := s.write(ctx, func(t *tx) (err error) {
-		n, err = t.queries().Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, ExpiresAt: expiry(time.Now(), lease)})
+	err := s.write(ctx, func(tx *sql.Tx) (err error) {
+		n, err = s.writes.WithTx(tx).Renew(ctx, db.RenewParams{Scope: id.Scope, Key: id.Key, Owner: owner, ExpiresAt: expiry(time.Now(), lease)})
 		return err
 	})
 	return n == 1 && err == nil, explain(err)
@@ -61,8 +52,8 @@ func (s *Store) Renew(ctx context.Context, id storage.ID, owner int64, lease tim
 // Sweep implements [storage.Store].
 func (s *Store) Sweep(ctx context.Context, limit int) (int, error) {
 	var n int64
-	err := s.write(ctx, func(t *tx) (err error) {
-		n, err = t.queries().Sweep(ctx, db.SweepParams{Now: time.Now().UnixMilli(), Batch: int64(limit)})
+	err := s.write(ctx, func(tx *sql.Tx) (err error) {
+		n, err = s.writes.WithTx(tx).Sweep(ctx, db.SweepParams{Now: time.Now().UnixMilli(), Batch: int64(limit)})
 		return err
 	})
 	return int(n), explain(err)

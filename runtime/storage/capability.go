@@ -52,6 +52,9 @@ type BatchStore[TX any] interface {
 	// ClaimAll is Claim for one or more different keys of one scope. It returns a
 	// view for each, even with an error, and a transaction that holds those whose
 	// views are [View.Free]. If none is, the transaction is nil.
+	//
+	// It is also nil if a later request would not see in it what it would see alone, as
+	// under a snapshot. Each request is then claimed by itself.
 	ClaimAll(ctx context.Context, claims []Write, o TxOptions) (BatchTx[TX], []View, error)
 }
 

@@ -48,8 +48,8 @@ type TxStore[TX any] interface {
 
 	// Claim reads claim.ID. If the key is vacant and not locked, it returns a
 	// transaction that holds the key; otherwise the transaction is nil.
-	// If the method could commit the handle by itself, as it can a *sql.Tx, the store
-	// must also write claim in the transaction, so that such a commit leaves a record.
+	// If the method could commit without the store's consent, the store must also
+	// write claim in the transaction, so that such a commit leaves a record.
 	Claim(ctx context.Context, claim Write, o TxOptions) (Tx[TX], View, error)
 
 	// Begin returns a transaction that holds no key, for a call in scope.
@@ -76,8 +76,14 @@ type Tx[TX any] interface {
 type TxOptions struct {
 	Isolation sql.IsolationLevel
 	Timeout   time.Duration // how long the method may use the transaction
-	// Repeatable says that the runtime will make another attempt after [ErrTxLost].
-	Repeatable bool
+	// Savepoints, unless it is nil, is told of the method's savepoints by a store that sees them.
+	Savepoints SavepointObserver
+}
+
+// A SavepointObserver drops the AfterCommit functions of writes that were rolled back.
+type SavepointObserver interface {
+	// Savepoint is called as one is set, and undo at each rollback to it.
+	Savepoint() (undo func())
 }
 
 // Errors with which a [Tx] reports what a method did to it.
@@ -85,18 +91,13 @@ var (
 	// ErrTxEnded means that the method's writes may have been committed without
 	// the record.
 	ErrTxEnded = errors.New("the method ended its own transaction")
-	// ErrTxAborted means that nothing was committed, because the transaction had
-	// failed or been rolled back by the time the method reported success.
-	ErrTxAborted = errors.New("the method reported success, but its transaction was aborted; it must return SQL errors, close its rows and not roll back")
+	// ErrTxAborted means that nothing was committed, because of a mistake in the method.
+	ErrTxAborted = errors.New("the method's transaction was aborted; it must return SQL errors, close its rows and not end the transaction")
 	// ErrTxRefused is wrapped around the database's error when it refused the
 	// method's own writes at the commit, as a deferred constraint does. Nothing was
 	// committed, and that error counts as the method's.
 	ErrTxRefused = errors.New("the database refused the method's writes at the commit")
 )
-
-// ErrTxLost is wrapped around the error of a transaction that shared its commit with
-// others, and was rolled back on their account.
-var ErrTxLost = errors.New("the transaction was rolled back for another's sake")
 
 // ErrNotSent is wrapped around an error of [Store.Swap] when the write certainly
 // did not reach the database, so that there is nothing to undo.

@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -64,7 +65,7 @@ var endings = map[string]error{
 
 func (e *txEnv[TX]) itemMethod(hooks *atomic.Int64, seen func(TX)) *gen.Method[item, string] {
 	w := e.wrapper(e.db.Store, nil)
-	op := gen.Operation[item, string]{Name: e.name, Scopes: e.scoped(operation{}).Scopes, KeyField: "ID"}
+	op := gen.Operation[item, string]{Name: e.name, Scopes: e.scoped(operation{}).Scopes, KeyField: "ID", Isolation: sql.LevelReadCommitted}
 	m := gen.Transactional(w, e.db.Store, op, func(ctx context.Context, tx TX, req item) (string, error) {
 		end := req.Ends[0]
 		req.Ends[0] = ""

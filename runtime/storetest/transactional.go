@@ -236,7 +236,7 @@ func (e *txEnv[TX]) writeOf(key string, state storage.State, expect int64, ttl t
 	return w
 }
 
-func (e *txEnv[TX]) claimAll(level sql.IsolationLevel, keys ...string) (storage.BatchTx[TX], []storage.View) {
+func (e *txEnv[TX]) claimAll(keys ...string) (storage.BatchTx[TX], []storage.View) {
 	e.Helper()
 	store, ok := e.db.Store.(storage.BatchStore[TX])
 	if !ok {
@@ -246,7 +246,7 @@ func (e *txEnv[TX]) claimAll(level sql.IsolationLevel, keys ...string) (storage.
 	for i, key := range keys {
 		claims[i] = e.writeOf(key, storage.StateProcessing, 0, time.Minute)
 	}
-	tx, views, err := store.ClaimAll(e.Context(), claims, storage.TxOptions{Isolation: level, Timeout: time.Minute})
+	tx, views, err := store.ClaimAll(e.Context(), claims, storage.TxOptions{Isolation: sql.LevelReadCommitted, Timeout: time.Minute})
 	e.must(err)
 	return tx, views
 }
@@ -259,43 +259,39 @@ func (e *txEnv[TX]) wantStates(want storage.State, keys ...string) {
 }
 
 func txBatchHoldsTheFreeKeys[TX any](e *txEnv[TX]) {
-	for i, level := range []sql.IsolationLevel{sql.LevelDefault, sql.LevelSerializable} {
-		key := func(name string) string { return level.String() + name }
-		fresh, done, locked, expired := key("fresh"), key("done"), key("locked"), key("expired")
-		finished, _ := e.swap(e.writeOf(done, storage.StateCompleted, 0, time.Hour))
-		e.swap(e.writeOf(expired, storage.StateCompleted, 0, 0))
-		rival, _ := e.claimAll(level, locked)
-		if tx, views := e.claimAll(level, done, locked); tx != nil || views[0].Revision() != finished.Revision() || !views[1].Locked {
-			e.Fatalf("with no key free: %v, %+v", tx, views)
-		}
-		keys := []string{fresh, done, expired, locked}
-		if _, single := e.db.Store.(storage.SingleWriter); single { // the batch would wait for its rival
-			e.must(rival.Rollback(e.Context()))
-			keys, rival = keys[:3], nil
-		}
-		tx, views := e.claimAll(level, keys...)
-		for j, view := range views {
-			if view.Free() != (keys[j] == fresh || keys[j] == expired) {
-				e.Fatalf("%s: %+v", keys[j], view)
-			}
-		}
-		if rival != nil {
-			e.must(rival.Rollback(e.Context()))
-		}
-		e.wantStates(storage.StateProcessing, fresh, expired)
-		e.must(e.db.Write(e.Context(), tx.Handle(), e.id.Scope))
-		e.must(tx.CommitAll(e.Context(), []storage.Write{
-			e.writeOf(fresh, storage.StateCompleted, 0, time.Hour), e.writeOf(expired, storage.StateCompleted, views[2].Revision(), time.Hour),
-		}))
-		e.wantStates(storage.StateCompleted, fresh, done, expired)
-		e.wantStates(storage.StateAbsent, locked)
-		e.wantRows(i + 1)
+	finished, _ := e.swap(e.writeOf("done", storage.StateCompleted, 0, time.Hour))
+	e.swap(e.writeOf("expired", storage.StateCompleted, 0, 0))
+	rival, _ := e.claimAll("locked")
+	if tx, views := e.claimAll("done", "locked"); tx != nil || views[0].Revision() != finished.Revision() || !views[1].Locked {
+		e.Fatalf("with no key free: %v, %+v", tx, views)
 	}
+	keys := []string{"fresh", "done", "expired", "locked"}
+	if _, single := e.db.Store.(storage.SingleWriter); single { // the batch would wait for its rival
+		e.must(rival.Rollback(e.Context()))
+		keys, rival = keys[:3], nil
+	}
+	tx, views := e.claimAll(keys...)
+	for j, view := range views {
+		if view.Free() != (keys[j] == "fresh" || keys[j] == "expired") {
+			e.Fatalf("%s: %+v", keys[j], view)
+		}
+	}
+	if rival != nil {
+		e.must(rival.Rollback(e.Context()))
+	}
+	e.wantStates(storage.StateProcessing, "fresh", "expired")
+	e.must(e.db.Write(e.Context(), tx.Handle(), e.id.Scope))
+	e.must(tx.CommitAll(e.Context(), []storage.Write{
+		e.writeOf("fresh", storage.StateCompleted, 0, time.Hour), e.writeOf("expired", storage.StateCompleted, views[2].Revision(), time.Hour),
+	}))
+	e.wantStates(storage.StateCompleted, "fresh", "done", "expired")
+	e.wantStates(storage.StateAbsent, "locked")
+	e.wantRows(1)
 }
 
 func txBatchCommitsAllOrNone[TX any](e *txEnv[TX]) {
 	end := func(how func(storage.BatchTx[TX]) error) error {
-		tx, _ := e.claimAll(sql.LevelDefault, "a", "b")
+		tx, _ := e.claimAll("a", "b")
 		e.must(e.db.Write(e.Context(), tx.Handle(), e.id.Scope))
 		return how(tx)
 	}

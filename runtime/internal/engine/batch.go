@@ -132,7 +132,7 @@ func (t *transaction) claimAll(members []*member) bool {
 		claims[i] = *m.claim
 	}
 	var views []storage.View
-	c, options := t.call, t.call.txOptions()
+	c, options := t.call, t.options()
 	options.Timeout += shareFor
 	err := c.takeTurn()
 	if err == nil {

@@ -147,12 +147,7 @@ func (c *Call) attempt() Reply {
 	case c.Due != nil:
 		return c.resumeTransaction(&c.detached)
 	}
-	r := c.transact(&c.detached)
-	if c.Repeatable && errors.Is(r.Cause, storage.ErrTxLost) {
-		c.Repeatable = false // so that it commits alone
-		return c.transact(&c.detached)
-	}
-	return r
+	return c.transact(&c.detached)
 }
 
 func (c *Call) policy() machine.Policy {

@@ -11,10 +11,6 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-func (c *Call) txOptions() storage.TxOptions {
-	return storage.TxOptions{Isolation: c.op.Isolation, Timeout: c.op.Timeout, Repeatable: c.Repeatable}
-}
-
 // A transaction is a store's Tx that a method or a step is using, and the context
 // of the code inside it.
 type transaction struct {
@@ -32,8 +28,26 @@ type transaction struct {
 	ended, found atomic.Bool // found is set by TxFrom
 	committed    bool
 
-	mu    sync.Mutex
-	hooks []func(context.Context)
+	mu      sync.Mutex
+	hooks   []func(context.Context)
+	running atomic.Pointer[transaction] // itself, or the member of its batch whose method runs
+}
+
+func (t *transaction) options() storage.TxOptions {
+	return storage.TxOptions{Isolation: t.call.op.Isolation, Timeout: t.call.op.Timeout, Savepoints: t}
+}
+
+// Savepoint implements [storage.SavepointObserver].
+func (t *transaction) Savepoint() (undo func()) {
+	t = cmp.Or(t.running.Load(), t)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	n := len(t.hooks)
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.hooks = t.hooks[:min(n, len(t.hooks))]
+	}
 }
 
 type transactionKey struct{}
@@ -104,9 +118,9 @@ func (t *transaction) open(ctx context.Context, store TxStore, claim *storage.Wr
 		case t.handover != nil:
 			tx, view, err = t.handover(ctx)
 		case claim != nil:
-			tx, view, err = store.claim(ctx, *claim, c.txOptions())
+			tx, view, err = store.claim(ctx, *claim, t.options())
 		default:
-			tx, err = store.begin(ctx, c.ID.Scope, c.txOptions())
+			tx, err = store.begin(ctx, c.ID.Scope, t.options())
 		}
 		return tx, err
 	})
@@ -132,6 +146,7 @@ func (t *transaction) owner() *transaction { return cmp.Or(t.lead, t) }
 // enter returns the context for code that runs inside the transaction.
 func (t *transaction) enter(ctx context.Context) (context.Context, error) {
 	t.Context, t.outer = ctx, transactionFrom(ctx)
+	t.owner().running.Store(t)
 	if prepare := t.call.engine.TxContext; prepare != nil {
 		return prepare(t, t.tx)
 	}
@@ -154,7 +169,8 @@ func (t *transaction) end(commit bool, w *storage.Write) (err error) {
 	} else if next := t.connection.bequeath(t.call.engine); next != nil {
 		defer close(next.turn)
 		heir := next.place.heir
-		err = heir.call.op.Transactions.commitAndClaim(ctx, t.tx, w, heir)
+		// The exchange is two callers', so it has the values of neither.
+		err = heir.call.op.Transactions.commitAndClaim(t.call.engine.storeContext(context.Background()), t.tx, w, heir)
 	} else {
 		err = t.tx.Commit(ctx, w)
 	}

@@ -76,12 +76,12 @@ func (t *transaction) perform(ctx context.Context) (e Ending, unused bool) {
 		if err != nil {
 			return c.Work.Fail(c, err)
 		}
-		if !c.op.TxInContext {
-			return c.Work.Run(ctx, c, t.tx)
+		if c.op.TxInContext {
+			used := t.watchUse()
+			defer func() { unused = !used() }()
 		}
-		used := t.watchUse()
-		defer func() { unused = !used() }()
-		return c.Work.Run(ctx, c, t.tx)
+		inTransaction(func() { e = c.Work.Run(ctx, c, t.tx) })
+		return e
 	})
 	if unused = unused && e.End == machine.Completed; unused {
 		c.op.warnUnused.Do(func() { c.log(slog.LevelError, unusedAdvice, nil) })

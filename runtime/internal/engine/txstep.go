@@ -54,7 +54,7 @@ func (t *transaction) runStep(ctx context.Context, l *lease, name string, fn Ste
 	txCtx, err := t.enter(ctx)
 	if err == nil {
 		var done bool
-		if data, done, err = fn(txCtx, t.tx); done {
+		if inTransaction(func() { data, done, err = fn(txCtx, t.tx) }); done {
 			err = StepError(name, err)
 		}
 	}

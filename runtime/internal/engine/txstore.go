@@ -57,7 +57,7 @@ func (s txStore[TX]) commitAndClaim(ctx context.Context, tx Tx, w *storage.Write
 	if !ok {
 		return tx.Commit(ctx, w)
 	}
-	claim, err := store.CommitAndClaim(ctx, own, w, *next.claim, next.call.txOptions())
+	claim, err := store.CommitAndClaim(ctx, own, w, *next.claim, next.options())
 	if claim != nil {
 		next.handover = func(ctx context.Context) (Tx, storage.View, error) { return claim(ctx) }
 	}

@@ -113,20 +113,21 @@ func (q *Queue[R]) drain(members []*member[R]) {
 	}
 }
 
-// send gives up only when every member has.
+// send gives up only when every member has. Its context has no member's values: a
+// driver's tracer would log the whole group under that caller's name.
 func (q *Queue[R]) send(members []*member[R]) {
-	requests, patient := make([]R, len(members)), members[0].ctx
+	requests, limited := make([]R, len(members)), true
+	var latest time.Time
 	for i, m := range members {
-		requests[i] = m.request
-		latest, limited := patient.Deadline()
-		if deadline, ok := m.ctx.Deadline(); limited && (!ok || deadline.After(latest)) {
-			patient = m.ctx
+		deadline, ok := m.ctx.Deadline()
+		if requests[i], limited = m.request, limited && ok; deadline.After(latest) {
+			latest = deadline
 		}
 	}
-	ctx := context.WithoutCancel(patient)
-	if deadline, ok := patient.Deadline(); ok {
+	ctx := context.Background()
+	if limited {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
+		ctx, cancel = context.WithDeadline(ctx, latest)
 		defer cancel()
 	}
 	q.Send(ctx, requests)

@@ -27,6 +27,12 @@ func (s *Set) Add(id storage.ID) bool {
 	return slot.Swap(tag) == tag
 }
 
+// Forget is for a key that was claimed and left without a record, as by a rollback.
+func (s *Set) Forget(id storage.ID) {
+	slot, tag := s.find(id)
+	slot.CompareAndSwap(tag, 0)
+}
+
 func (s *Set) find(id storage.ID) (slot *atomic.Uint32, tag uint32) {
 	h := maphash.Comparable(s.seed, id)
 	return &s.tags[h%uint64(len(s.tags))], uint32(h>>32) | 1

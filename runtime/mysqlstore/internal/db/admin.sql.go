@@ -10,7 +10,7 @@ import (
 const countFinished = `-- name: CountFinished :many
 SELECT operation, state, expires_at <= UNIX_TIMESTAMP() * 1000000 + MICROSECOND(NOW(6)) AS expired, count(*) AS records
 FROM idempotency_records
-WHERE state IN ('completed', 'failed') OR state = 'retryable' AND expires_at <= UNIX_TIMESTAMP() * 1000000 + MICROSECOND(NOW(6)) + 6311520000000000
+WHERE state NOT IN ('processing', 'queued', 'unknown', 'retryable') OR state = 'retryable' AND expires_at <= UNIX_TIMESTAMP() * 1000000 + MICROSECOND(NOW(6)) + 6311520000000000
 GROUP BY 1, 2, 3
 `
 
@@ -21,6 +21,7 @@ type CountFinishedRow struct {
 	Records   int64
 }
 
+// It includes a state of a later release, so that the caller can report it.
 func (q *Queries) CountFinished(ctx context.Context) ([]CountFinishedRow, error) {
 	rows, err := q.db.QueryContext(ctx, countFinished)
 	if err != nil {

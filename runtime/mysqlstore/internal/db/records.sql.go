@@ -49,25 +49,6 @@ func (q *Queries) Get(ctx context.Context, arg GetParams) (GetRow, error) {
 	return i, err
 }
 
-const hold = `-- name: Hold :one
-SELECT revision FROM idempotency_records
-WHERE scope = ? AND ` + "`" + `key` + "`" + ` = ?
-FOR UPDATE
-`
-
-type HoldParams struct {
-	Scope     string
-	RecordKey string
-}
-
-// Being a locking read, it sees no snapshot, and fails in a read-only transaction.
-func (q *Queries) Hold(ctx context.Context, arg HoldParams) (int64, error) {
-	row := q.db.QueryRowContext(ctx, hold, arg.Scope, arg.RecordKey)
-	var revision int64
-	err := row.Scan(&revision)
-	return revision, err
-}
-
 const locked = `-- name: Locked :one
 SELECT IS_USED_LOCK(?) IS NOT NULL AS locked
 `
@@ -161,4 +142,20 @@ func (q *Queries) TryLock(ctx context.Context, name string) (bool, error) {
 	var taken bool
 	err := row.Scan(&taken)
 	return taken, err
+}
+
+const tryRow = `-- name: TryRow :exec
+SELECT revision FROM idempotency_records
+WHERE scope = ? AND ` + "`" + `key` + "`" + ` = ?
+FOR UPDATE NOWAIT
+`
+
+type TryRowParams struct {
+	Scope     string
+	RecordKey string
+}
+
+func (q *Queries) TryRow(ctx context.Context, arg TryRowParams) error {
+	_, err := q.db.ExecContext(ctx, tryRow, arg.Scope, arg.RecordKey)
+	return err
 }

@@ -9,9 +9,9 @@ import (
 )
 
 const countFinished = `-- name: CountFinished :many
-SELECT operation, (CASE WHEN expires_at <= now() THEN 'expired' ELSE state END)::text AS state, count(*) AS records
+SELECT operation, (CASE WHEN state IN ('completed', 'failed', 'retryable') AND expires_at <= now() THEN 'expired' ELSE state END)::text AS state, count(*) AS records
 FROM idempotency_records
-WHERE state IN ('completed', 'failed') OR state = 'retryable' AND expires_at <= now() + interval '200 years'
+WHERE state NOT IN ('processing', 'queued', 'unknown', 'retryable') OR state = 'retryable' AND expires_at <= now() + interval '200 years'
 GROUP BY 1, 2
 `
 
@@ -21,6 +21,7 @@ type CountFinishedRow struct {
 	Records   int64
 }
 
+// It includes a state of a later release, so that the caller can report it.
 func (q *Queries) CountFinished(ctx context.Context) ([]CountFinishedRow, error) {
 	rows, err := q.db.Query(ctx, countFinished)
 	if err != nil {

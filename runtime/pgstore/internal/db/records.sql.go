@@ -10,17 +10,6 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-const began = `-- name: Began :one
-SELECT now()::timestamptz
-`
-
-func (q *Queries) Began(ctx context.Context) (time.Time, error) {
-	row := q.db.QueryRow(ctx, began)
-	var column_1 time.Time
-	err := row.Scan(&column_1)
-	return column_1, err
-}
-
 const checkDeferred = `-- name: CheckDeferred :exec
 SET CONSTRAINTS ALL IMMEDIATE
 `
@@ -49,39 +38,52 @@ func (q *Queries) DeleteRevision(ctx context.Context, arg DeleteRevisionParams) 
 	return err
 }
 
+const endLockWithTransaction = `-- name: EndLockWithTransaction :exec
+SELECT CASE WHEN pg_try_advisory_xact_lock($1::bigint) THEN pg_advisory_unlock($1::bigint) END
+`
+
+func (q *Queries) EndLockWithTransaction(ctx context.Context, id int64) error {
+	_, err := q.db.Exec(ctx, endLockWithTransaction, id)
+	return err
+}
+
 const enter = `-- name: Enter :one
 SELECT
     (pg_try_advisory_xact_lock($1::bigint # 'idempotency_records'::regclass::bigint) IS FALSE)::boolean AS refused,
     now()::timestamptz AS began,
     current_setting('role')::text AS role,
-    (current_setting('transaction_read_only') = 'on')::boolean AS read_only
-WHERE set_config('idle_in_transaction_session_timeout', $2::text, true) IS NOT NULL
-  AND set_config('statement_timeout', $3::text, true) IS NOT NULL
+    (current_setting('transaction_read_only') = 'on')::boolean AS read_only,
+    current_setting('default_transaction_isolation')::text AS isolation
+WHERE CASE WHEN current_setting('idle_in_transaction_session_timeout')::interval <> '0' AND current_setting('idle_in_transaction_session_timeout')::interval < $2::text::interval
+    THEN true ELSE set_config('idle_in_transaction_session_timeout', $2::text, true) IS NOT NULL END
+  AND CASE WHEN current_setting('statement_timeout')::interval <> '0' AND current_setting('statement_timeout')::interval < $2::text::interval
+    THEN true ELSE set_config('statement_timeout', $2::text, true) IS NOT NULL END
 `
 
 type EnterParams struct {
-	LockID         pgtype.Int8
-	IdleLimit      string
-	StatementLimit string
+	LockID pgtype.Int8
+	Most   string
 }
 
 type EnterRow struct {
-	Refused  bool
-	Began    time.Time
-	Role     string
-	ReadOnly bool
+	Refused   bool
+	Began     time.Time
+	Role      string
+	ReadOnly  bool
+	Isolation string
 }
 
-// Tries the key's lock, if there is one, which only makes duplicates answer
-// quickly. The limits make the server end the transaction of a frozen process.
+// Tries the key's lock, if there is one, which only makes duplicates answer quickly.
+// The limits make the server end the transaction of a frozen process. Shorter ones stay.
 func (q *Queries) Enter(ctx context.Context, arg EnterParams) (EnterRow, error) {
-	row := q.db.QueryRow(ctx, enter, arg.LockID, arg.IdleLimit, arg.StatementLimit)
+	row := q.db.QueryRow(ctx, enter, arg.LockID, arg.Most)
 	var i EnterRow
 	err := row.Scan(
 		&i.Refused,
 		&i.Began,
 		&i.Role,
 		&i.ReadOnly,
+		&i.Isolation,
 	)
 	return i, err
 }
@@ -91,7 +93,7 @@ INSERT INTO idempotency_records (
     created_at, updated_at, expires_at, revision, owner, status,
     scope, key, operation, state, label, request_hash, body, detail
 ) VALUES (
-    CASE WHEN now() = $1::timestamptz THEN now() END,
+    CASE WHEN now() = $1::timestamptz OR current_setting('idemgen.call', true) = 'on' THEN now() END,
     clock_timestamp(), clock_timestamp() + $2::bigint * interval '1 microsecond', $3, $4, $5,
     $6, $7, $8, $9, $10, $11, $12, $13
 )
@@ -133,67 +135,6 @@ func (q *Queries) Finish(ctx context.Context, arg FinishParams) error {
 		arg.Detail,
 	)
 	return err
-}
-
-const finishClaim = `-- name: FinishClaim :execrows
-INSERT INTO idempotency_records AS r (
-    created_at, updated_at, expires_at, revision, owner, status,
-    scope, key, operation, state, label, request_hash, body, detail
-) VALUES (
-    CASE WHEN now() = $1::timestamptz AND (
-        CASE WHEN current_setting('synchronous_standby_names') <> '' AND current_setting('synchronous_commit') IN ('off', 'local')
-        THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
-    ) THEN now() END,
-    clock_timestamp(), clock_timestamp() + $2::bigint * interval '1 microsecond', $3, $4, $5,
-    $6, $7, $8, $9, $10, $11, $12, $13
-)
-ON CONFLICT (scope, key) DO UPDATE SET
-    updated_at = excluded.updated_at, expires_at = excluded.expires_at, revision = excluded.revision, owner = excluded.owner,
-    status = excluded.status, state = excluded.state, body = excluded.body, detail = excluded.detail
-WHERE r.revision = $14
-`
-
-type FinishClaimParams struct {
-	Began       time.Time
-	Ttl         int64
-	Revision    int64
-	Owner       int64
-	Status      int32
-	Scope       string
-	Key         string
-	Operation   string
-	State       string
-	Label       string
-	RequestHash []byte
-	Body        []byte
-	Detail      []byte
-	Claim       int64
-}
-
-// Finish for a transaction that has written its own claim. It is not an UPDATE,
-// because finding the row would lock its neighbours under SERIALIZABLE. The
-// method may have weakened synchronous_commit since the claim.
-func (q *Queries) FinishClaim(ctx context.Context, arg FinishClaimParams) (int64, error) {
-	result, err := q.db.Exec(ctx, finishClaim,
-		arg.Began,
-		arg.Ttl,
-		arg.Revision,
-		arg.Owner,
-		arg.Status,
-		arg.Scope,
-		arg.Key,
-		arg.Operation,
-		arg.State,
-		arg.Label,
-		arg.RequestHash,
-		arg.Body,
-		arg.Detail,
-		arg.Claim,
-	)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected(), nil
 }
 
 const get = `-- name: Get :one
@@ -295,43 +236,36 @@ SELECT
 WHERE CASE WHEN $9::text = 'processing' THEN pg_try_advisory_xact_lock($14::bigint # 'idempotency_records'::regclass::bigint) ELSE true END
   AND CASE WHEN current_setting('synchronous_commit') IN ('off', 'local') THEN set_config('synchronous_commit', 'on', true) IS NOT NULL ELSE true END
   AND CASE WHEN current_setting('client_min_messages') = 'error' THEN set_config('client_min_messages', 'warning', true) IS NOT NULL ELSE true END
-  AND CASE WHEN $15::text = '' THEN true ELSE
-    set_config('idle_in_transaction_session_timeout', $15::text, true) || set_config('statement_timeout', $16::text, true) IS NOT NULL END
 ON CONFLICT DO NOTHING
-RETURNING created_at, updated_at, expires_at, now()::timestamptz AS began, current_setting('role')::text AS role
+RETURNING created_at, updated_at, expires_at
 `
 
 type InsertParams struct {
-	CreatedAt      pgtype.Timestamptz
-	Ttl            int64
-	Revision       int64
-	Owner          int64
-	Status         int32
-	Scope          string
-	Key            string
-	Operation      string
-	State          string
-	Label          string
-	RequestHash    []byte
-	Body           []byte
-	Detail         []byte
-	Lock           int64
-	IdleLimit      string
-	StatementLimit string
+	CreatedAt   pgtype.Timestamptz
+	Ttl         int64
+	Revision    int64
+	Owner       int64
+	Status      int32
+	Scope       string
+	Key         string
+	Operation   string
+	State       string
+	Label       string
+	RequestHash []byte
+	Body        []byte
+	Detail      []byte
+	Lock        int64
 }
 
 type InsertRow struct {
 	CreatedAt time.Time
 	UpdatedAt time.Time
 	ExpiresAt time.Time
-	Began     time.Time
-	Role      string
 }
 
 // This, Update and Renew turn synchronous_commit on: a claim that a crash or a
 // failover can take back would let the method run twice. They also let through the
-// warning that a wait for the standby was cancelled. As the first statement of a
-// method's transaction, it does the work of Enter too.
+// warning that a wait for the standby was cancelled.
 func (q *Queries) Insert(ctx context.Context, arg InsertParams) (InsertRow, error) {
 	row := q.db.QueryRow(ctx, insert,
 		arg.CreatedAt,
@@ -348,18 +282,35 @@ func (q *Queries) Insert(ctx context.Context, arg InsertParams) (InsertRow, erro
 		arg.Body,
 		arg.Detail,
 		arg.Lock,
-		arg.IdleLimit,
-		arg.StatementLimit,
 	)
 	var i InsertRow
-	err := row.Scan(
-		&i.CreatedAt,
-		&i.UpdatedAt,
-		&i.ExpiresAt,
-		&i.Began,
-		&i.Role,
-	)
+	err := row.Scan(&i.CreatedAt, &i.UpdatedAt, &i.ExpiresAt)
 	return i, err
+}
+
+const isSame = `-- name: IsSame :one
+SELECT ((now() = $1::timestamptz OR current_setting('idemgen.call', true) = 'on') IS TRUE)::boolean
+`
+
+// Makes the test that Finish makes. A transaction that could not read now() has set idemgen.call.
+func (q *Queries) IsSame(ctx context.Context, began time.Time) (bool, error) {
+	row := q.db.QueryRow(ctx, isSame, began)
+	var column_1 bool
+	err := row.Scan(&column_1)
+	return column_1, err
+}
+
+const keepLock = `-- name: KeepLock :one
+SELECT (CASE WHEN pg_try_advisory_lock(l.id) THEN l.id ELSE 0 END)::bigint
+FROM (SELECT $1::bigint # 'idempotency_records'::regclass::bigint AS id) l
+`
+
+// Takes the key's lock for the session, and returns its number, or zero.
+func (q *Queries) KeepLock(ctx context.Context, lock int64) (int64, error) {
+	row := q.db.QueryRow(ctx, keepLock, lock)
+	var column_1 int64
+	err := row.Scan(&column_1)
+	return column_1, err
 }
 
 const lockRefused = `-- name: LockRefused :one
@@ -471,7 +422,6 @@ func (q *Queries) SetRole(ctx context.Context, role string) (SetRoleRow, error) 
 
 const settings = `-- name: Settings :one
 SELECT
-    pg_backend_pid()::integer AS pid,
     (current_setting('synchronous_standby_names') <> '')::boolean AS has_standby,
     current_setting('default_transaction_isolation')::text AS isolation,
     (extract(epoch FROM current_setting('idle_in_transaction_session_timeout')::interval) * 1000)::bigint AS idle_limit,
@@ -479,7 +429,6 @@ SELECT
 `
 
 type SettingsRow struct {
-	Pid            int32
 	HasStandby     bool
 	Isolation      string
 	IdleLimit      int64
@@ -491,7 +440,6 @@ func (q *Queries) Settings(ctx context.Context) (SettingsRow, error) {
 	row := q.db.QueryRow(ctx, settings)
 	var i SettingsRow
 	err := row.Scan(
-		&i.Pid,
 		&i.HasStandby,
 		&i.Isolation,
 		&i.IdleLimit,

@@ -1,0 +1,80 @@
+package pgstore
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/idemgen/idemgen/runtime/internal/guard"
+	"github.com/idemgen/idemgen/runtime/storage"
+)
+
+// Begin implements [storage.TxStore].
+func (s *Store) Begin(ctx context.Context, scope string, o storage.TxOptions) (storage.Tx[pgx.Tx], error) {
+	t, err := s.begin(ctx, scope, o)
+	return startPgx(ctx, t, err)
+}
+
+// Claim implements [storage.TxStore].
+func (s *Store) Claim(ctx context.Context, claim storage.Write, o storage.TxOptions) (storage.Tx[pgx.Tx], storage.View, error) {
+	tx, views, err := s.ClaimAll(ctx, []storage.Write{claim}, o)
+	return tx, views[0], err
+}
+
+// ClaimAll implements [storage.BatchStore].
+func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[pgx.Tx], []storage.View, error) {
+	t, views, err := s.claimAll(ctx, claims, o)
+	handle, err := startPgx(ctx, t, err)
+	return handle, views, err
+}
+
+// CommitAndClaim implements [storage.HandoverStore].
+func (s *Store) CommitAndClaim(ctx context.Context, current storage.Tx[pgx.Tx], w *storage.Write, claim storage.Write, o storage.TxOptions) (storage.Handover[pgx.Tx], error) {
+	return commitAndClaim(ctx, current, w, claim, o, startPgx)
+}
+
+// A pgxTx is a transaction whose method takes a pgx.Tx.
+type pgxTx struct {
+	guard.Tx
+	tx   *tx
+	conn *pgx.Conn
+	pool *pgxpool.Pool // makes the rows and results that report a refusal
+	root handle
+
+	copying    atomic.Bool
+	savepoints atomic.Int64
+	objects    pgx.Tx // pgx's own, which only its large objects use
+}
+
+func startPgx(_ context.Context, t *tx, err error) (storage.BatchTx[pgx.Tx], error) {
+	if t == nil {
+		return nil, explain(err)
+	}
+	pool, _ := t.database.pool.(*pgxPool)
+	p := &pgxTx{tx: t, conn: t.conn, pool: pool.Pool}
+	p.root.call = p
+	p.Start(t.config(&p.Tx, pool.Pool), (*pgxDriver)(p))
+	return p, nil
+}
+
+// Handle implements [storage.Tx].
+func (p *pgxTx) Handle() pgx.Tx { return &p.root }
+
+// A pgxDriver is the [guard.Driver] of pgx.
+type pgxDriver pgxTx
+
+func (*pgxDriver) Closed() error { return pgx.ErrTxClosed }
+
+func (p *pgxDriver) Send(ctx context.Context, statement string) error {
+	_, err := p.conn.Exec(ctx, statement)
+	return err
+}
+
+// Free closes the large objects, which could otherwise act on the next request's transaction.
+func (p *pgxDriver) Free(ctx context.Context, ending bool) {
+	if ending && p.objects != nil {
+		_ = p.objects.Commit(ctx) // which sends noStatement; if that fails, so does what follows
+	}
+}
