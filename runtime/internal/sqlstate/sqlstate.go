@@ -62,6 +62,10 @@ func passingInSQLite(err error) bool {
 
 // passingInMySQL knows the driver's errors by name too. They have no methods to go by.
 func passingInMySQL(err error) bool {
+	var first error // of a list that shows it only to As
+	if e, ok := err.(interface{ As(any) bool }); ok && e.As(&first) && reflect.TypeOf(first) != reflect.TypeOf(err) && passingInMySQL(first) {
+		return true
+	}
 	switch e := err.(type) { //nolint:errorlint // this walks the chain
 	case interface{ Unwrap() error }:
 		return passingInMySQL(e.Unwrap())

@@ -22,3 +22,14 @@ func TestPassingKnowsMySQL(t *testing.T) {
 		}
 	}
 }
+
+type hiding struct{ cause error }
+
+func (hiding) Error() string        { return "hidden" }
+func (h hiding) As(target any) bool { return errors.As(h.cause, target) }
+
+func TestPassingSeesWhatOnlyAsReveals(t *testing.T) {
+	if !sqlstate.Passing(hiding{&mysql.MySQLError{Number: 1213}}) {
+		t.Error("a deadlock is not a passing fault")
+	}
+}
