@@ -1,9 +1,12 @@
-package gen_test
+package engine_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +18,13 @@ import (
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
+
+func post(h http.Handler, key string) *httptest.ResponseRecorder {
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", nil)
+	r.Header.Set("Idempotency-Key", key)
+	h.ServeHTTP(w, r)
+	return w
+}
 
 func TestConstructionReportsEveryFault(t *testing.T) {
 	w := gen.NewWrapper((*memstore.Store)(nil), idempotent.WithLease(0), idempotent.WithAuthorizer(nil),
@@ -64,7 +74,11 @@ func TestShutdownWaitsForRunningMethods(t *testing.T) {
 		if err := r.Shutdown(brief); !errors.Is(err, context.DeadlineExceeded) {
 			t.Fatal(err)
 		}
-		wantProblem(t, post(m.Handler(), "/", "", keyHeader, "new"), 503, "unavailable", "")
+		w := post(m.Handler(), "new")
+		var p idempotent.Problem
+		if err := json.Unmarshal(w.Body.Bytes(), &p); err != nil || w.Code != 503 || p.Status != 503 || p.Code != "unavailable" {
+			t.Errorf("a new call got %d %s", w.Code, w.Body)
+		}
 		if err := r.Shutdown(t.Context()); err != nil {
 			t.Fatal(err)
 		}
@@ -81,14 +95,15 @@ func TestNothingRemainsAfterRetention(t *testing.T) {
 		slow := func(_ context.Context, o order) (order, error) { time.Sleep(time.Minute / 4); return o, nil }
 		op := orderOp{TTL: time.Hour, Wait: time.Second}
 		methods := []*gen.Method[order, order]{leased(r, op, slow), transactional(r, op, slow)}
+		e := engineOf(r.Wrapper)
 		const keys = 2500
 		for i := range 2 * keys {
 			go func() { _, _ = methods[i/2%2].Call(t.Context(), fmt.Sprint(i/2), order{}) }()
 		}
 		time.Sleep(time.Hour + 3*time.Minute)
 		r.wantRuns(keys)
-		if left, _ := r.store.Sweep(t.Context(), keys); left != 0 || r.Entries() != 0 {
-			t.Fatalf("%d records and %d map entries remain", left, r.Entries())
+		if left, _ := r.store.Sweep(t.Context(), keys); left != 0 || e.KeysInUse() != 0 {
+			t.Fatalf("%d records and %d map entries remain", left, e.KeysInUse())
 		}
 	})
 }
@@ -137,7 +152,7 @@ func TestNestedCallHasItsOwnKeyStepsAndHeaders(t *testing.T) {
 		}
 		return o, err
 	})
-	w := post(outer.Handler(), "/", "", keyHeader, "k")
+	w := post(outer.Handler(), "k")
 	distinct := map[string]bool{}
 	for _, key := range steps {
 		distinct[key] = true

@@ -1,4 +1,4 @@
-package gen_test
+package engine_test
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/group"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -134,6 +135,7 @@ func (w *world) effectsNamed(name string) []modelEffect {
 type modelProcess struct {
 	*node
 	wrapper *gen.Wrapper
+	engine  *engine.Engine
 	method  *gen.Method[order, order]
 }
 
@@ -143,7 +145,7 @@ func (w *world) newProcess(wait time.Duration) modelProcess {
 		n.groups = &group.Queue[*groupCall]{Send: n.sendGroup}
 	}
 	wrapper := gen.NewWrapper(n, idempotent.WithLease(modelLease), idempotent.WithSweepInterval(0), idempotent.WithLogger(slog.New(slog.DiscardHandler)))
-	p := modelProcess{n, wrapper, w.method.wrap(wrapper, n, orderOp{Name: "pay", Timeout: 3 * modelLease, Wait: wait})}
+	p := modelProcess{n, wrapper, engineOf(wrapper), w.method.wrap(wrapper, n, orderOp{Name: "pay", Timeout: 3 * modelLease, Wait: wait})}
 	if err := wrapper.Start(); err != nil {
 		panic(err)
 	}
@@ -193,8 +195,8 @@ func (w *world) play() error {
 	for _, p := range processes {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*modelLease)
 		err := p.wrapper.Shutdown(ctx)
-		if cancel(); err != nil && p.alive() || p.wrapper.Entries() > 0 {
-			return fmt.Errorf("%d entries are left after the shutdown: %w", p.wrapper.Entries(), err)
+		if cancel(); err != nil && p.alive() || p.engine.KeysInUse() > 0 {
+			return fmt.Errorf("%d entries are left after the shutdown: %w", p.engine.KeysInUse(), err)
 		}
 	}
 	settle()

@@ -1,4 +1,4 @@
-package gen_test
+package engine_test
 
 import (
 	"context"

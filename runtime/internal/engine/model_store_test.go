@@ -1,4 +1,4 @@
-package gen_test
+package engine_test
 
 import (
 	"context"
@@ -161,7 +161,7 @@ func (n *node) Sweep(ctx context.Context, limit int) (int, error) {
 
 // Due counts as a call only if there is something to find, or idle looks would be most of them.
 func (n *node) Due(ctx context.Context, q storage.DueQuery) ([]storage.Due, error) {
-	if v, _ := n.store.Get(ctx, global("k")); v.Live() == nil || v.Now.Before(v.Record.ExpiresAt) {
+	if v, _ := n.store.Get(ctx, idempotent.ID{Scope: "*", Key: "k"}); v.Live() == nil || v.Now.Before(v.Record.ExpiresAt) {
 		return nil, nil
 	}
 	return ask(n, "Due", func() ([]storage.Due, error) { return n.store.Due(ctx, q) })

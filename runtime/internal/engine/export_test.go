@@ -1,0 +1,4 @@
+package engine
+
+// Engine returns the engine that runs c.
+func (c *Call) Engine() *Engine { return c.engine }
