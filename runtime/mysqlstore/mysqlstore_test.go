@@ -124,6 +124,7 @@ func (f *fixture) leased() testmethod.Method {
 }
 
 func TestStore(t *testing.T) {
+	t.Parallel()
 	for name, parameters := range map[string]string{
 		"plain": "",
 		"odd DSN": "?parseTime=true&loc=Asia%2FTokyo&time_zone=%27-09:30%27&charset=latin1&clientFoundRows=true&interpolateParams=true" +
@@ -136,7 +137,7 @@ func TestStore(t *testing.T) {
 			dsn := testserver.MySQL(t)
 			f := open(t, dsn+parameters)
 			storetest.RunTx(t, storetest.Database[*sql.Tx]{
-				Store: f.store, Write: write, Count: connect(t, dsn).count,
+				Store: f.store, Write: write, Count: connect(t, dsn).count, WireOnly: parameters != "",
 				Reopen: func(t *testing.T, relay func(string) string) idempotent.TxStore[*sql.Tx] {
 					config, err := mysql.ParseDSN(f.dsn)
 					f.must(err)

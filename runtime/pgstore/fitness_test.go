@@ -104,7 +104,7 @@ func TestStandbyAndPoolersInFrontOfIt(t *testing.T) {
 	f := open(t, direct)
 
 	t.Run("Pgpool-II works without load balancing", func(t *testing.T) {
-		suite(t, testserver.Pgpool(t, primary.Database(t), standbys, "load_balance_mode = off"))
+		wireSuite(t, testserver.Pgpool(t, primary.Database(t), standbys, "load_balance_mode = off"))
 	})
 
 	const cause = "reads to a standby"

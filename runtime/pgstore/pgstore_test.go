@@ -96,30 +96,41 @@ func run(sql string) body {
 	}
 }
 
-func suite(t *testing.T, url string) {
+func database(t *testing.T, url string) storetest.Database[pgx.Tx] {
 	f := open(t, url)
-	storetest.RunTx(t, storetest.Database[pgx.Tx]{
+	return storetest.Database[pgx.Tx]{
 		Store: f.Store, Write: write, Count: f.count,
 		Reopen: func(t *testing.T, relay func(string) string) idempotent.TxStore[pgx.Tx] {
 			return connect(t, testserver.Via(t, url, relay)).Store
 		},
-	})
+	}
+}
+
+func wireSuite(t *testing.T, url string) {
+	db := database(t, url)
+	db.WireOnly = true
+	storetest.RunTx(t, db)
 }
 
 func TestStore(t *testing.T) {
-	for _, mode := range []string{"cache_statement", "cache_describe", "describe_exec", "exec", "simple_protocol"} {
+	t.Parallel()
+	t.Run("cache_statement", func(t *testing.T) {
+		t.Parallel()
+		storetest.RunTx(t, database(t, testserver.Postgres(t)))
+	})
+	for _, mode := range []string{"cache_describe", "describe_exec", "exec", "simple_protocol"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			suite(t, testserver.Postgres(t)+"&default_query_exec_mode="+mode)
+			wireSuite(t, testserver.Postgres(t)+"&default_query_exec_mode="+mode)
 		})
 	}
 	t.Run("serializable by default", func(t *testing.T) {
 		t.Parallel()
-		suite(t, testserver.Postgres(t)+"&default_transaction_isolation=serializable")
+		wireSuite(t, testserver.Postgres(t)+"&default_transaction_isolation=serializable")
 	})
 	t.Run("PgBouncer", func(t *testing.T) {
 		t.Parallel()
-		suite(t, testserver.PgBouncer(t, testserver.Postgres(t))+"&default_query_exec_mode=cache_describe")
+		wireSuite(t, testserver.PgBouncer(t, testserver.Postgres(t))+"&default_query_exec_mode=cache_describe")
 	})
 }
 

@@ -32,7 +32,7 @@ func TestSchemaOption(t *testing.T) {
 	}
 	f.exec("CREATE TABLE effects (name text)")
 	storetest.RunTx(t, storetest.Database[pgx.Tx]{
-		Store: f.Store, Write: write, Count: f.count,
+		Store: f.Store, Write: write, Count: f.count, WireOnly: true,
 		Reopen: func(t *testing.T, relay func(string) string) idempotent.TxStore[pgx.Tx] {
 			return pgstore.New(connect(t, testserver.Via(t, url, relay)).pool, pgstore.WithSchema(oddSchema))
 		},

@@ -61,13 +61,14 @@ func runSQL(query string, then error) sqlBody {
 }
 
 func TestSQLStore(t *testing.T) {
+	t.Parallel()
 	for _, isolation := range []string{"read%20committed", "serializable"} {
 		t.Run(isolation, func(t *testing.T) {
 			t.Parallel()
 			url := testserver.Postgres(t) + "&default_transaction_isolation=" + isolation
 			f := openSQL(t, url)
 			storetest.RunTx(t, storetest.Database[*sql.Tx]{
-				Store: f.store, Write: writeSQL, Count: f.count,
+				Store: f.store, Write: writeSQL, Count: f.count, WireOnly: isolation == "serializable",
 				Reopen: func(t *testing.T, relay func(string) string) idempotent.TxStore[*sql.Tx] {
 					return openSQL(t, testserver.Via(t, url, relay)).store
 				},

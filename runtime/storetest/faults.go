@@ -16,7 +16,6 @@ var faultTests = []test[*env]{
 	{"UnconfirmedClaimIsWithdrawn", unconfirmedClaimIsWithdrawn},
 	{"UnsavedResultIsReturnedAndSavedLater", unsavedResultIsReturnedAndSavedLater},
 	{"UnsavedResultIsNotToldIfARerunCouldReplaceIt", unsavedResultIsNotToldIfARerunCouldReplaceIt},
-	{"MethodIsCancelledWhenRenewalFails", methodIsCancelledWhenRenewalFails},
 	{"VisibleClaimIsNoProofThatItLasts", visibleClaimIsNoProofThatItLasts},
 	{"ResultIsStoredIfItsClaimIsGone", resultIsStoredIfItsClaimIsGone},
 }

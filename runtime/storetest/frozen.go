@@ -19,6 +19,10 @@ const (
 var errKeyKept = errors.New("a frozen process kept its key; the server must end a transaction " +
 	"that has been idle for longer than TxOptions.Timeout, because a stopped process runs no timer")
 
+func frozenTests[TX any]() []test[*txEnv[TX]] {
+	return []test[*txEnv[TX]]{{"TxFrozenOwnerLosesItsKey", txFrozenOwnerLosesItsKey[TX]}}
+}
+
 func txFrozenOwnerLosesItsKey[TX any](e *txEnv[TX]) {
 	switch {
 	case e.db.Reopen != nil:

@@ -14,9 +14,14 @@ var leasedTests = []test[*env]{
 	{"LeasedFinalErrorIsReplayed", leasedFinalErrorIsReplayed},
 	{"LeasedRetryableKeepsTheHash", leasedRetryableKeepsTheHash},
 	{"LeasedUncertainEndIsHeld", leasedUncertainEndIsHeld},
+	{"LeasedWaitersGetTheResult", leasedWaitersGetTheResult},
+}
+
+// renewalTests each wait for about one lease.
+var renewalTests = []test[*env]{
 	{"LeaseIsRenewedUnderASlowMethod", leaseIsRenewedUnderASlowMethod},
 	{"LeaseIsNotRenewedPastTheTimeout", leaseIsNotRenewedPastTheTimeout},
-	{"LeasedWaitersGetTheResult", leasedWaitersGetTheResult},
+	{"MethodIsCancelledWhenRenewalFails", methodIsCancelledWhenRenewalFails},
 }
 
 // resultIsReplayed holds for both guarantees.

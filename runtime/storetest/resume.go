@@ -17,11 +17,15 @@ var resumeTests = []test[*env]{
 	{"DueFindsOnlyWhatIsDueAndReservesIt", dueFindsOnlyWhatIsDueAndReservesIt},
 	{"RacingWorkersGetOtherRecords", racingWorkersGetOtherRecords},
 	{"AbandonedCallIsFinishedWithNoRetry", abandonedCallIsFinishedWithNoRetry},
-	{"RequestIsHeldAfterItsLastAttemptUntilReleased", requestIsHeldAfterItsLastAttemptUntilReleased},
 	{"AsyncRunsOnAnotherInstance", func(e *env) {
 		asyncRunsOnAnotherInstance(e, func(op operation, opts ...idempotent.Option) *method { return e.leased(e.store, op, nil, opts...) })
 	}},
 	{"AsyncLeasedCallThatMayHaveRunIsHeld", asyncLeasedCallThatMayHaveRunIsHeld},
+}
+
+// backOffTests each wait through the pauses between several attempts.
+var backOffTests = []test[*env]{
+	{"RequestIsHeldAfterItsLastAttemptUntilReleased", requestIsHeldAfterItsLastAttemptUntilReleased},
 	{"BackgroundRefusalBeforeAFinishedStepIsHeld", backgroundRefusalBeforeAFinishedStepIsHeld},
 }
 

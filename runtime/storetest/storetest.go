@@ -7,6 +7,7 @@ package storetest
 import (
 	"context"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
@@ -15,15 +16,7 @@ import (
 
 // Run checks what every store must do, leased methods included, and what a
 // [storage.ResumeStore] must if it is one.
-func Run(t *testing.T, store idempotent.Store) {
-	tests := slices.Concat(contractTests, leasedTests, faultTests, recoveryTests, stepTests, sharingTests)
-	if _, ok := store.(storage.ResumeStore); ok {
-		tests = append(tests, resumeTests...)
-	}
-	for _, tt := range tests {
-		t.Run(tt.name, func(t *testing.T) { tt.run(newEnv(t, store)) })
-	}
-}
+func Run(t *testing.T, store idempotent.Store) { storeSuite(store, false).run(t) }
 
 // A Database is a transactional store with a table for test effects.
 type Database[TX any] struct {
@@ -41,21 +34,68 @@ type Database[TX any] struct {
 	// WhyNoReopen skips that test, for a store that cannot take a key from a frozen
 	// process, and says why. One of the two must be set.
 	WhyNoReopen string
+
+	// WireOnly runs only the tests that depend on how statements reach the server. It is
+	// for another query mode, DSN or pooler of a store that also gets a full run.
+	WireOnly bool
 }
 
 // RunTx is [Run], and also checks transactional methods and committing steps.
 func RunTx[TX any](t *testing.T, db Database[TX]) {
-	Run(t, db.Store)
-	tests := slices.Concat(txTests[TX](), txStepTests[TX](), sharingTxTests[TX]())
+	s := storeSuite(db.Store, db.WireOnly)
+	newTxEnv := func(t *testing.T) *txEnv[TX] { return &txEnv[TX]{newEnv(t, db.Store), db} }
+	s.inTurn = append(s.inTurn, bind(newTxEnv, txTests[TX](), txStepTests[TX](), sharingTxTests[TX]())...)
 	if _, ok := db.Store.(storage.ResumeStore); ok {
-		tests = append(tests, resumeTxTests[TX]()...)
+		s.inTurn = append(s.inTurn, bind(newTxEnv, resumeTxTests[TX]())...)
 	}
-	for _, tt := range tests {
-		t.Run(tt.name, func(t *testing.T) { tt.run(&txEnv[TX]{newEnv(t, db.Store), db}) })
-	}
+	s.together = append(s.together, bind(newTxEnv, frozenTests[TX]())...)
+	s.run(t)
 }
 
 type test[E any] struct {
 	name string
 	run  func(E)
+}
+
+// A suite has tests that keep the store busy or sweep it, which run in turn, and tests
+// that mostly wait for a timer, which then run together on the quiet store.
+type suite struct{ inTurn, together []test[*testing.T] }
+
+func storeSuite(store idempotent.Store, wireOnly bool) suite {
+	inTurn := slices.Concat(contractTests, leasedTests, sharingTests)
+	var together []test[*env]
+	_, resumes := store.(storage.ResumeStore)
+	if resumes {
+		inTurn = append(inTurn, resumeTests...)
+	}
+	if !wireOnly {
+		inTurn = slices.Concat(inTurn, faultTests, recoveryTests, stepTests)
+		together = append(together, renewalTests...)
+		if resumes {
+			together = append(together, backOffTests...)
+		}
+	}
+	onStore := func(t *testing.T) *env { return newEnv(t, store) }
+	return suite{bind(onStore, inTurn), bind(onStore, together)}
+}
+
+// bind gives each test an environment of its own.
+func bind[E any](environment func(*testing.T) E, lists ...[]test[E]) (bound []test[*testing.T]) {
+	for _, tt := range slices.Concat(lists...) {
+		bound = append(bound, test[*testing.T]{tt.name, func(t *testing.T) { tt.run(environment(t)) }})
+	}
+	return bound
+}
+
+func (s suite) run(t *testing.T) {
+	for _, tt := range s.inTurn {
+		t.Run(tt.name, tt.run)
+	}
+	// Not t.Parallel: the tests would start after Run has returned, when its caller may
+	// have closed the store.
+	var wg sync.WaitGroup
+	for _, tt := range s.together {
+		wg.Go(func() { t.Run(tt.name, tt.run) })
+	}
+	wg.Wait()
 }

@@ -25,7 +25,6 @@ func txTests[TX any]() []test[*txEnv[TX]] {
 		{"TxHandleDiesWithTheMethod", txHandleDiesWithTheMethod[TX]},
 		{"TxWithoutAKeyCommitsEachTime", txWithoutAKeyCommitsEachTime[TX]},
 		{"TxWaitersGetTheResult", txWaitersGetTheResult[TX]},
-		{"TxFrozenOwnerLosesItsKey", txFrozenOwnerLosesItsKey[TX]},
 		{"TxBatchHoldsTheFreeKeys", txBatchHoldsTheFreeKeys[TX]},
 		{"TxBatchCommitsAllOrNone", txBatchCommitsAllOrNone[TX]},
 	}
