@@ -10,6 +10,7 @@ import (
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/load"
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/generator/internal/mutation"
 	"github.com/idemgen/idemgen/generator/internal/source"
 	"github.com/idemgen/idemgen/generator/internal/txcheck"
 )
@@ -23,6 +24,9 @@ func checkTransactions(pass *analysis.Pass, s *model.Service) error {
 	}
 	findings := &diag.List{Fset: token.NewFileSet(), Dir: dir}
 	module := source.New(context.Background(), load.Config{Dir: dir}, findings.Fset)
+	for _, m := range s.Methods {
+		mutation.Check(module, dir, m, findings)
+	}
 	if err := txcheck.New(module, findings).Check(dir, []*model.Service{s}); err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (b *builder) checkParam(m *Method, p *types.Var) {
 		b.unresolved(p.Pos(), "the transaction behind "+b.show(t), p.Pos())
 	case isDatabase(t):
 		b.diags.Addf(p.Pos(), "%s is not a transaction that the wrapper can supply", b.show(t)).
-			Hintf("take a pgx.Tx of pgx/v5, a *sql.Tx, or a sqlc *Queries or Querier whose package has New(DBTX)")
+			Hintf("take a pgx.Tx of pgx/v5, a *sql.Tx, sqlc's DBTX, or a sqlc *Queries or Querier whose package has New(DBTX)")
 	case isHTTPRequest(t), isNamed(t, "net/http", "ResponseWriter"):
 		b.diags.Addf(p.Pos(), "a %s parameter is not supported", b.show(t)).Hintf(`take a struct, with fields tagged path:"id", query:"x" or header:"X"; or use decode=`)
 	case m.Route.Given() && !m.Has("decode") && isNonEmptyInterface(t):

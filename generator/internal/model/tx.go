@@ -23,7 +23,7 @@ type Tx struct {
 	Pos    token.Pos
 	Param  *types.Var // nil if it is in the context
 	Driver Driver
-	New    *types.Func // sqlc's constructor; nil if the parameter is the transaction itself
+	New    types.Object // sqlc's New or DBTX, which makes the parameter; nil if that is the transaction itself
 }
 
 // TxOf returns nil unless the wrapper can supply a value for the variable.
@@ -35,12 +35,8 @@ func TxOf(v *types.Var) *Tx {
 	case isPointer(t) && isNamed(deref(t), "database/sql", "Tx"):
 		return &Tx{Pos: v.Pos(), Param: v, Driver: SQL}
 	}
-	constructor := sqlcNew(t)
-	if constructor == nil {
-		return nil
-	}
-	dbtx := constructor.Signature().Params().At(0).Type()
-	switch {
+	switch constructor, dbtx := sqlcNew(t); {
+	case constructor == nil:
 	case returns(dbtx, "Query", PgxPath, "Rows"):
 		return &Tx{Pos: v.Pos(), Param: v, Driver: Pgx, New: constructor}
 	case returns(dbtx, "QueryContext", "database/sql", "Rows"):
@@ -61,29 +57,32 @@ func (b *builder) contextTx(m *Method) {
 	}
 }
 
-// sqlcNew returns the New(DBTX) that makes a t.
-func sqlcNew(t types.Type) *types.Func {
+// sqlcNew returns what makes a t from sqlc's DBTX: New, or a conversion if t is the DBTX.
+func sqlcNew(t types.Type) (_ types.Object, dbtx types.Type) {
+	if named, ok := types.Unalias(t).(*types.Named); ok && named.Obj().Name() == "DBTX" && types.IsInterface(t) && named.Obj().Pkg().Scope().Lookup("Queries") != nil {
+		return named.Obj(), t
+	}
 	pkg := sqlcPackage(t)
 	if pkg == nil {
-		return nil
+		return nil, nil
 	}
 	constructor, ok := pkg.Scope().Lookup("New").(*types.Func)
 	if !ok {
-		return nil
+		return nil, nil
 	}
 	sig := constructor.Signature()
 	if sig.Params().Len() != 1 || !types.IsInterface(sig.Params().At(0).Type()) ||
 		sig.Results().Len() != 1 || !types.AssignableTo(sig.Results().At(0).Type(), t) {
-		return nil
+		return nil, nil
 	}
-	return constructor
+	return constructor, sig.Params().At(0).Type()
 }
 
 // hasUnresolvedDriver reports whether t is from sqlc but its driver did not load,
 // as after the first sqlc generate, when go.mod does not have it yet.
 func hasUnresolvedDriver(t types.Type) bool {
-	constructor := sqlcNew(t)
-	return constructor != nil && mentionsInvalid(constructor.Signature().Params().At(0).Type().Underlying())
+	_, dbtx := sqlcNew(t)
+	return dbtx != nil && mentionsInvalid(dbtx.Underlying())
 }
 
 // sqlcPackage returns the package of t if t has one of sqlc's two names.

@@ -80,7 +80,7 @@ func (w *walk) apply(c *call, callee *value) []values {
 		return w.applyMethodExpr(c, callee)
 	case callee.typ != nil && types.IsInterface(callee.typ):
 		return w.dispatch(c, callee)
-	case w.module.Owner(callee.fn) != nil:
+	case w.module.Owner(callee.fn) != nil && !isEntCode(w.module.Owner(callee.fn), callee.fn):
 		return w.enterFunc(c, callee)
 	}
 	return w.library(c, callee)
@@ -204,7 +204,7 @@ func (w *walk) enter(f *frame, signature *ast.FuncType) []values {
 		f.named = results
 	}
 	for _, name := range f.named {
-		w.assign(f, name, nil)
+		w.assign(f, name, w.zero(f, name))
 	}
 	if w.block(f, f.body.List) {
 		f.returns = append(f.returns, *f.vars)

@@ -121,7 +121,7 @@ func (w *walk) conclude(pkg *source.Package, fn *types.Func) {
 	case w.isIgnored(pkg, fn.Pos()):
 	case w.calls > maxCalls:
 		w.findings.Addf(fn.Pos(), "%s makes too many calls to check that it stays in its transaction", nameOf(fn)).
-			Hintf("check it yourself, and add //idemgen:ignore to the method")
+			Hintf("test it with package runtime/idemtest, and add //idemgen:ignore to the method")
 	case w.method.Tx.Param == nil && len(w.reported) == 0 && !w.reached && !slices.ContainsFunc(w.resolve(w.libraries), (*value).isInside):
 		w.findings.Addf(fn.Pos(), "%s has tx=%s but never reaches its transaction, so nothing that it does commits with the record", nameOf(fn), w.method.Options.Tx).
 			Hintf("query through %s.New(pool) or idempotent.TxFrom[%s](ctx); if its effect is not in this database, remove tx=", w.handleName(), w.method.Tx.Driver)

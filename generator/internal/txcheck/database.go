@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"go/ast"
 	"go/types"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -21,7 +22,7 @@ const (
 func actionOf(c *call, callee *value, isReceiver bool) action {
 	name := strings.TrimPrefix(strings.TrimPrefix(callee.fn.Name(), "Must"), "Named")
 	switch {
-	case hasPrefix(name, "Begin", "Transaction"):
+	case hasPrefix(name, "Begin", "Transaction", "RunInTx"), name == "Tx" && slices.ContainsFunc(c.argTypes, isContext):
 		return begins
 	case !isReceiver:
 		// A function that gets a context and a database, such as a row scanner, uses it.
@@ -30,15 +31,23 @@ func actionOf(c *call, callee *value, isReceiver bool) action {
 		}
 	case name == "Commit" || name == "Rollback":
 		return ends
-	case fullName(callee.typ) == gormDB:
-		if hasPrefix(name, "Create", "Save", "Update", "Delete", "Exec", "Raw", "FirstOrCreate") {
-			return queries
-		}
-	case hasPrefix(name, "Exec", "Query", "Prepare", "SendBatch", "CopyFrom", "Get", "Select"),
-		sqlcQueries(callee.typ) != nil && name != "WithTx":
+	case hasPrefix(name, writers(callee.typ)...), sqlcQueries(callee.typ) != nil && name != "WithTx":
 		return queries
 	}
 	return derives
+}
+
+// writers returns how the names of a database's methods start, if they may write.
+func writers(t types.Type) []string {
+	switch {
+	case isGorm(t):
+		return []string{"Create", "Save", "Update", "Delete", "Exec", "Raw", "FirstOrCreate"}
+	case isEnt(t):
+		return []string{"Save", "Exec"}
+	case fullName(t) == bunPath+"SelectQuery":
+		return nil
+	}
+	return []string{"Exec", "Query", "Prepare", "SendBatch", "CopyFrom", "Get", "Select", "Scan"}
 }
 
 func returnsDatabase(c *call) bool {
@@ -103,12 +112,22 @@ func (w *walk) useDatabase(c *call, callee *value) kind {
 		return inside // a transaction manager's way to find the transaction
 	case ok:
 		return w.act(c, db, actionOf(c, callee, db.isReceiver))
-	case w.tracing && slices.ContainsFunc(union(c.args...), (*value).isInside):
+	case w.tracing && w.holdsHandle(union(c.args...), returnsDatabase(c)):
 		return handle
 	case hasContext && !w.tracing:
 		w.libraries = union(w.libraries, callee.base)
 	}
 	return unknown
+}
+
+// holdsHandle looks into a library's arguments, such as gorm.Open's. Unless all is
+// set, it traces only those whose type can hold a database.
+func (w *walk) holdsHandle(args values, all bool) bool {
+	return slices.ContainsFunc(args, func(arg *value) bool {
+		return (all || arg.hasDatabase) && slices.ContainsFunc(w.resolve(values{arg}), func(v *value) bool {
+			return v.isInside() || slices.ContainsFunc(slices.Collect(maps.Values(v.fields)), func(held values) bool { return held.haveDatabase() && w.kindOf(held) == handle })
+		})
+	})
 }
 
 func (w *walk) act(c *call, db operand, does action) kind {
@@ -117,6 +136,11 @@ func (w *walk) act(c *call, db operand, does action) kind {
 	case k == handle && does != derives && c.isDetached():
 		db.name += " with a context that is not the call's"
 		k = outside
+	case k == handle && does != derives && pools[fullName(db.typ)] != "" && !slices.ContainsFunc(c.argTypes, isContext):
+		db.name += " without the call's context"
+		k = outside
+	case k == foreign && !isTransaction(db.typ):
+		k = unknown
 	case k == unbuilt && does != derives && w.method.Tx.Param != nil && !isTransaction(db.typ):
 		k = w.poolKind(driverOf(db.typ)) // it is older than the transaction
 	}
@@ -126,10 +150,13 @@ func (w *walk) act(c *call, db operand, does action) kind {
 		return unchecked
 	case k == ours && does == ends:
 		w.report(c, "ends its transaction, which must commit together with the record", "return nil to commit, or an error to roll back")
+	case k == foreign && does == ends:
+		w.report(c, fmt.Sprintf("ends %s, which is from its context but is not the call's transaction, so a retry can repeat what that commits", db.name),
+			"put the call's transaction there with idempotent.WithTxContext, and leave the commit to the wrapper")
 	case k == ours || k == handle && does == begins:
 		k = inside
 	}
-	if k != outside && k != unchecked && does != derives || k == inside {
+	if k != outside && k != unchecked && k != foreign && does != derives || k == inside || k == handle {
 		w.mayReach()
 	}
 	return k

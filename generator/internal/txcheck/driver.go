@@ -1,7 +1,9 @@
 package txcheck
 
 import (
+	"go/ast"
 	"go/types"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,7 +13,9 @@ import (
 
 const (
 	runtimeRoot = "github.com/idemgen/idemgen/runtime/"
-	gormDB      = "gorm.io/gorm.DB"
+	gormPath    = "gorm.io/gorm."
+	bunPath     = "github.com/uptrace/bun."
+	entDriver   = "entgo.io/ent/dialect.Driver"
 )
 
 var (
@@ -22,6 +26,9 @@ var (
 	}
 	handles = map[model.Driver]string{model.Pgx: "pgxhandle", model.SQL: "sqlhandle"}
 
+	// builders run SQL through methods that are unlike a pool's.
+	builders = regexp.MustCompile(`^(gorm\.io/gorm\.(DB|\w*Interface)|github\.com/uptrace/bun\.\w+Query|` + entDriver + `)$`)
+
 	driverMethods = []string{
 		"Exec", "Query", "QueryRow", "ExecContext", "QueryContext", "QueryRowContext",
 		"Begin", "BeginTx", "SendBatch", "CopyFrom",
@@ -30,19 +37,27 @@ var (
 
 func (w *walk) handleName() string { return handles[w.method.Tx.Driver] }
 
-// kindOfType recognises pools and handles, whose type says all about them.
+// kindOfType recognises pools and handles. On database/sql the two have one type, so
+// there it is only the answer for a value whose origin the module does not show.
 func (w *walk) kindOfType(t types.Type) kind {
-	name := fullName(t)
-	if driver, ok := pools[name]; ok {
-		return w.poolKind(driver)
+	switch name := fullName(t); {
+	case name == runtimeRoot+"pgxhandle.DB":
+		return w.handleKind(model.Pgx)
+	case pools[name] == "":
+		return unknown
+	case t.String() == "*"+runtimeRoot+"sqlhandle.DB": // the alias, as it is written
+		return w.handleKind(model.SQL)
+	default:
+		return w.poolKind(pools[name])
 	}
-	switch {
-	case name == runtimeRoot+w.handleName()+".DB":
+}
+
+// handleKind knows that a handle of the other driver cannot find the transaction.
+func (w *walk) handleKind(driver model.Driver) kind {
+	if driver == w.method.Tx.Driver {
 		return handle
-	case strings.HasPrefix(name, runtimeRoot) && strings.HasSuffix(name, "handle.DB"):
-		return outside // it looks for the other driver's transaction, and so uses its pool
 	}
-	return unknown
+	return outside
 }
 
 // poolKind takes a pool of the other driver for another database.
@@ -57,6 +72,9 @@ func (w *walk) poolKind(driver model.Driver) kind {
 func driverOf(t types.Type) model.Driver {
 	if t == nil {
 		return ""
+	}
+	if builders.MatchString(fullName(t)) || isEnt(t) {
+		return model.SQL
 	}
 	for _, name := range driverMethods {
 		if fn, _ := source.LookupMethod(t, nil, name); fn != nil && driverOfMethod(fn) != "" {
@@ -84,11 +102,30 @@ func driverOfMethod(fn *types.Func) model.Driver {
 	switch {
 	case strings.HasPrefix(result, model.PgxPath):
 		return model.Pgx
-	case strings.HasPrefix(result, "database/sql.") || result == gormDB || result == runtimeRoot+"sqlhandle.Tx":
+	case strings.HasPrefix(result, "database/sql.") || result == gormPath+"DB":
 		return model.SQL
 	}
 	return ""
 }
+
+// isEnt reports whether t is a client, a builder or a row that ent has generated.
+func isEnt(t types.Type) bool {
+	named := namedOf(t)
+	if named == nil {
+		return false
+	}
+	field, _, _ := types.LookupFieldOrMethod(t, true, named.Obj().Pkg(), "driver")
+	return field != nil && fullName(field.Type()) == entDriver
+}
+
+// isEntCode reports whether ent has generated fn. It counts as a library: every such
+// package can also open a pool of its own, which would seem to be in each of its clients.
+func isEntCode(pkg *source.Package, fn *types.Func) bool {
+	client := pkg.Types.Scope().Lookup("Client")
+	return client != nil && isEnt(client.Type()) && ast.IsGenerated(pkg.File(fn.Pos()))
+}
+
+func isGorm(t types.Type) bool { return strings.HasPrefix(fullName(t), gormPath) }
 
 func sqlcQueries(t types.Type) *model.Tx {
 	if tx := model.TxOf(types.NewParam(0, nil, "", t)); tx != nil && tx.New != nil {

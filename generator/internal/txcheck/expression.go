@@ -59,7 +59,7 @@ func (w *walk) tuple(f *frame, e ast.Expr) []values {
 func (w *walk) compute(f *frame, e ast.Expr) values {
 	switch e := e.(type) {
 	case *ast.Ident:
-		return w.object(f, f.pkg.Info().ObjectOf(e))
+		return w.object(f, e)
 	case *ast.SelectorExpr:
 		return w.selector(f, e)
 	case *ast.FuncLit:
@@ -87,13 +87,16 @@ func (w *walk) compute(f *frame, e ast.Expr) values {
 	return nil
 }
 
-func (w *walk) object(f *frame, obj types.Object) values {
-	switch obj := obj.(type) {
+func (w *walk) object(f *frame, name *ast.Ident) values {
+	switch obj := f.pkg.Info().ObjectOf(name).(type) {
 	case *types.Func:
 		return w.one(value{fn: obj})
 	case *types.Var:
 		if held, ok := (*f.vars)[obj]; ok {
 			return held
+		}
+		if obj.Kind() != types.PackageVar && name.Pos() < w.wrappedAt(obj) {
+			return nil // still the pool
 		}
 		return w.earlier(obj, nil)
 	}
@@ -104,7 +107,7 @@ func (w *walk) selector(f *frame, e *ast.SelectorExpr) values {
 	selection := f.pkg.Info().Selections[e]
 	if selection == nil {
 		w.eval(f, e.X)
-		return w.object(f, f.pkg.Info().Uses[e.Sel])
+		return w.object(f, e.Sel)
 	}
 	fn, isMethod := selection.Obj().(*types.Func)
 	switch {

@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/types"
 	"slices"
+	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/model"
 	"github.com/idemgen/idemgen/generator/internal/source"
@@ -19,6 +20,8 @@ func (w *walk) library(c *call, callee *value) []values {
 		return w.txFrom(c)
 	case name == model.RuntimePath+".InTx" && !w.tracing && !c.isDetached():
 		return []values{w.is(isTrue)}
+	case makesHandle(fn):
+		return []values{w.is(w.handleKind(model.SQL))}
 	case fn.Name() == "Value" && isContext(callee.typ):
 		return []values{w.contextValue(c, callee.base)}
 	case callee.typ == nil && fn.Pkg() != nil && fn.Pkg().Path() == "context":
@@ -33,6 +36,12 @@ func (w *walk) library(c *call, callee *value) []values {
 		results = append(results, w.made(made, result.Type()))
 	}
 	return results
+}
+
+// makesHandle knows sqlhandle.New and the DB method of a store.
+func makesHandle(fn *types.Func) bool {
+	return fn != nil && fn.Pkg() != nil && strings.HasPrefix(fn.Pkg().Path(), runtimeRoot) &&
+		fn.Signature().Results().Len() == 1 && pools[fullName(fn.Signature().Results().At(0).Type())] == model.SQL
 }
 
 func runsHandlers(receiver types.Type, c *call) bool {
@@ -77,7 +86,7 @@ func (w *walk) contextValue(c *call, ctx values) values {
 		w.mayReach()
 		return w.is(ours)
 	}
-	return nil
+	return w.is(foreign)
 }
 
 func (w *walk) hasTxContext() bool {
@@ -102,7 +111,7 @@ func assertsDatabase(f *frame) bool {
 
 // newContext is a call of a function of package context.
 func (w *walk) newContext(c *call, fn *types.Func) []values {
-	if fn.Name() == "WithValue" && len(c.args) == 3 && !w.tracing && c.args[2].databaseKind() > unbuilt {
+	if fn.Name() == "WithValue" && len(c.args) == 3 && !w.tracing && c.args[2].haveDatabase() && w.kindOf(c.args[2]) > unbuilt {
 		w.inContext = c.args[2]
 		return nil
 	}

@@ -2,11 +2,13 @@ package txcheck
 
 import (
 	"go/ast"
+	"go/token"
 	"go/types"
 	"slices"
 
 	"golang.org/x/tools/go/types/typeutil"
 
+	"github.com/idemgen/idemgen/generator/internal/model"
 	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
@@ -33,6 +35,9 @@ func (w *walk) trace(v *value) values {
 	w.stack, w.tracing = nil, true
 	defer func() { w.stack, w.tracing = stack, tracing }()
 
+	if w.wrappedAt(v.variable).IsValid() {
+		return w.is(w.handleKind(model.SQL))
+	}
 	var all values
 	for _, a := range w.assignmentsTo(v.variable) {
 		all = union(all, w.evalAll(&frame{pkg: a.pkg, vars: &state{}}, a.from, a.count)[a.index])
@@ -42,9 +47,23 @@ func (w *walk) trace(v *value) values {
 		all = w.field(w.holders(v), v.variable)
 	}
 	if all = w.resolve(all); len(all) == 0 || all.are(isNil) {
-		return w.is(unbuilt)
+		all = w.is(unbuilt)
 	}
-	return all
+	return w.typed(all, v.variable.Type())
+}
+
+// wrappedAt returns the end of the module's v = sqlhandle.New(v), if it has one.
+func (c *Checker) wrappedAt(v *types.Var) token.Pos {
+	if pools[fullName(v.Type())] != model.SQL {
+		return token.NoPos
+	}
+	for _, a := range c.assignmentsTo(v) {
+		call, ok := a.from[0].(*ast.CallExpr)
+		if ok && len(call.Args) == 1 && variableOf(a.pkg.Info(), call.Args[0]) == v && makesHandle(typeutil.StaticCallee(a.pkg.Info(), call)) {
+			return call.End()
+		}
+	}
+	return token.NoPos
 }
 
 // hasVariable reports whether resolve would have more to say about v or a part of it.

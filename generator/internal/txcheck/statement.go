@@ -121,10 +121,24 @@ func (w *walk) declare(f *frame, s *ast.DeclStmt) {
 	for _, spec := range group.Specs {
 		if spec, ok := spec.(*ast.ValueSpec); ok {
 			for i, held := range w.evalAll(f, spec.Values, len(spec.Names)) {
+				if spec.Values == nil {
+					held = w.zero(f, spec.Names[i])
+				}
 				w.assign(f, spec.Names[i], held)
 			}
 		}
 	}
+}
+
+// zero returns what a new variable holds, if it is a flag or a pool.
+func (w *walk) zero(f *frame, name *ast.Ident) values {
+	switch t := f.pkg.Info().TypeOf(name); {
+	case t == types.Typ[types.Bool]:
+		return w.is(isFalse)
+	case pools[fullName(t)] != "":
+		return w.is(isNil)
+	}
+	return nil
 }
 
 // assign treats setting a field as making a new struct for the variable that holds it.

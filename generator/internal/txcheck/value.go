@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+
+	"github.com/idemgen/idemgen/generator/internal/model"
 )
 
 // A kind is what the walk knows about a value. Where a database may be of
@@ -20,6 +22,7 @@ const (
 	isFalse        // false
 	plainRead      // constant SQL that changes nothing
 	detached       // a context that does not come from the call's
+	foreign        // found in the context, where neither the wrapper nor the method put it
 	unbuilt        // made before the call, and the module does not show how
 	unchecked      // another database, or a transaction that is already reported
 	inside         // made from the transaction, such as a savepoint
@@ -107,7 +110,7 @@ func (v *value) isInside() bool {
 func (vs values) databaseKind() kind {
 	k := unknown
 	for _, v := range vs {
-		if own := v.databaseKind; own >= unbuilt {
+		if own := v.databaseKind; own >= foreign {
 			k = max(k, own)
 		}
 	}
@@ -171,7 +174,8 @@ func (v *value) concreteType() types.Type {
 
 // typed adds to vs what their static type says.
 func (w *walk) typed(vs values, t types.Type) values {
-	if k := w.kindOfType(t); k != unknown {
+	hasOrigin := func(v *value) bool { return v.variable != nil || v.kind >= handle }
+	if k := w.kindOfType(t); k != unknown && (pools[fullName(t)] != model.SQL || !vs.are(isNil) && !slices.ContainsFunc(vs, hasOrigin)) {
 		return w.is(k)
 	}
 	if len(vs) > maxValues {
