@@ -27,6 +27,9 @@ type Call interface {
 	Handle(context.Context) (any, error)
 }
 
+const otherMessages = "its request is not a message of google.golang.org/protobuf, and those of gogo and APIv1 are not supported; " +
+	"generate it with protoc-gen-go 1.20 or later, or leave the method out of Config.Methods"
+
 // A Request is a call in the form that is hashed.
 type Request struct {
 	Message proto.Message `json:"-" idempotent:"-"`
@@ -49,8 +52,10 @@ type exchange struct {
 func (x *exchange) Request(headerKey string) (key string, req Request, p *problem.Problem) {
 	m := x.method
 	message, ok := x.Message().(proto.Message)
-	if !ok || m.fault != nil {
-		return "", req, problem.New(contract.Internal, cmp.Or(m.fault, fmt.Errorf("the request of %s is a %T, not a protobuf message", m.name, x.Message())))
+	if !ok {
+		return "", req, problem.Saying(contract.Internal, fmt.Errorf("%s cannot be protected: %s", m.name, otherMessages))
+	} else if m.fault != nil {
+		return "", req, problem.New(contract.Internal, m.fault)
 	}
 	keyName := ""
 	if m.keyField != nil {

@@ -78,7 +78,8 @@ func newSelection(names []string, keyField string) (s *selection, faults error) 
 				faults = errors.Join(faults, fmt.Errorf("the method %q streams, and only a unary one can be protected", name))
 			}
 		default:
-			faults = errors.Join(faults, fmt.Errorf(`the program has no service or method %q; write a name like "/shop.v1.OrderService/CreateOrder" or "shop.v1.OrderService"`, name))
+			faults = errors.Join(faults, fmt.Errorf(`the program has no service or method %q; write a name like "/shop.v1.OrderService/CreateOrder" or "shop.v1.OrderService". `+
+				"A service that gogo has generated is never found, and cannot be protected", name))
 		}
 	}
 	if faults == nil && keyField != "" && keyField != "-" && !s.hasKeyField() {
