@@ -15,7 +15,6 @@ import (
 
 	"github.com/idemgen/idemgen/generator/internal/change"
 	"github.com/idemgen/idemgen/generator/internal/diag"
-	"github.com/idemgen/idemgen/generator/internal/load"
 	"github.com/idemgen/idemgen/generator/internal/source"
 	"github.com/idemgen/idemgen/generator/internal/sqlc"
 )
@@ -50,7 +49,7 @@ func Generate(ctx context.Context, cfg Config) (*Plan, error) {
 	r := &run{Config: cfg, diags: &diag.List{Fset: fset, Dir: dir}, warnings: &diag.List{Fset: fset, Dir: dir}}
 	r.Dir, r.hazards = dir, &diag.List{Fset: fset, Dir: dir}
 	if err := r.generate(ctx); err != nil {
-		if advice := load.VersionAdvice(ctx, dir); advice != "" {
+		if advice := source.VersionAdvice(ctx, dir); advice != "" {
 			err = fmt.Errorf("%w\n%s", err, advice)
 		}
 		return nil, err
@@ -79,17 +78,16 @@ type run struct {
 	Config
 	diags, warnings *diag.List
 	hazards         *diag.List // changes that Accept would take
-	modules         map[string]*source.Module
 	files           change.Set
 }
 
 func (r *run) generate(ctx context.Context) error {
-	request := load.Config{Dir: r.Dir, Patterns: r.Patterns, Tags: r.Tags}
-	loaded, err := load.Load(ctx, request, r.diags)
+	request := source.Config{Dir: r.Dir, Patterns: r.Patterns, Tags: r.Tags}
+	loaded, err := source.Load(ctx, request, r.diags)
 	if err != nil {
 		return err
 	}
-	omitted, orphans := load.Omitted(request, loaded)
+	omitted, orphans := source.Omitted(request, loaded)
 	for _, dir := range omitted {
 		r.warnings.AddAtf(token.Position{Filename: dir}, "skipped, because this build has none of the package's files").Hintf(otherBuildHint)
 	}
@@ -99,7 +97,6 @@ func (r *run) generate(ctx context.Context) error {
 	}
 	r.checkOperations(units)
 	r.warnIfIdle(units)
-	r.modules = openModules(ctx, request, r.diags.Fset, units)
 	if err := r.checkBodies(units); err != nil || r.diags.Len() > 0 {
 		return cmp.Or[error](err, r.diags)
 	}

@@ -55,7 +55,7 @@ func (r *run) guesses() (all []func(*locked, *operation) bool) {
 		func(was *locked, op *operation) bool { return was.Method == op.label },
 		func(was *locked, op *operation) bool { return strings.HasSuffix(was.Method, "."+op.Method.Name) },
 		func(was *locked, op *operation) bool {
-			return op.method != nil && was.Resembles(op.method.Locked(r.modules[op.unit.Module]))
+			return op.method != nil && was.Resembles(op.method.Locked(op.unit.Module))
 		},
 	}
 	for _, alike := range tests {

@@ -55,7 +55,7 @@ func (r *run) updateLocks(units []*unit, orphans []string) error {
 	}
 	for _, u := range units {
 		orphans = append(orphans, u.Dir)
-		if err := r.modules[u.Module].Err(); err != nil {
+		if err := u.Module.Err(); err != nil {
 			return err
 		}
 	}
@@ -70,7 +70,7 @@ func (r *run) updateLocks(units []*unit, orphans []string) error {
 func (r *run) readLocks(units []*unit, orphans []string) ([]*locked, error) {
 	modules := map[string]string{} // by folder; "" for any
 	for _, u := range units {
-		modules[u.Dir], orphans = u.Module, append(orphans, u.Dir)
+		modules[u.Dir], orphans = u.Module.Path, append(orphans, u.Dir)
 		if err := r.checkLockExists(u); err != nil {
 			return nil, err
 		}
@@ -157,7 +157,7 @@ func link(ops []*operation, old []*locked) {
 	// new package was generated alone first, the older entry has the true history.
 	for _, op := range ops {
 		for _, was := range byName[op.name] {
-			if !was.taken && cmp.Or(was.module, op.unit.Module) == op.unit.Module && (op.was == nil || was.dir != op.unit.Dir) {
+			if !was.taken && cmp.Or(was.module, op.unit.Module.Path) == op.unit.Module.Path && (op.was == nil || was.dir != op.unit.Dir) {
 				op.was = was
 			}
 		}
@@ -190,7 +190,7 @@ func (r *run) entry(op *operation) *lock.Operation {
 	if op.was == nil {
 		now.Begin()
 	} else {
-		for _, h := range now.Follow(op.was.Operation, r.modules[op.unit.Module].Unalias) {
+		for _, h := range now.Follow(op.was.Operation, op.unit.Module.Unalias) {
 			h.Change = m.Type.Name + "." + m.Method.Name + ": " + h.Change
 			r.hazard(r.diags.Fset.Position(cmp.Or(h.Pos, m.At(h.Option), m.Method.Pos())), h)
 		}
@@ -217,7 +217,7 @@ func (r *run) noteKeyChange(m *model.Method) {
 
 // describe returns what the source says about the operation today.
 func (r *run) describe(op *operation) *lock.Operation {
-	module := r.modules[op.unit.Module]
+	module := op.unit.Module
 	now, uses := op.method.Locked(module), steps.Find(module, op.unit.Dir, op.method)
 	now.Method, now.Name = op.label, op.name
 	addStep := func(path string, use steps.Use, args model.TypeArgs) {

@@ -3,12 +3,13 @@ package generator
 import (
 	"errors"
 	"fmt"
+	"go/types"
 	"io/fs"
 	"path/filepath"
 	"slices"
 
-	"github.com/idemgen/idemgen/generator/internal/load"
 	"github.com/idemgen/idemgen/generator/internal/openapi"
+	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
 // updateOpenAPI describes the routed methods of all the run's packages in one file.
@@ -41,7 +42,7 @@ func (r *run) updateOpenAPI(path string, units []*unit) error {
 
 func (r *run) openAPISource(dir string, units []*unit) (openapi.Source, error) {
 	src := openapi.Source{Title: "API", Packages: []string{}}
-	var pkgs []*load.Package
+	modules := map[*source.Module]bool{}
 	for _, u := range units {
 		before := len(src.Methods)
 		for _, s := range u.services {
@@ -56,10 +57,15 @@ func (r *run) openAPISource(dir string, units []*unit) (openapi.Source, error) {
 			if err != nil {
 				return src, err
 			}
-			src.Title, src.Packages, pkgs = u.Module, append(src.Packages, filepath.ToSlash(rel)), append(pkgs, u.Package)
+			src.Title, src.Packages, modules[u.Module] = u.Module.Path, append(src.Packages, filepath.ToSlash(rel)), true
 		}
 	}
-	src.Docs = load.NewDocs(pkgs, r.diags.Fset).Of
+	src.Docs = func(obj types.Object) (doc string) {
+		for module := range modules {
+			doc += module.Doc(obj) // only its own has one
+		}
+		return doc
+	}
 	return src, nil
 }
 
@@ -67,7 +73,7 @@ func (r *run) openAPISource(dir string, units []*unit) (openapi.Source, error) {
 func checkCovered(dir string, described []string, units []*unit) error {
 	for _, rel := range described {
 		folder := filepath.Join(dir, filepath.FromSlash(rel))
-		annotated, err := load.HasAnnotations(folder)
+		annotated, err := source.HasAnnotations(folder)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

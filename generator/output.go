@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/emit"
-	"github.com/idemgen/idemgen/generator/internal/load"
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
 // The starts of the names of output files.
@@ -34,7 +34,7 @@ func (r *run) emit(u *unit) error {
 			constraints = append(constraints, a.file.Constraint)
 		}
 	}
-	emitter := emit.NewPackage(u.Types, u.Declared(), load.Header)
+	emitter := emit.NewPackage(u.Types, u.Declared(), source.Header)
 	for _, constraint := range constraints {
 		suffix := outputSuffix(constraint, len(constraints) == 1)
 		paths, err := r.emitBuild(u, emitter, constraint, suffix)
@@ -65,17 +65,17 @@ func (r *run) emitBuild(u *unit, emitter *emit.Package, constraint, suffix strin
 		}
 		return []string{wrapper, client}, nil
 	}
-	source, err := emitter.File(services, constraint)
+	code, err := emitter.File(services, constraint)
 	if err == nil {
-		err = r.write(wrapper, source, summaries(services)...)
+		err = r.write(wrapper, code, summaries(services)...)
 	}
 	if err != nil || !u.clients || !slices.ContainsFunc(services, (*model.Service).HasClient) {
 		return []string{wrapper}, err
 	}
-	if source, err = emitter.ClientFile(services, constraint); err != nil {
+	if code, err = emitter.ClientFile(services, constraint); err != nil {
 		return nil, err
 	}
-	return []string{wrapper, client}, r.write(client, source)
+	return []string{wrapper, client}, r.write(client, code)
 }
 
 // outputSuffix always ends in _gen.go, so the name adds no constraint of its own.
@@ -99,16 +99,16 @@ func (u *unit) servicesUnder(constraint string) []*model.Service {
 	})
 }
 
-func (r *run) write(path string, source []byte, notes ...string) error {
+func (r *run) write(path string, code []byte, notes ...string) error {
 	old, err := r.files.Read(path)
 	if err != nil {
 		return err
 	}
-	if old != nil && !load.IsOutput(path, old) {
+	if old != nil && !source.IsOutput(path, old) {
 		r.diags.AddAtf(token.Position{Filename: path, Line: 1, Column: 1}, "this file is in the way of the generated one, and idemgen did not write it").
 			Hintf("rename it")
 	}
-	return r.files.Write(path, source, notes...)
+	return r.files.Write(path, code, notes...)
 }
 
 func summaries(services []*model.Service) []string {

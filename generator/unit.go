@@ -1,15 +1,11 @@
 package generator
 
 import (
-	"context"
 	"go/token"
 	"slices"
 	"time"
 
-	"golang.org/x/tools/go/packages"
-
 	"github.com/idemgen/idemgen/generator/internal/directives"
-	"github.com/idemgen/idemgen/generator/internal/load"
 	"github.com/idemgen/idemgen/generator/internal/model"
 	"github.com/idemgen/idemgen/generator/internal/mutation"
 	"github.com/idemgen/idemgen/generator/internal/source"
@@ -21,7 +17,7 @@ const otherBuildHint = "its wrapper is neither written nor checked; run idemgen 
 
 // A unit is one package, checked.
 type unit struct {
-	*load.Package
+	*source.Target
 	annotations []annotation     // of every file, whether it is built or not
 	services    []*model.Service // of the files that are built
 	clients     bool
@@ -30,12 +26,12 @@ type unit struct {
 
 type annotation struct {
 	*directives.Annotation
-	file *load.File
+	file *source.File
 }
 
-func (r *run) check(pkg *load.Package) *unit {
-	u := &unit{Package: pkg, clients: r.Client || slices.ContainsFunc(pkg.Outputs, isClientOutput)}
-	for _, f := range pkg.Files {
+func (r *run) check(pkg *source.Target) *unit {
+	u := &unit{Target: pkg, clients: r.Client || slices.ContainsFunc(pkg.Outputs, isClientOutput)}
+	for _, f := range pkg.Written {
 		r.scan(u, f)
 	}
 	r.checkConstraints(u)
@@ -53,7 +49,7 @@ func (r *run) check(pkg *load.Package) *unit {
 	return u
 }
 
-func (r *run) scan(u *unit, f *load.File) {
+func (r *run) scan(u *unit, f *source.File) {
 	found := directives.Scan(f.Syntax, r.diags)
 	if len(found) > 0 && !f.Built {
 		r.warnings.Addf(found[0].Pos, "skipped, because this build does not satisfy %q", f.Constraint).
@@ -99,41 +95,28 @@ func (r *run) checkOperations(units []*unit) {
 	for _, u := range units {
 		for _, s := range u.services {
 			for _, m := range s.Methods {
-				if other, ok := first[name{u.Module, m.Operation}]; ok {
+				if other, ok := first[name{u.Module.Path, m.Operation}]; ok {
 					r.diags.Addf(m.Pos, "the operation name %q is also that of %s.%s at %s", m.Operation, other.Type, other.Method, r.diags.Where(other.Pos)).
 						Hintf("give one of them another with op=")
 				}
-				first[name{u.Module, m.Operation}] = m
+				first[name{u.Module.Path, m.Operation}] = m
 			}
 		}
 	}
-}
-
-// openModules returns the code of each module, which is read only as it is needed.
-func openModules(ctx context.Context, request load.Config, fset *token.FileSet, units []*unit) map[string]*source.Module {
-	listed := map[string][]*packages.Package{}
-	for _, u := range units {
-		listed[u.Module] = append(listed[u.Module], u.Listed())
-	}
-	modules := map[string]*source.Module{}
-	for path, pkgs := range listed {
-		modules[path] = source.New(ctx, request, fset, pkgs...)
-	}
-	return modules
 }
 
 // checkBodies refuses a method that writes to its request, or whose writes to the
 // database may not commit with its record.
 func (r *run) checkBodies(units []*unit) error {
-	checkers := map[string]*txcheck.Checker{}
+	checkers := map[*source.Module]*txcheck.Checker{}
 	for _, u := range units {
 		for _, s := range u.services {
 			for _, m := range s.Methods {
-				mutation.Check(r.modules[u.Module], u.Dir, m, r.diags)
+				mutation.Check(u.Module, u.Dir, m, r.diags)
 			}
 		}
 		if checkers[u.Module] == nil {
-			checkers[u.Module] = txcheck.New(r.modules[u.Module], r.diags)
+			checkers[u.Module] = txcheck.New(u.Module, r.diags)
 		}
 		if err := checkers[u.Module].Check(u.Dir, u.services); err != nil {
 			return err

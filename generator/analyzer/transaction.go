@@ -8,7 +8,6 @@ import (
 	"golang.org/x/tools/go/analysis"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
-	"github.com/idemgen/idemgen/generator/internal/load"
 	"github.com/idemgen/idemgen/generator/internal/model"
 	"github.com/idemgen/idemgen/generator/internal/mutation"
 	"github.com/idemgen/idemgen/generator/internal/source"
@@ -23,7 +22,7 @@ func checkTransactions(pass *analysis.Pass, s *model.Service) error {
 		return err
 	}
 	findings := &diag.List{Fset: token.NewFileSet(), Dir: dir}
-	module := source.New(context.Background(), load.Config{Dir: dir}, findings.Fset)
+	module := source.New(context.Background(), dir, findings.Fset)
 	for _, m := range s.Methods {
 		mutation.Check(module, dir, m, findings)
 	}

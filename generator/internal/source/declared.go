@@ -2,17 +2,21 @@ package source
 
 import (
 	"bytes"
+	"cmp"
+	"go/ast"
 	"go/token"
 	"go/types"
 	"maps"
 	"slices"
 	"strings"
 
+	"golang.org/x/tools/go/ast/astutil"
+
 	"github.com/idemgen/idemgen/generator/internal/directives"
 )
 
 // Constants returns those of a type that its package declares, unless that is in the
-// standard library. The type may be from another load, which need not show them all.
+// standard library.
 func (m *Module) Constants(of *types.TypeName) (all []*types.Const) {
 	listed := m.listed[of.Pkg().Path()]
 	if listed == nil || listed.Module == nil {
@@ -21,7 +25,7 @@ func (m *Module) Constants(of *types.TypeName) (all []*types.Const) {
 	scope := m.typesOf(listed).Scope()
 	for _, name := range scope.Names() {
 		c, ok := scope.Lookup(name).(*types.Const)
-		if t := scope.Lookup(of.Name()); ok && t != nil && types.Identical(c.Type(), t.Type()) && (c.Exported() || listed.Module.Main) {
+		if ok && types.Identical(c.Type(), of.Type()) && (c.Exported() || listed.Module.Main) {
 			all = append(all, c)
 		}
 	}
@@ -49,4 +53,27 @@ func (m *Module) Unalias(typeName string) string {
 		}
 	}
 	return typeName
+}
+
+// Doc returns the comment of a type or field of the module, or "". Other people's
+// prose is not ours to publish.
+func (m *Module) Doc(obj types.Object) string {
+	p := m.Owner(obj)
+	if p == nil || p.listed.Module.Path != m.Path || p.File(obj.Pos()) == nil {
+		return ""
+	}
+	var comment *ast.CommentGroup
+	path, _ := astutil.PathEnclosingInterval(p.File(obj.Pos()), obj.Pos(), obj.Pos()+1)
+	switch n := path[1].(type) { // around the name
+	case *ast.TypeSpec:
+		comment = cmp.Or(n.Doc, n.Comment)
+		if outer, ok := path[2].(*ast.GenDecl); ok && !outer.Lparen.IsValid() {
+			comment = cmp.Or(outer.Doc, comment)
+		}
+	case *ast.Field:
+		if _, inStruct := path[3].(*ast.StructType); inStruct && n.Names != nil {
+			comment = cmp.Or(n.Doc, n.Comment)
+		}
+	}
+	return strings.TrimSpace(comment.Text())
 }

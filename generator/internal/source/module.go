@@ -1,71 +1,66 @@
-// Package source reads a module's own code for the transaction checks and the lock.
-// It reads a package only when asked for it, takes the code as if idemgen's output were
-// not there, and makes what it can of code that does not compile.
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"go/token"
 	"go/types"
 
 	"golang.org/x/tools/go/packages"
-
-	"github.com/idemgen/idemgen/generator/internal/load"
 )
 
-// A Module is the user's code. All its packages share one set of types.
-type Module struct {
+// A loader has the packages of one run, which share one set of types.
+type loader struct {
 	Fset *token.FileSet
 
 	ctx      context.Context
-	cfg      load.Config
-	root     string
+	cfg      Config
 	listed   map[string]*packages.Package // by import path
 	byDir    map[string]*packages.Package // nil for a folder that has no package
 	types    map[string]*types.Package
 	packages map[*types.Package]*Package
-	folders  []*folder
+	modules  map[string]*Module
+	faults   []types.Error
 	err      error
+}
 
+func newLoader(ctx context.Context, cfg Config, fset *token.FileSet) *loader {
+	return &loader{
+		Fset: fset, ctx: ctx, cfg: cfg,
+		listed: map[string]*packages.Package{}, byDir: map[string]*packages.Package{},
+		types: map[string]*types.Package{"unsafe": types.Unsafe}, packages: map[*types.Package]*Package{}, modules: map[string]*Module{},
+	}
+}
+
+// A Module is one of the user's. A search stays inside it, so that its answer does
+// not depend on what else the run names.
+type Module struct {
+	*loader
+	Path string
+
+	root            string
+	folders         []*folder
 	implementations map[types.Type][]types.Type
 	uses            map[string]bool
 }
 
-// New returns the module around cfg.Dir. Packages that the go command has already
-// listed spare it another run.
-func New(ctx context.Context, cfg load.Config, fset *token.FileSet, listed ...*packages.Package) *Module {
-	m := &Module{
-		Fset: fset, ctx: ctx, cfg: cfg,
-		listed: map[string]*packages.Package{}, byDir: map[string]*packages.Package{},
-		types: map[string]*types.Package{"unsafe": types.Unsafe}, packages: map[*types.Package]*Package{},
-		implementations: map[types.Type][]types.Type{}, uses: map[string]bool{},
+// New returns the module around dir. It reads nothing until it is asked for a package.
+func New(ctx context.Context, dir string, fset *token.FileSet) *Module {
+	return newLoader(ctx, Config{Dir: dir}, fset).module(&packages.Module{})
+}
+
+func (l *loader) module(listed *packages.Module) *Module {
+	if l.modules[listed.Path] == nil {
+		l.modules[listed.Path] = &Module{loader: l, Path: listed.Path, root: listed.Dir, implementations: map[types.Type][]types.Type{}, uses: map[string]bool{}}
 	}
-	m.add(listed)
-	return m
+	return l.modules[listed.Path]
 }
 
 // Err returns the first failure to read the module. After one, answers are incomplete.
 func (m *Module) Err() error { return m.err }
 
-func (m *Module) fail(err error) {
-	if m.err == nil {
-		m.err = err
-	}
-}
-
-func (m *Module) add(roots []*packages.Package) {
-	for _, p := range roots {
-		if m.root == "" && p.Module != nil {
-			m.root = p.Module.Dir
-		}
-	}
-	for p := range packages.Postorder(roots) {
-		if m.listed[p.PkgPath] == nil {
-			m.listed[p.PkgPath], m.byDir[p.Dir] = p, p
-		}
-	}
-}
+func (l *loader) fail(err error) { l.err = cmp.Or(l.err, err) }
 
 // In returns the packages in the folders.
 func (m *Module) In(dirs ...string) []*Package {
@@ -76,16 +71,13 @@ func (m *Module) In(dirs ...string) []*Package {
 		}
 	}
 	if len(missing) > 0 {
-		listed, err := load.List(m.ctx, m.cfg, missing)
+		_, err := m.list(missing)
 		m.fail(err)
-		m.add(listed)
 	}
 	var found []*Package
 	for _, dir := range dirs {
-		if listed := m.byDir[dir]; listed != nil {
-			if p := m.packages[m.typesOf(listed)]; p != nil {
-				found = append(found, p)
-			}
+		if listed := m.byDir[dir]; isOwn(listed) {
+			found, m.root = append(found, m.packages[m.typesOf(listed)]), cmp.Or(m.root, listed.Module.Dir)
 		}
 	}
 	return found
@@ -94,35 +86,33 @@ func (m *Module) In(dirs ...string) []*Package {
 // Owner returns the package that declares obj, or nil if that is not the user's.
 func (m *Module) Owner(obj types.Object) *Package { return m.packages[obj.Pkg()] }
 
-// IsOwn reports whether a package, which may be from another load, is the user's.
+// IsOwn reports whether a package is the user's.
 func (m *Module) IsOwn(pkg *types.Package) bool { return isOwn(m.listed[pkg.Path()]) }
 
 func isOwn(listed *packages.Package) bool {
 	return listed != nil && listed.Module != nil && listed.Module.Main
 }
 
-func (m *Module) typesOf(listed *packages.Package) *types.Package {
-	if known := m.types[listed.PkgPath]; known != nil && known.Complete() {
+func (l *loader) typesOf(listed *packages.Package) *types.Package {
+	if known := l.types[listed.PkgPath]; known != nil && known.Complete() {
 		return known
 	}
-	own := isOwn(listed)
-	if !own {
-		// Source serves where there is no export data, or it is of a later Go release.
-		if exported, err := load.ReadExport(m.Fset, m.types, listed); err == nil {
-			m.fail(load.CompleteMessages(m.Fset, m.types, listed))
-			return exported
-		}
+	if isOwn(listed) {
+		p := l.declare(listed)
+		l.packages[p.Types] = p
+		return p.Types
 	}
-	p := m.declare(listed)
-	if own {
-		m.packages[p.Types] = p
+	exported, err := l.readExport(listed)
+	if err != nil { // there is no export data, or it is of a later Go release
+		return l.declare(listed).Types
 	}
-	return p.Types
+	l.completeMessages(listed)
+	return exported
 }
 
 type importer struct {
-	module *Module
-	from   *packages.Package
+	*loader
+	from *packages.Package
 }
 
 func (i importer) Import(path string) (*types.Package, error) {
@@ -130,5 +120,5 @@ func (i importer) Import(path string) (*types.Package, error) {
 	if listed == nil || listed.Name == "" {
 		return nil, errors.New("not found")
 	}
-	return i.module.typesOf(listed), nil
+	return i.typesOf(listed), nil
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -8,8 +9,6 @@ import (
 	"os"
 
 	"golang.org/x/tools/go/packages"
-
-	"github.com/idemgen/idemgen/generator/internal/load"
 )
 
 // A Package is one of the user's. Its declarations are type-checked at once, and
@@ -19,6 +18,7 @@ type Package struct {
 	Dir   string
 	Files []*ast.File
 
+	listed  *packages.Package
 	info    *types.Info
 	checker *types.Checker
 	bodies  []*ast.File // not yet checked
@@ -47,32 +47,36 @@ func (p *Package) File(pos token.Pos) *ast.File {
 	return nil
 }
 
-func (m *Module) declare(listed *packages.Package) *Package {
-	p := &Package{Types: types.NewPackage(listed.PkgPath, ""), Dir: listed.Dir, decls: map[token.Pos]*ast.FuncDecl{}}
+func (l *loader) declare(listed *packages.Package) *Package {
+	p := &Package{Types: types.NewPackage(listed.PkgPath, ""), Dir: listed.Dir, listed: listed, decls: map[token.Pos]*ast.FuncDecl{}}
 	p.info = &types.Info{
 		Types: map[ast.Expr]types.TypeAndValue{}, Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{},
 		Selections: map[*ast.SelectorExpr]*types.Selection{}, Implicits: map[ast.Node]types.Object{}, Instances: map[*ast.Ident]types.Instance{},
 	}
 	p.Types.MarkComplete() // so that an import cycle ends here
-	m.types[listed.PkgPath] = p.Types
+	l.types[listed.PkgPath] = p.Types
 	var declarations []*ast.File
-	for _, name := range listed.GoFiles {
-		if file := m.parse(name); file != nil {
+	for _, name := range listed.CompiledGoFiles {
+		if file := l.parse(name); file != nil {
 			p.Files, declarations = append(p.Files, file), append(declarations, p.split(file))
 		}
 	}
-	config := &types.Config{Importer: importer{m, listed}, FakeImportC: true, Error: func(error) {}}
-	p.checker = types.NewChecker(config, m.Fset, p.Types, p.info)
+	config := &types.Config{Importer: importer{l, listed}, FakeImportC: true, Error: func(err error) {
+		if fault, ok := errors.AsType[types.Error](err); ok && !fault.Soft {
+			l.faults = append(l.faults, fault)
+		}
+	}}
+	p.checker = types.NewChecker(config, l.Fset, p.Types, p.info)
 	_ = p.checker.Files(declarations) // the package need not compile
 	return p
 }
 
-func (m *Module) parse(name string) *ast.File {
+func (l *loader) parse(name string) *ast.File {
 	text, err := os.ReadFile(name)
-	if m.fail(err); err != nil || load.IsOutput(name, text) {
+	if l.fail(err); err != nil || IsOutput(name, text) {
 		return nil
 	}
-	file, _ := parser.ParseFile(m.Fset, name, text, parser.ParseComments|parser.SkipObjectResolution)
+	file, _ := parser.ParseFile(l.Fset, name, text, parser.ParseComments|parser.SkipObjectResolution)
 	if !file.Package.IsValid() {
 		return nil
 	}

@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/idemgen/idemgen/generator/internal/load"
 )
 
 // A folder is the text of a package. Searching text is much cheaper than loading
@@ -79,7 +77,7 @@ func (m *Module) readFolder(dir string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if entry.Type() == fs.ModeDir && entry.Name() != "node_modules" && !load.BeyondWildcard(path) {
+		if entry.Type() == fs.ModeDir && entry.Name() != "node_modules" && !beyondWildcard(path) {
 			m.readFolder(path)
 		} else if filepath.Ext(path) == ".go" {
 			f.read(path)
@@ -91,7 +89,7 @@ func (f *folder) read(path string) {
 	text, _ := os.ReadFile(path)
 	if strings.HasSuffix(path, "_test.go") {
 		f.tests = append(f.tests, text...)
-	} else if !load.IsOutput(path, text) {
+	} else if !IsOutput(path, text) {
 		f.code = append(f.code, text...)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/idemgen/idemgen/generator/internal/load"
+	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
 var (
@@ -85,7 +85,7 @@ func (p *Project) removeOrphans(e entry) error {
 }
 
 func (p *Project) removeIfOrphaned(path string, s section) error {
-	annotated, err := load.HasAnnotations(filepath.Join(filepath.Dir(p.Config), filepath.FromSlash(s.owner)))
+	annotated, err := source.HasAnnotations(filepath.Join(filepath.Dir(p.Config), filepath.FromSlash(s.owner)))
 	if annotated || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

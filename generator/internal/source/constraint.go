@@ -1,4 +1,4 @@
-package load
+package source
 
 import (
 	"go/ast"

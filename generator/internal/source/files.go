@@ -1,4 +1,4 @@
-package load
+package source
 
 import (
 	"bytes"
@@ -46,19 +46,19 @@ func IsOutput(path string, content []byte) bool {
 	return strings.TrimSpace(text) == "" || strings.Contains(text, "\n"+Header+"\n")
 }
 
-type source struct {
+type fileText struct {
 	path string
 	text []byte
 }
 
-// readSources reads the folder itself, because the go command does not list
+// readTexts reads the folder itself, because the go command does not list
 // every file in which an annotation could be lost.
-func readSources(dir string) ([]source, error) {
+func readTexts(dir string) ([]fileText, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
 	}
-	var sources []source
+	var texts []fileText
 	for _, e := range entries {
 		if name := e.Name(); e.IsDir() || filepath.Ext(name) != ".go" || name[0] == '.' || name[0] == '_' {
 			continue
@@ -68,21 +68,21 @@ func readSources(dir string) ([]source, error) {
 		if err != nil {
 			return nil, err
 		}
-		sources = append(sources, source{path, text})
+		texts = append(texts, fileText{path, text})
 	}
-	return sources, nil
+	return texts, nil
 }
 
 // HasAnnotations reports whether a line in one of the folder's Go files starts
 // like an annotation.
 func HasAnnotations(dir string) (bool, error) {
-	sources, err := readSources(dir)
-	return slices.ContainsFunc(sources, func(s source) bool { return directiveLine.Match(s.text) }), err
+	texts, err := readTexts(dir)
+	return slices.ContainsFunc(texts, func(s fileText) bool { return directiveLine.Match(s.text) }), err
 }
 
 // relevant is a quick test that spares other packages a second parse, and
 // spares the run their syntax errors.
-func (s source) relevant() bool {
+func (s fileText) relevant() bool {
 	// A line within a block comment has no slash to look for.
 	if IsOutput(s.path, s.text) || bytes.Contains(s.text, []byte("idempotent:")) {
 		return true
@@ -97,7 +97,7 @@ func (s source) relevant() bool {
 
 // parse returns nil for a file with a syntax error, and reports the error if it
 // could hide an annotation or a declaration.
-func (s source) parse(built bool, diags *diag.List) *File {
+func (s fileText) parse(built bool, diags *diag.List) *File {
 	syntax, err := parser.ParseFile(diags.Fset, s.path, s.text, parser.ParseComments|parser.SkipObjectResolution)
 	if err == nil {
 		return &File{Path: s.path, Syntax: syntax, Constraint: constraintOf(s.path, syntax), Built: built}
@@ -110,10 +110,10 @@ func (s source) parse(built bool, diags *diag.List) *File {
 
 // Declared returns where each package-level name is declared. Tests and files
 // for other platforms count, as the output is compiled with them too.
-func (p *Package) Declared() map[string]token.Pos {
+func (t *Target) Declared() map[string]token.Pos {
 	names := map[string]token.Pos{}
-	for _, f := range p.Files {
-		if f.Syntax.Name.Name != p.Types.Name() {
+	for _, f := range t.Written {
+		if f.Syntax.Name.Name != t.Types.Name() {
 			continue
 		}
 		for _, decl := range f.Syntax.Decls {

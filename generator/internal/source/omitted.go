@@ -1,4 +1,4 @@
-package load
+package source
 
 import (
 	"io/fs"
@@ -13,7 +13,7 @@ import (
 // Omitted returns the folders under a pattern such as ./... that are not among
 // loaded: those with annotations, and those with only a lock. The go command drops,
 // without a word, a package whose files are all excluded from the build, or gone.
-func Omitted(cfg Config, loaded []*Package) (omitted, orphans []string) {
+func Omitted(cfg Config, loaded []*Target) (omitted, orphans []string) {
 	for _, pattern := range cfg.Patterns {
 		relative, ok := strings.CutSuffix(filepath.ToSlash(pattern), "/...")
 		if !ok || !strings.HasPrefix(relative, ".") {
@@ -24,9 +24,9 @@ func Omitted(cfg Config, loaded []*Package) (omitted, orphans []string) {
 		_ = filepath.WalkDir(root, func(dir string, entry fs.DirEntry, _ error) error {
 			switch {
 			case entry == nil || !entry.IsDir():
-			case dir != root && BeyondWildcard(dir):
+			case dir != root && beyondWildcard(dir):
 				return fs.SkipDir
-			case !slices.ContainsFunc(loaded, func(p *Package) bool { return p.Dir == dir }):
+			case !slices.ContainsFunc(loaded, func(p *Target) bool { return p.Dir == dir }):
 				if annotated, _ := HasAnnotations(dir); annotated {
 					omitted = append(omitted, dir)
 				} else if hasLock(dir) && !slices.Contains(orphans, dir) {
@@ -44,8 +44,8 @@ func hasLock(dir string) bool {
 	return err == nil
 }
 
-// BeyondWildcard reports whether ... stops at a folder in every build.
-func BeyondWildcard(dir string) bool {
+// beyondWildcard reports whether ... stops at a folder in every build.
+func beyondWildcard(dir string) bool {
 	name := filepath.Base(dir)
 	_, err := os.Stat(filepath.Join(dir, "go.mod"))
 	return err == nil || name == "testdata" || name == "vendor" || name[0] == '.' || name[0] == '_'

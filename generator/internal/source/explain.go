@@ -1,4 +1,4 @@
-package load
+package source
 
 import (
 	"context"
@@ -15,21 +15,19 @@ import (
 
 // Explain says why the type of what is declared at pos is invalid. The type
 // checker's own words come last: where a dependency is missing they mislead.
-func (p *Package) Explain(pos token.Pos) (cause, hint string) {
-	for dep := range packages.Postorder([]*packages.Package{p.loaded}) {
+func (t *Target) Explain(pos token.Pos) (cause, hint string) {
+	for dep := range packages.Postorder([]*packages.Package{t.listed}) {
 		// One that has source but does not compile is type-checked all the same.
-		if len(dep.GoFiles) == 0 && len(dep.Errors) > 0 && p.needs(dep) {
+		if len(dep.GoFiles) == 0 && len(dep.Errors) > 0 && t.needs(dep) {
 			fault := dep.Errors[0].Msg
 			first, _, _ := strings.Cut(fault, "\n")
 			return strings.TrimSuffix(strings.TrimSuffix(first, "; to add it:"), "; to add:"), dependencyHint(fault)
 		}
 	}
-	at := p.loaded.Fset.Position(pos)
-	for dep := range packages.Postorder([]*packages.Package{p.loaded}) {
-		for _, fault := range dep.TypeErrors {
-			if other := fault.Fset.Position(fault.Pos); !fault.Soft && other.Filename == at.Filename && other.Line == at.Line {
-				return fault.Msg, "fix that first"
-			}
+	at := t.Module.Fset.Position(pos)
+	for _, fault := range t.Module.faults {
+		if other := fault.Fset.Position(fault.Pos); other.Filename == at.Filename && other.Line == at.Line {
+			return fault.Msg, "fix that first"
 		}
 	}
 	return "its package does not compile", "run go build to see why"
@@ -37,10 +35,10 @@ func (p *Package) Explain(pos token.Pos) (cause, hint string) {
 
 // needs reports whether source that a person wrote imports dep, at any depth.
 // What only stale output imports is beside the point.
-func (p *Package) needs(dep *packages.Package) bool {
-	for _, f := range p.Files {
+func (t *Target) needs(dep *packages.Package) bool {
+	for _, f := range t.Written {
 		for _, spec := range f.Syntax.Imports {
-			imported, ok := p.loaded.Imports[strings.Trim(spec.Path.Value, "\"`")]
+			imported, ok := t.listed.Imports[strings.Trim(spec.Path.Value, "\"`")]
 			if !ok {
 				continue
 			}
