@@ -47,18 +47,16 @@ func startMySQL(tb testing.TB, settings ...string) *Server {
 	tb.Helper()
 	program := mysqlProgram(tb)
 	s := newServer(tb)
-	// A server that starts deletes the temporary tables that it finds, so each has its own folder for them.
-	files := []string{"--no-defaults", "--datadir=" + filepath.Join(s.dir, "data"), "--tmpdir=" + s.dir}
 	install, own := []string{program, "--initialize-insecure"}, "--mysqlx=OFF"
 	if filepath.Base(program) == "mariadbd" {
 		install = []string{Tool(tb, "mariadb-install-db"), "--auth-root-authentication-method=normal", "--skip-test-db"}
 		own = "--innodb-log-file-size=32M"
 	}
-	if out, err := s.command(slices.Concat(install[:1], files, install[1:], []string{own})...).CombinedOutput(); err != nil {
-		_ = os.RemoveAll(s.dir)
-		tb.Fatalf("%s: %v\n%s", install[0], err, out)
-	}
-	s.argv = slices.Concat([]string{program}, files, []string{own, "--bind-address=127.0.0.1", "--port=" + s.port, "--socket=server.sock",
+	s.install(tb, program, func(into *Server) []string {
+		return slices.Concat(install[:1], into.mysqlFiles(), install[1:], []string{own})
+	})
+	_ = os.Remove(filepath.Join(s.data(), "auto.cnf")) // MySQL's UUID, which a replica must not share
+	s.argv = slices.Concat([]string{program}, s.mysqlFiles(), []string{own, "--bind-address=127.0.0.1", "--port=" + s.port, "--socket=server.sock",
 		"--max-connections=500", "--innodb-flush-log-at-trx-commit=1", "--sync-binlog=1"})
 	for _, setting := range settings {
 		s.argv = append(s.argv, "--"+setting)
@@ -66,6 +64,11 @@ func startMySQL(tb testing.TB, settings ...string) *Server {
 	s.ready = func(ctx context.Context) error { return execMySQL(ctx, s.dsn(""), "DO 1") }
 	s.Start(tb)
 	return s
+}
+
+// A server that starts deletes the temporary tables that it finds, so each has its own folder for them.
+func (s *Server) mysqlFiles() []string {
+	return []string{"--no-defaults", "--datadir=" + s.data(), "--tmpdir=" + s.dir}
 }
 
 // MySQLDatabase creates an empty database on a MySQL server, and returns its DSN,

@@ -36,11 +36,9 @@ func startPostgres(tb testing.TB, settings ...string) *Server {
 	tb.Helper()
 	initdb := Tool(tb, "initdb")
 	s := newServer(tb)
-	data := filepath.Join(s.dir, "data")
-	out, err := s.command(initdb, "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync").CombinedOutput()
-	if err != nil {
-		tb.Fatalf("initdb: %v\n%s", err, out)
-	}
+	s.install(tb, initdb, func(into *Server) []string {
+		return []string{initdb, "-D", into.data(), "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"}
+	})
 	s.servePostgres(tb, filepath.Join(filepath.Dir(initdb), "postgres"), settings)
 	return s
 }
@@ -49,7 +47,7 @@ func startPostgres(tb testing.TB, settings ...string) *Server {
 func (s *Server) servePostgres(tb testing.TB, program string, settings []string) {
 	tb.Helper()
 	s.settings = settings
-	s.argv = []string{program, "-D", filepath.Join(s.dir, "data"), "-h", "127.0.0.1", "-p", s.port, "-k", "", "-N", "300"}
+	s.argv = []string{program, "-D", s.data(), "-h", "127.0.0.1", "-p", s.port, "-k", "", "-N", "300"}
 	for _, setting := range settings {
 		s.argv = append(s.argv, "-c", setting)
 	}

@@ -30,7 +30,7 @@ type Server struct {
 func newServer(tb testing.TB) *Server {
 	tb.Helper()
 	// Not tb.TempDir: a shared server outlives the test, and may run as another user.
-	dir, err := os.MkdirTemp("", "idemgen-server-")
+	dir, err := os.MkdirTemp(os.Getenv("IDEMGEN_SERVER_DIR"), "idemgen-server-")
 	must(tb, err)
 	must(tb, giveToServerUser(dir))
 	port := FreePort(tb)

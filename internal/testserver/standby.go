@@ -3,7 +3,6 @@ package testserver
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 )
@@ -24,11 +23,7 @@ func (s *Server) StartStandby(tb testing.TB) *Server {
 	program, err := filepath.EvalSymlinks(s.argv[0])
 	must(tb, err)
 	standby, backup := newServer(tb), filepath.Join(filepath.Dir(program), "pg_basebackup")
-	out, err := standby.command(backup, "-d", s.url("postgres"), "-D", "data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync").CombinedOutput()
-	if err != nil {
-		_ = os.RemoveAll(standby.dir)
-		tb.Fatalf("pg_basebackup: %v\n%s", err, out)
-	}
+	standby.prepare(tb, backup, "-d", s.url("postgres"), "-D", "data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
 	standby.servePostgres(tb, s.argv[0], s.settings)
 	tb.Cleanup(standby.remove)
 	s.alterSystem(tb, "synchronous_standby_names", "*")

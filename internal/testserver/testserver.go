@@ -1,7 +1,8 @@
 // Package testserver starts throwaway database servers on loopback for tests.
 //
 // A test that needs a program which is not installed is skipped, unless
-// IDEMGEN_TEST_ALL is set, as it is by make test.
+// IDEMGEN_TEST_ALL is set, as it is by make test. The servers keep their files below
+// IDEMGEN_SERVER_DIR, or else in the temporary folder.
 package testserver
 
 import (
@@ -21,11 +22,15 @@ var shared struct {
 	missing []string
 }
 
-// Main runs the package's tests, and then stops the servers that they shared.
+// Main runs the package's tests, and then removes the servers and folders that they
+// shared. A package that starts PostgreSQL or MySQL calls it from TestMain.
 func Main(m *testing.M) {
 	code := m.Run()
 	for _, s := range shared.servers {
 		s.remove()
+	}
+	for _, s := range originals.of {
+		_ = os.RemoveAll(s.dir)
 	}
 	if len(shared.missing) > 0 {
 		announce(fmt.Sprintf("%s: skipped the tests that need %v; make test runs them\n", filepath.Base(os.Args[0]), shared.missing))
