@@ -54,6 +54,15 @@ func (s Syntax) Statements(sql string) iter.Seq[Statement] {
 	}
 }
 
+// IsEmpty reports whether sql has only blanks, comments and semicolons.
+func (s Syntax) IsEmpty(sql string) bool {
+	first, rest := s.next(sql)
+	for first == ";" {
+		first, rest = s.next(rest)
+	}
+	return first == ""
+}
+
 func is(token string, words ...string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return len(word) == len(token) && strings.EqualFold(word, token) })
 }

@@ -51,9 +51,9 @@ func TestSavepointHasOneNameHoweverItIsWritten(t *testing.T) {
 
 func TestOnlyMySQLsWritesAndLockingReadsPassTheSnapshotBy(t *testing.T) {
 	for sql, want := range map[string][2]bool{ // on PostgreSQL, and on MySQL
-		"SELECT sum(n) FROM t":                               {true, true},
-		"SELECT spent(1)":                                    {true, true},
-		"CALL pay()":                                         {true, true},
+		"SELECT sum(n) FROM t": {true, true},
+		"SELECT spent(1)":      {true, true},
+		"CALL pay()":           {true, true},
 		"SELECT (SELECT sum(n) FROM t) FROM a FOR UPDATE":    {true, true},
 		"SELECT n FROM t FOR UPDATE":                         {true, false},
 		"SELECT n FROM t LOCK IN SHARE MODE":                 {true, false},

@@ -20,6 +20,8 @@ type Nested struct {
 	readOnly    bool
 	needsLatest bool // the call's snapshot is too old for it
 	hasOthers   bool // writes that are not its own would be rolled back with it
+	hasRead     bool
+	outdated    bool // such a write has followed one of its reads
 	ended       bool
 }
 

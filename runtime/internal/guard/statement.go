@@ -134,6 +134,9 @@ func (t *Tx) send(ctx context.Context, statement string) error {
 var errOldSnapshot = errors.New("idempotent: this transaction is a savepoint in a repeatable-read call, so it would read from a snapshot " +
 	"that is older than it expects; set isolation= or Config.Isolation to serializable, or to read-committed if the code needs no snapshot")
 
+var errOutdated = errors.New("idempotent: a transaction of the method's writes after it has read, and another write came in between; " +
+	"inside a call it is a savepoint, whose locks keep no other statement of that call waiting, so end it before other writes")
+
 // checkIsolated keeps st from acting otherwise than it would on a pool, where the
 // method's transactions are independent of each other and of its other statements.
 func (t *Tx) checkIsolated(in *Nested, st sqltext.Statement) error {
@@ -145,9 +148,14 @@ func (t *Tx) checkIsolated(in *Nested, st sqltext.Statement) error {
 		return errors.New("idempotent: a write in a read-only transaction")
 	}
 	switch {
+	case in != nil && in.outdated && !sqltext.IsPlainRead(st.Text):
+		return t.refuse(errOutdated)
 	case t.config.Level != sql.LevelRepeatableRead:
 	case !t.hasSnapshot:
 		t.hasSnapshot = syntax == sqltext.Postgres && st.Kind != sqltext.Other || syntax.ReadsSnapshot(st)
+		for _, n := range t.nested {
+			n.needsLatest = n.needsLatest || t.hasSnapshot && n != in
+		}
 	case in != nil && in.needsLatest && syntax.ReadsSnapshot(st):
 		return t.refuse(errOldSnapshot)
 	}
@@ -155,12 +163,17 @@ func (t *Tx) checkIsolated(in *Nested, st sqltext.Statement) error {
 }
 
 // noteOutsider is told of a statement that has succeeded. A rollback of any open
-// transaction but its own would undo it too.
+// transaction but its own would undo it too, and no lock of theirs has held it up.
 func (t *Tx) noteOutsider(st sqltext.Statement) {
+	if in := t.pendingIn; in != nil && st.Kind == sqltext.Query {
+		in.hasRead = true
+	}
 	isOther := func(n *Nested) bool { return n != t.pendingIn }
 	if slices.ContainsFunc(t.nested, isOther) && !sqltext.IsPlainRead(st.Text) {
 		for _, n := range t.nested {
-			n.hasOthers = n.hasOthers || isOther(n)
+			if isOther(n) {
+				n.hasOthers, n.outdated = true, n.hasRead
+			}
 		}
 	}
 }

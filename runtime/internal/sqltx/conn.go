@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 
+	"github.com/idemgen/idemgen/internal/sqltext"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/guard"
 )
@@ -18,6 +19,7 @@ type conn struct {
 	held     *sql.Conn
 	session  *session // on held, or on its transaction
 	prepared bool     // it has prepared a statement since it was last idle
+	spent    bool     // nobody else may have it
 
 	// In a transaction that belongs to a call:
 	call   *Tx
@@ -84,8 +86,32 @@ func (c *conn) ExecContext(ctx context.Context, query string, args []driver.Name
 	if err != nil {
 		return nil, err
 	}
-	return run(ctx, c, call, func(s *session) (sql.Result, error) { return s.ExecContext(ctx, query, values(args)...) }, query)
+	return run(ctx, c, call, func(s *session) (driver.Result, error) { return c.exec(ctx, text{s, query}, call, query, args) }, query)
 }
+
+// exec minds that a sql.Result locks the connection that made it, which another request may
+// have by then. If that one waits for a call's rows, the call must not come to wait for it.
+// So the pool's result is read at once, and nobody else gets a connection with a call's result.
+func (c *conn) exec(ctx context.Context, r runner, call *Tx, query string, args []driver.NamedValue) (driver.Result, error) {
+	inner, err := r.ExecContext(ctx, values(args)...)
+	if err != nil || sqltext.SQLite.IsEmpty(query) { // its driver gives such a text a nil result
+		return inner, err
+	}
+	keptToTheEnd := c.inTx && c.nested == nil
+	c.spent = c.spent || call != nil && !keptToTheEnd
+	var read result
+	read.id, read.idErr = inner.LastInsertId()
+	read.rows, read.rowsErr = inner.RowsAffected()
+	return read, nil
+}
+
+type result struct {
+	id, rows       int64
+	idErr, rowsErr error
+}
+
+func (r result) LastInsertId() (int64, error) { return r.id, r.idErr }
+func (r result) RowsAffected() (int64, error) { return r.rows, r.rowsErr }
 
 func (c *conn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
 	call, err := c.callFor(ctx, query)
@@ -196,11 +222,13 @@ func (t poolTx) end(err error) error {
 }
 
 // IsValid is called as database/sql takes the connection back.
-func (c *conn) IsValid() bool { return c.Close() == nil }
+func (c *conn) IsValid() bool { return c.Close() == nil && !c.spent }
 
-// ResetSession has nothing to do. Without it, database/sql drops a connection whose
-// transaction it has rolled back.
-func (*conn) ResetSession(context.Context) error { return nil }
+// ResetSession is called before each use but the first.
+func (c *conn) ResetSession(context.Context) error {
+	c.moveLimit()
+	return nil
+}
 
 func (c *conn) Close() error {
 	if c.prepared = false; c.held != nil {

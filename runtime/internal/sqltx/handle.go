@@ -22,10 +22,15 @@ type Handle struct {
 func Open(db *sql.DB) Handle {
 	h := handleOf(db)
 	if h.DB == nil {
-		h.DB = sql.OpenDB(&connector{pool: db, closesPool: true})
+		h.DB = openDB(&connector{pool: db, closesPool: true})
 		h.DB.SetMaxIdleConns(math.MaxInt)
 	}
 	return h
+}
+
+func openDB(c *connector) *sql.DB {
+	c.db = sql.OpenDB(c)
+	return c.db
 }
 
 func handleOf(db *sql.DB) Handle {
@@ -37,24 +42,28 @@ func handleOf(db *sql.DB) Handle {
 
 // moveLimit passes on a limit that the service has set on the handle. A call uses several
 // of the handle's connections at once, so calls could use them all and wait for each other.
-func (h Handle) moveLimit() {
-	if limit := h.DB.Stats().MaxOpenConnections; limit > 0 {
-		h.Pool.SetMaxOpenConns(limit)
-		h.DB.SetMaxOpenConns(0)
+func (c *connector) moveLimit() {
+	if limit := c.db.Stats().MaxOpenConnections; limit > 0 {
+		c.pool.SetMaxOpenConns(limit)
+		c.db.SetMaxOpenConns(0)
 	}
 }
 
 // A connector is also its own driver, by which a handle is known.
 type connector struct {
-	pool       *sql.DB
+	db, pool   *sql.DB
 	closesPool bool
 
 	mu     sync.Mutex
 	shared map[string]*sharedStmt // by text
 }
 
-func (c *connector) Connect(context.Context) (driver.Conn, error) { return &conn{connector: c}, nil }
-func (c *connector) Driver() driver.Driver                        { return c }
+func (c *connector) Connect(context.Context) (driver.Conn, error) {
+	c.moveLimit()
+	return &conn{connector: c}, nil
+}
+
+func (c *connector) Driver() driver.Driver { return c }
 
 func (*connector) Open(string) (driver.Conn, error) {
 	return nil, errors.New("idempotent: a handle has no driver of its own; use that of its pool")

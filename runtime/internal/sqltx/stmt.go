@@ -155,7 +155,7 @@ func (t text) QueryContext(ctx context.Context, args ...any) (*sql.Rows, error) 
 }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	return runStmt(ctx, s, func(r runner, _ *Tx) (sql.Result, error) { return r.ExecContext(ctx, values(args)...) })
+	return runStmt(ctx, s, func(r runner, call *Tx) (driver.Result, error) { return s.conn.exec(ctx, r, call, s.query, args) })
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {

@@ -31,10 +31,9 @@ type beginKey struct{}
 // Start gives a method the transaction that the store has begun on target.
 func (h Handle) Start(ctx context.Context, t *Tx, target Target, c guard.Config) (_ storage.BatchTx[*sql.Tx], err error) {
 	if h.DB == nil { // a store has no Close, so it can keep no *sql.DB
-		h.DB = sql.OpenDB(&connector{pool: h.Pool})
+		h.DB = openDB(&connector{pool: h.Pool})
 		t.own = h.DB
 	}
-	h.moveLimit()
 	var life context.Context
 	life, t.close = context.WithCancel(context.Background())
 	t.session.Target = target
