@@ -38,7 +38,7 @@ func (r *run) check(pkg *source.Target) *unit {
 	if pkg.Unparsable {
 		return u // its types would be missing whatever the broken file declares
 	}
-	input := model.Package{Types: pkg.Types, Path: pkg.Path, Explain: pkg.Explain}
+	input := model.Package{Types: pkg.Types, Path: pkg.Path, Module: pkg.Module.Path, Explain: pkg.Explain}
 	for _, a := range u.annotations {
 		if a.file.Built {
 			input.Annotations = append(input.Annotations, a.Annotation)

@@ -13,6 +13,8 @@ const root = "github.com/idemgen/idemgen/"
 // layers are in order from the bottom. A package imports only from lower ones.
 var layers = [][]string{
 	{"internal/contract", "internal/sqltext", "runtime/storage", "runtime/internal/sqlstate", "runtime/internal/tracelink"},
+	{"internal/typerule"},
+	{"internal/typerule/storable"},
 	{"runtime/internal/machine", "runtime/internal/record", "runtime/internal/fields"},
 	{"runtime/internal/codec"},
 	{"runtime/internal/engine", "runtime/internal/problem", "runtime/internal/reqhash", "runtime/internal/bind", "runtime/internal/payload"},

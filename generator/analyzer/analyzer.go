@@ -36,6 +36,9 @@ func run(pass *analysis.Pass) error {
 		Types:   pass.Pkg,
 		Explain: func(token.Pos) (string, string) { return "its package does not compile", "" },
 	}
+	if pass.Module != nil {
+		pkg.Module = pass.Module.Path
+	}
 	for _, file := range pass.Files {
 		pkg.Annotations = append(pkg.Annotations, directives.Scan(file, faults)...)
 	}

@@ -20,6 +20,7 @@ var StoredRequests = []struct {
 	{Tags{}, false}, {HiddenPointer{}, false}, {Locked{}, false}, {Reader{}, false}, {Private{}, false},
 	{HoldsPrivate{}, false}, {Channel{}, false}, {Function{}, false}, {Complex{}, false}, {Ignored{}, false},
 	{Union{}, false}, {HalfMarshalled{}, false}, {PrivateKeys{}, false}, {Address{}, false}, {HoldsHiddenPointer{}, false},
+	{AroundMessage{}, false}, {OwnReflect{}, false},
 }
 
 //nolint:revive,unused // the types are awkward on purpose

@@ -13,6 +13,9 @@ import (
 // Refused stands in [Case.Hashed] for a request that cannot be hashed.
 const Refused = "refused"
 
+// Unchecked stands there for a type that is only about results.
+const Unchecked = "unchecked"
+
 // A Case is one type, as a request and as a result.
 type Case struct {
 	Value  any
@@ -47,6 +50,11 @@ var Cases = []Case{
 	{OneWay{}, "body:L", false},
 	{Empty{}, "", true},
 	{Closure{}, Refused, false},
+	{ShadowedByValue{}, "body:M", false},
+	{TwoMarshallers{}, Unchecked, false},
+	{DeepMarshaller{}, Unchecked, true},
+	{AroundMessage{}, Unchecked, false},
+	{OwnReflect{}, Unchecked, false},
 }
 
 //nolint:revive,unused,staticcheck // the types are awkward on purpose
@@ -123,11 +131,46 @@ type (
 	OneWay    struct{ L level }
 	Closure   struct{ S secret }
 	Empty     struct{ _ [0]func() }
+
+	Amounts         struct{ N big.Int }
+	ShadowedByValue struct {
+		M map[string]struct {
+			Amounts
+			N int
+		}
+	}
+	Moment         struct{ time.Time }
+	TwoMarshallers struct { // the second writes it, so the first is lost
+		Moment
+		sealed
+	}
+	deeper         struct{ sealed }
+	DeepMarshaller struct {
+		deeper
+		time.Time
+	}
+	Message       interface{ ProtoReflect() any }
+	AroundMessage struct{ Message }
+	message       struct{ N int }
+	OwnReflect    struct {
+		message
+		F func()
+	}
 )
 
 type secret struct{ get func() string } //nolint:unused // only its type matters
 
 func (secret) MarshalText() ([]byte, error) { return []byte("***"), nil }
+
+type sealed struct{ n int }
+
+func (s sealed) MarshalJSON() ([]byte, error)     { return json.Marshal(s.n) }
+func (s *sealed) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &s.n) }
+
+func (*message) ProtoReflect() any { return nil }
+
+// ProtoReflect does not make it a message, since it embeds one.
+func (*OwnReflect) ProtoReflect() any { return nil }
 
 type level int
 

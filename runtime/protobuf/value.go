@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
@@ -21,7 +22,7 @@ var rawType = reflect.TypeFor[json.RawMessage]()
 // encoding/json handles the outline, and the codec each such part.
 type outline struct {
 	t       reflect.Type
-	members []reflect.StructField // of the original struct, for each field of t
+	members []fields.Member // of the original struct, for each field of t
 	err     error
 }
 
@@ -45,19 +46,19 @@ func outlineOf(t reflect.Type) *outline {
 }
 
 func structOutline(t reflect.Type) *outline {
-	o := &outline{members: fields.Members(t)}
+	o := &outline{members: typerule.Members(fields.Type{Type: t})}
 	var all []reflect.StructField
 	for i, m := range o.members {
 		_, options, _ := strings.Cut(m.Tag.Get("json"), ",")
-		tag := "json:" + strconv.Quote(fields.Rules(m).MemberName()+","+options)
-		f := reflect.StructField{Name: "F" + strconv.Itoa(i), Type: m.Type, Tag: reflect.StructTag(tag)}
-		if codec.MayHoldMessage(m.Type) {
+		tag := "json:" + strconv.Quote(m.MemberName()+","+options)
+		f := reflect.StructField{Name: "F" + strconv.Itoa(i), Type: m.Type.Type, Tag: reflect.StructTag(tag)}
+		if codec.MayHoldMessage(m.Type.Type) {
 			f.Type = rawType
 		}
 		all = append(all, f)
 	}
-	for _, f := range reflect.VisibleFields(t) {
-		if codec.EmbedsClosedMessage(f) {
+	for _, f := range typerule.Expand(fields.Type{Type: t}, func(f fields.Member) bool { return f.Embeds }) {
+		if f.EmbedsClosedMessage() {
 			o.err = fmt.Errorf("%s embeds the message %s; give the field a name", t, f.Name)
 		}
 	}
@@ -88,7 +89,7 @@ func (support) Marshal(c codec.Codec, v reflect.Value) ([]byte, error) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for i, m := range o.members {
-			if part := reach(v, m.Index, false); part.IsValid() && m.Type != out.Field(i).Type() {
+			if part := reach(v, m.Index, false); part.IsValid() && m.Type.Type != out.Field(i).Type() {
 				out.Field(i).Set(raw(part))
 			} else if part.IsValid() {
 				out.Field(i).Set(part)
@@ -164,7 +165,7 @@ func (o *outline) fill(v, in reflect.Value, decode func(raw, part reflect.Value)
 		for i, m := range o.members {
 			switch from := in.Field(i); {
 			case from.IsZero():
-			case from.Type() == m.Type:
+			case from.Type() == m.Type.Type:
 				reach(v, m.Index, true).Set(from)
 			default:
 				err = cmp.Or(err, decode(from, reach(v, m.Index, true)))

@@ -30,18 +30,19 @@ func TestGeneratorAgreesWithRuntime(t *testing.T) {
 		var names []string
 		for _, f := range m.Request.fields {
 			if slices.ContainsFunc(m.Hashed, func(h Field) bool { return h.Path == f.Path }) {
-				names = append(names, cmp.Or(f.source, "body")+":"+cmp.Or(f.wire, f.jsonName(), f.Var.Name()))
+				names = append(names, cmp.Or(f.source, "body")+":"+cmp.Or(f.wire, f.rules.JSONName(), f.Var.Name()))
 			}
 		}
 		if slices.Sort(names); b.diags.Len() > 0 {
 			names = []string{testtypes.Refused}
 		}
-		if got := strings.Join(names, " "); got != c.Hashed {
+		if got := strings.Join(names, " "); got != c.Hashed && c.Hashed != testtypes.Unchecked {
 			t.Errorf("%s: hashes %q, want %q", name, got, c.Hashed)
 		}
-		w := &resultWalk{builder: b, result: v}
-		if w.value(Field{Var: v}, v.Type()); w.failed == c.Stored {
-			t.Errorf("%s: refused as a result: %t", name, w.failed)
+		b.diags = &diag.List{Fset: pkg.Fset}
+		m.Result, m.Func = v.Type(), types.NewFunc(0, pkg.Types, "M", signatureOf(nil, []types.Type{v.Type()}))
+		if b.checkResult(m); (b.diags.Len() == 0) != c.Stored {
+			t.Errorf("%s as a result: %v", name, b.diags.Lines())
 		}
 	}
 }

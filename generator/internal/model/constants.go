@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/lock"
+	"github.com/idemgen/idemgen/internal/typerule"
 )
 
 // addConstants adds the enumeration that t is, if it is one. form is "%s" for a
@@ -18,7 +19,7 @@ func (w *shaper) addConstants(s *lock.Shape, t types.Type, form string) {
 		return
 	case isBasic(t, types.IsString) && !w.module.IsOwn(named.Obj().Pkg()): // an API's client has thousands, and their text is their meaning
 		return
-	case isBasic(t, types.IsInteger) && !w.stored && marshals(t) && has(t, unmarshalJSON, unmarshalText): // no record has the number
+	case isBasic(t, types.IsInteger) && !w.stored && marshals(t) && typerule.Unmarshals(ruled(t)): // no record has the number
 		return
 	}
 	// A protobuf enum's constants start with its name, or with that of the message around it.

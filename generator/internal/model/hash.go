@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/directives"
+	"github.com/idemgen/idemgen/internal/typerule"
 )
 
 // hash works out which fields the runtime will hash, by the rules of
@@ -21,8 +22,8 @@ func (b *builder) hash(m *Method) {
 		b.leftOutByName(m, path)
 	}
 	w := &hashWalk{builder: b, m: m}
-	if whole := m.Request.Whole; whole != nil && m.hashesByDefault() && (!marshals(deref(whole.Type())) || isCode(deref(whole.Type()))) && isOpaque(deref(whole.Type())) {
-		b.diags.Addf(whole.Pos(), "%s has no exported fields, so all requests would hash alike", b.show(deref(whole.Type()))).Hintf("export its fields")
+	if whole := m.Request.Whole; whole != nil && m.hashesByDefault() && (!marshals(deref(whole.Type())) || typerule.IsCode(ruled(deref(whole.Type())))) && isOpaque(deref(whole.Type())) {
+		b.diags.Addf(whole.Pos(), "%s has no exported fields, so all requests would hash alike", b.show(deref(whole.Type()))).Hint = b.advice(deref(whole.Type()), "export its fields")
 	}
 	for _, f := range m.Request.fields {
 		w.checkTag(f)
@@ -111,25 +112,27 @@ func (w *hashWalk) field(f Field) {
 	w.value(f, f.Var.Type())
 }
 
+const orLeaveOut = `, or leave the field out with hash= or the tag idempotent:"-"`
+
 // value checks t, which is the type of f or a part of it.
 func (w *hashWalk) value(f Field, t types.Type) {
-	s, isStruct := t.Underlying().(*types.Struct)
+	_, isStruct := t.Underlying().(*types.Struct)
 	switch elem := elementOf(t); {
 	case isInvalid(t):
-		w.unresolved(w.posOf(f, w.param()), f.Path, f.Var.Pos())
-	case hidesFields(t):
-		w.diags.Addf(w.posOf(f, w.param()), "%s cannot be hashed: %s %s", f.Path, w.show(t), hidesFieldsFault).
-			Hintf("give the embedded field a name, or the type a marshaller of its own")
-	case marshals(t) && isCode(t):
-		w.diags.Addf(w.posOf(f, w.param()), "%s cannot be hashed: the value of a %s cannot be read, and its marshaller may hide it", f.Path, w.show(t)).
-			Hintf(`keep the value in a field of the type, or leave this one out with hash= or the tag idempotent:"-"`)
-	case marshals(t), types.IsInterface(t), isData(t) && t.Underlying() != types.Typ[types.Uintptr]:
+		w.unresolvedField(w.m, f, w.param(), f.Path)
+	case typerule.HidesFields(ruled(t)):
+		w.fieldFault(w.m, f, w.param(), "%s cannot be hashed: %s %s", f.Path, w.show(t), typerule.DropsFields).
+			Hint = w.advice(t, "give the embedded field a name, or the type a marshaller of its own")
+	case marshals(t) && typerule.IsCode(ruled(t)):
+		w.fieldFault(w.m, f, w.param(), "%s cannot be hashed: the value of a %s cannot be read, and its marshaller may hide it", f.Path, w.show(t)).
+			Hint = w.advice(t, "keep the value in a field of the type") + orLeaveOut
+	case marshals(t), types.IsInterface(t), typerule.IsScalar(ruled(t)) && t.Underlying() != types.Typ[types.Uintptr]:
 	case elem == nil && !isStruct, isOpaque(t):
-		w.diags.Addf(w.posOf(f, w.param()), "%s cannot be hashed: the value of a %s cannot be read", f.Path, w.show(t)).
-			Hintf(`give the type a MarshalJSON or MarshalText method, or leave the field out with hash= or the tag idempotent:"-"`)
+		w.fieldFault(w.m, f, w.param(), "%s cannot be hashed: the value of a %s cannot be read", f.Path, w.show(t)).
+			Hint = w.advice(t, "give the type a MarshalJSON or MarshalText method") + orLeaveOut
 	case !w.seen.first(t):
 	case isStruct:
-		w.members(f, t, s)
+		w.members(f, t)
 	default:
 		if m, ok := t.Underlying().(*types.Map); ok {
 			w.value(f, m.Key())
@@ -138,13 +141,13 @@ func (w *hashWalk) value(f Field, t types.Type) {
 	}
 }
 
-func (w *hashWalk) members(f Field, t types.Type, s *types.Struct) {
+func (w *hashWalk) members(f Field, t types.Type) {
 	// A type is walked once, so what it omits is named by the type and not by one path.
 	owner := f.Path
 	if named, ok := types.Unalias(t).(*types.Named); ok {
 		owner = named.Obj().Name()
 	}
-	for _, inner := range flatten(s, false) {
+	for _, inner := range flatten(t, false) {
 		w.checkTag(f.child(inner))
 		if inner.exported() && !inner.unhashed {
 			w.field(f.child(inner))
@@ -155,8 +158,8 @@ func (w *hashWalk) members(f Field, t types.Type, s *types.Struct) {
 }
 
 func (w *hashWalk) checkTag(f Field) {
-	if value, ok := f.tag.Lookup("idempotent"); ok && value != "-" {
-		w.diags.Addf(w.posOf(f, w.param()), "%s has the tag idempotent:%q, which means nothing", f.Path, value).
+	if value, ok := f.rules.Tag.Lookup("idempotent"); ok && value != "-" {
+		w.fieldFault(w.m, f, w.param(), "%s has the tag idempotent:%q, which means nothing", f.Path, value).
 			Hintf(`only idempotent:"-" does: it leaves the field out of the hash`)
 	}
 }

@@ -82,7 +82,7 @@ func (b *builder) rebuilder(m *Method, owner *types.TypeName) {
 		return
 	}
 	// The field is stored on its own, even if its tag keeps it out of the result.
-	(&resultWalk{builder: b, result: own.Results().At(0)}).value(ref, ref.Var.Type())
+	b.checkJSON(m, ref)
 	want := signatureOf([]types.Type{own.Params().At(0).Type(), ref.Var.Type()}, typesOf(own.Results()))
 	if b.fits("rebuild", m.Rebuild, fn, want) {
 		m.Rebuilder, m.RefPath, m.named[m.Ref] = fn, ref.Path, ref

@@ -4,6 +4,8 @@ import (
 	"go/types"
 	"slices"
 	"strings"
+
+	"github.com/idemgen/idemgen/internal/typerule"
 )
 
 // A Member is a field as encoding/json sees it.
@@ -16,36 +18,16 @@ type Member struct {
 }
 
 // Members returns the members of a struct's JSON object, in order.
-func Members(s *types.Struct) []Member {
-	all := membersUnder(Member{}, []*types.Struct{s})
-	return slices.DeleteFunc(slices.Clone(all), func(m Member) bool {
-		return slices.ContainsFunc(all, func(rival Member) bool {
-			return !slices.Equal(rival.index, m.index) && rival.rules().Hides(len(rival.index), m.rules(), len(m.index))
-		})
-	})
-}
-
-func membersUnder(parent Member, enclosing []*types.Struct) []Member {
-	s := enclosing[len(enclosing)-1]
-	var all []Member
-	for i := range s.NumFields() {
-		f := describe(s, i, true)
-		f.index = append(slices.Clone(parent.index), i)
-		options := strings.Split(f.tag.Get("json"), ",")[1:]
-		m := Member{
-			Field:     f,
-			Name:      f.rules().MemberName(),
+func Members(s *types.Struct) (all []Member) {
+	for _, f := range typerule.Members(ruled(s)) {
+		options := strings.Split(f.Tag.Get("json"), ",")[1:]
+		all = append(all, Member{
+			Field:     describe(f, true),
+			Name:      f.MemberName(),
 			OmitEmpty: slices.Contains(options, "omitempty") || slices.Contains(options, "omitzero"),
-			Indirect:  parent.Indirect,
-			Quoted:    slices.Contains(options, "string") && isData(deref(f.Var.Type())),
-		}
-		switch inner := structOf(f.Var.Type()); {
-		case f.rules().IsMember():
-			all = append(all, m)
-		case f.rules().Opens() && !slices.ContainsFunc(enclosing, func(e *types.Struct) bool { return types.Identical(e, inner) }):
-			m.Indirect = m.Indirect || isPointer(f.Var.Type())
-			all = append(all, membersUnder(m, append(enclosing, inner))...)
-		}
+			Indirect:  slices.ContainsFunc(f.Through, func(embedded typerule.Field[goType]) bool { return isPointer(embedded.Type.Type) }),
+			Quoted:    slices.Contains(options, "string") && typerule.IsScalar(typerule.Deref(f.Type)),
+		})
 	}
 	return all
 }
@@ -62,9 +44,9 @@ func (r Request) Bound() []Field {
 // OwnForm reports whether t writes its own JSON or text, or reads it if reading.
 func OwnForm(t types.Type, reading bool) (asJSON, asText bool) {
 	if reading {
-		return has(t, unmarshalJSON), has(t, unmarshalText)
+		return has(t, typerule.UnmarshalJSON), has(t, typerule.UnmarshalText)
 	}
-	return has(t, marshalJSON), has(t, marshalText)
+	return has(t, typerule.MarshalJSON), has(t, typerule.MarshalText)
 }
 
 // HasClient reports whether a generated client can call the method: it has a

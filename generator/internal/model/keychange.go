@@ -45,7 +45,7 @@ func changesKeys(t types.Type, seen *visited) bool {
 	case types.IsInterface(t), !isPointer(t) && marshals(t):
 		return true
 	case isStruct:
-		return slices.ContainsFunc(flatten(s, false), func(f Field) bool { return f.exported() && !f.unhashed && changesKeys(f.Var.Type(), seen) })
+		return slices.ContainsFunc(flatten(t, false), func(f Field) bool { return f.exported() && !f.unhashed && changesKeys(f.Var.Type(), seen) })
 	}
 	if m, ok := t.Underlying().(*types.Map); ok && changesKeys(m.Key(), seen) {
 		return true

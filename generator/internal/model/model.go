@@ -25,6 +25,7 @@ const (
 type Package struct {
 	Types       *types.Package
 	Path        string // starts each default operation name
+	Module      string // its path
 	Annotations []*directives.Annotation
 	// Explain says why the type of what is declared at a position is invalid.
 	Explain func(token.Pos) (cause, hint string)
@@ -248,20 +249,4 @@ func (m *Method) Summary() string {
 		line += "; not stored, so zero in the result: " + strings.Join(m.NotStored, ", ")
 	}
 	return line
-}
-
-// show writes a type as the user's source would.
-func (b *builder) show(t types.Type) string {
-	return types.TypeString(t, func(p *types.Package) string {
-		if p == b.Types {
-			return ""
-		}
-		return p.Name()
-	})
-}
-
-// unresolved reports a type that the type checker could not make out.
-func (b *builder) unresolved(at token.Pos, what string, declared token.Pos) {
-	cause, hint := b.Explain(declared)
-	b.diags.Addf(at, "cannot tell the type of %s: %s", what, cause).Hint = hint
 }

@@ -19,15 +19,6 @@ var StatusPackages = map[string]string{
 	"connectrpc.com/connect":        "github.com/idemgen/idemgen/runtime/connectidem",
 }
 
-// IsMessage reports whether t is the struct of a protobuf message, and not one that
-// only embeds a message.
-func IsMessage(t types.Type) bool {
-	obj, index, _ := types.LookupFieldOrMethod(t, true, nil, "ProtoReflect")
-	_, isMethod := obj.(*types.Func)
-	_, isStruct := t.Underlying().(*types.Struct)
-	return isMethod && isStruct && len(index) == 1
-}
-
 // UsesProtobuf reports whether the method's request or result holds a message.
 func (m *Method) UsesProtobuf() bool {
 	return slices.ContainsFunc([]types.Type{m.Request.Type(), m.Result}, func(t types.Type) bool { return t != nil && holdsMessage(t, new(visited)) })
@@ -73,26 +64,12 @@ func asOpen(s *types.Struct, i int) (*types.Var, reflect.StructTag) {
 	return types.NewField(v.Pos(), v.Pkg(), name, t, false), f.Tag
 }
 
-// embedsClosedMessage reports whether f embeds a message that has a oneof or is Opaque.
-func (f Field) embedsClosedMessage() bool {
-	if !f.rules().Opens() || !IsMessage(deref(f.Var.Type())) {
-		return false
-	}
-	s := structOf(f.Var.Type())
-	for i := range s.NumFields() {
-		if tagged(s, i).NeedsProtobuf() {
-			return true
-		}
-	}
-	return false
-}
-
 // ProtoJSONName returns the name of a message's field in protojson, or "" for a oneof.
 func (f Field) ProtoJSONName() string {
-	if name := f.rules().ProtoOption("json"); name != "" {
+	if name := f.rules.ProtoOption("json"); name != "" {
 		return name
 	}
-	return f.rules().ProtoOption("name")
+	return f.rules.ProtoOption("name")
 }
 
 // Selector returns the Go path from a t as code spells it: with a call where it

@@ -2,11 +2,11 @@ package model
 
 import (
 	"fmt"
-	"go/token"
 	"go/types"
 	"slices"
 
 	"github.com/idemgen/idemgen/generator/internal/directives"
+	"github.com/idemgen/idemgen/internal/typerule"
 )
 
 // A Request is what a method takes after its context and transaction: one
@@ -66,8 +66,7 @@ func (b *builder) request(m *Method, params []*types.Var) Request {
 }
 
 func wholeRequest(param *types.Var) Request {
-	s := structOf(param.Type())
-	return Request{Whole: param, Struct: s, fields: flatten(s, true)}
+	return Request{Whole: param, Struct: structOf(param.Type()), fields: flatten(param.Type(), true)}
 }
 
 // checkUnbound refuses a named parameter whose type expects a field from the path,
@@ -116,7 +115,7 @@ func (p Param) Tag() string {
 
 // isRequestStruct tells a request from a lone value such as a time.Time.
 func isRequestStruct(t types.Type) bool {
-	return structOf(t) != nil && (!has(deref(t), marshalText) || !isOpaque(deref(t)))
+	return structOf(t) != nil && (!has(deref(t), typerule.MarshalText) || !isOpaque(deref(t)))
 }
 
 // requestField resolves a path that an option gives. The runtime knows the field
@@ -157,20 +156,11 @@ func (b *builder) textField(option string, m *Method, path directives.Token) str
 	}
 	if t := deref(f.Var.Type()); isInvalid(t) {
 		b.unresolved(path.Pos, f.Path, f.Var.Pos())
-	} else if !has(t, marshalText) && !isBasic(t, types.IsString|types.IsInteger) {
+	} else if !has(t, typerule.MarshalText) && !isBasic(t, types.IsString|types.IsInteger) {
 		b.diags.Addf(path.Pos, "%s: %s is a %s, which has no text form", option, f.Path, b.show(f.Var.Type())).
 			Hintf("use a string, an integer or an encoding.TextMarshaler")
 	}
 	return goPath
-}
-
-// posOf returns where to report a fault of a field: at the field if the user can
-// edit it here, else at the parameter that leads to it.
-func (b *builder) posOf(f Field, param *types.Var) token.Pos {
-	if f.Var.Pkg() == b.Types || param == nil {
-		return f.Var.Pos()
-	}
-	return param.Pos()
 }
 
 // checkTags checks the fields that come from the path, the query or a header.
@@ -179,21 +169,20 @@ func (b *builder) checkTags(m *Method) {
 		if f.source == "" {
 			continue
 		}
-		pos := b.posOf(f, m.Request.Whole)
 		if isInvalid(deref(f.Var.Type())) {
-			b.unresolved(pos, f.Path, f.Var.Pos())
+			b.unresolvedField(m, f, m.Request.Whole, f.Path)
 		} else if fault, hint := b.bindFault(m, f); fault != "" {
-			b.diags.Addf(pos, "%s cannot be read from the %s: %s", f.Path, f.source, fault).Hint = hint
+			b.fieldFault(m, f, m.Request.Whole, "%s cannot be read from the %s: %s", f.Path, f.source, fault).Hint = hint
 		}
 	}
 }
 
 func (b *builder) bindFault(m *Method, f Field) (fault, hint string) {
 	t := f.Var.Type()
-	if list, ok := t.Underlying().(*types.Slice); ok && f.source != fromPath && !has(t, unmarshalText) {
+	if list, ok := t.Underlying().(*types.Slice); ok && f.source != fromPath && !has(t, typerule.UnmarshalText) {
 		t = list.Elem()
 	}
-	sources := slices.DeleteFunc([]string{fromPath, fromQuery, fromHeader}, func(s string) bool { return f.tag.Get(s) == "" })
+	sources := slices.DeleteFunc([]string{fromPath, fromQuery, fromHeader}, func(s string) bool { return f.rules.Tag.Get(s) == "" })
 	switch t = deref(t); {
 	case !f.exported():
 		return "it is unexported", "export it"
@@ -201,7 +190,7 @@ func (b *builder) bindFault(m *Method, f Field) (fault, hint string) {
 		return fmt.Sprintf("it has a %s tag too", sources[1]), "keep one tag"
 	case tagOptions.MatchString(f.wire):
 		return fmt.Sprintf("its tag %q is more than a name", f.wire), "these tags take no options"
-	case !has(t, unmarshalText) && !isBasic(t, types.IsString|types.IsBoolean|types.IsInteger|types.IsFloat):
+	case !has(t, typerule.UnmarshalText) && !isBasic(t, types.IsString|types.IsBoolean|types.IsInteger|types.IsFloat):
 		return "it is a " + b.show(f.Var.Type()), "use a string, a bool, a number or an encoding.TextUnmarshaler"
 	case m.Request.Whole != nil && behindHiddenPointer(structOf(m.Request.Whole.Type()), f.index):
 		return "it is promoted through a pointer to an unexported struct, which cannot be allocated", "embed the struct by value"

@@ -24,7 +24,7 @@ func IsSecretName(name string) bool {
 
 // IsSecret reports whether the field is named like a secret, in Go or on the wire.
 func (f Field) IsSecret() bool {
-	named := IsSecretName(f.Var.Name()) || IsSecretName(f.jsonName()) || IsSecretName(f.wire) || f.source == fromHeader && secretHeader.MatchString(f.wire)
+	named := IsSecretName(f.Var.Name()) || IsSecretName(f.rules.JSONName()) || IsSecretName(f.wire) || f.source == fromHeader && secretHeader.MatchString(f.wire)
 	return named && canHoldSecret(f.Var.Type())
 }
 
@@ -53,8 +53,8 @@ func secretsIn(f Field, seen *visited) (paths []string) {
 		paths = append(paths, f.Path)
 	}
 	for ; t != nil && seen.first(t); t = elementOf(t) {
-		if s, ok := t.Underlying().(*types.Struct); ok {
-			paths = append(paths, secretsAmong(f, flatten(s, false), seen)...)
+		if _, ok := t.Underlying().(*types.Struct); ok {
+			paths = append(paths, secretsAmong(f, flatten(t, false), seen)...)
 		}
 	}
 	return paths

@@ -13,6 +13,8 @@ import (
 
 	"github.com/idemgen/idemgen/generator/internal/lock"
 	"github.com/idemgen/idemgen/generator/internal/source"
+	"github.com/idemgen/idemgen/internal/typerule"
+	"github.com/idemgen/idemgen/internal/typerule/storable"
 )
 
 // wellKnownTypes starts the paths of the messages that have a JSON form of their own.
@@ -64,7 +66,7 @@ func (w *shaper) fillStored(s *lock.Shape, path string, t types.Type) {
 	const name = "(stored)"
 	member := &lock.Shape{Pos: s.Pos, Type: "object"}
 	switch object := structOf(t); {
-	case object != nil && hiddenField(object, &visited{}) != nil, strings.Count(path, name) > maxNesting:
+	case object != nil && storable.Hidden(ruled(t)) != nil, strings.Count(path, name) > maxNesting:
 		return
 	case object != nil:
 		w.fillObject(member, path+"."+name, object)
@@ -96,7 +98,7 @@ func (w *shaper) fillObject(s *lock.Shape, path string, t types.Type) {
 // members returns the fields of a struct by their names in the lock.
 func (w *shaper) members(t types.Type) map[string]Field {
 	if w.request {
-		return byName(flatten(structOf(t), false))
+		return byName(flatten(t, false))
 	}
 	if IsMessage(t) {
 		return protoMembers(t)
@@ -124,15 +126,15 @@ func (f Field) lockName() string {
 	if f.source != "" {
 		return f.source + ":" + lock.Escape(f.wire, "")
 	}
-	return lock.Escape(f.rules().MemberName(), "")
+	return lock.Escape(f.rules.MemberName(), "")
 }
 
 // lockPath names the field that index leads to in s.
 func lockPath(s *types.Struct, index []int, request bool) string {
 	var names []string
 	for _, i := range index {
-		f := describe(s, i, request && names == nil)
-		if s = structOf(f.Var.Type()); !f.promotes() {
+		f := describe(ruled(s).Fields()[i], request && names == nil)
+		if s = structOf(f.Var.Type()); !f.rules.Promotes() {
 			names = append(names, f.lockName())
 		}
 	}
@@ -149,7 +151,7 @@ func (w *shaper) fillMembers(s *lock.Shape, path string, members map[string]Fiel
 		if f.Var.Pkg().Path() == w.pkg {
 			member.Pos = f.Var.Pos()
 		}
-		if tag := strings.Split(f.tag.Get("protobuf"), ","); len(tag) > 1 && strings.Trim(tag[1], "0123456789") == "" {
+		if tag := strings.Split(f.rules.Tag.Get("protobuf"), ","); len(tag) > 1 && strings.Trim(tag[1], "0123456789") == "" {
 			member.Number = tag[1]
 		}
 		member.Optional, member.Foreign = f.presence || isPointer(w.args.Resolve(f.Var.Type())), !w.module.IsOwn(f.Var.Pkg())
@@ -158,7 +160,7 @@ func (w *shaper) fillMembers(s *lock.Shape, path string, members map[string]Fiel
 		}
 		w.fill(member, path+"."+name, f.Var.Type())
 		w.fillMembers(member, path+"."+name, choices(f))
-		if slices.Contains(strings.Split(f.tag.Get("json"), ",")[1:], "string") && isData(deref(f.Var.Type())) {
+		if slices.Contains(strings.Split(f.rules.Tag.Get("json"), ",")[1:], "string") && typerule.IsScalar(ruled(deref(f.Var.Type()))) {
 			member.Type += ",string"
 		}
 		s.Set(name, member)
@@ -212,9 +214,9 @@ func qualifiedName(t types.Type) string {
 // protoMembers returns a message's fields, with the choices of a oneof in its place.
 func protoMembers(t types.Type) map[string]Field {
 	all := map[string]Field{}
-	for _, f := range flatten(structOf(t), false) {
-		if name := f.rules().ProtoOption("name"); name != "" {
-			f.presence = strings.Contains(f.tag.Get("protobuf"), ",oneof") || methodOf(t, "Has"+f.Var.Name()) != nil
+	for _, f := range flatten(t, false) {
+		if name := f.rules.ProtoOption("name"); name != "" {
+			f.presence = strings.Contains(f.rules.Tag.Get("protobuf"), ",oneof") || methodOf(t, "Has"+f.Var.Name()) != nil
 			all[lock.Escape(name, "")] = f
 		}
 		maps.Copy(all, choices(f))
@@ -225,7 +227,7 @@ func protoMembers(t types.Type) map[string]Field {
 // choices returns the fields of a oneof, from the types that can fill it.
 func choices(f Field) map[string]Field {
 	oneof, ok := f.Var.Type().Underlying().(*types.Interface)
-	if !ok || oneof.Empty() || f.tag.Get("protobuf_oneof") == "" {
+	if !ok || oneof.Empty() || f.rules.Tag.Get("protobuf_oneof") == "" {
 		return nil
 	}
 	all, scope := map[string]Field{}, f.Var.Pkg().Scope()

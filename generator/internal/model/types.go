@@ -64,35 +64,6 @@ func methodOf(t types.Type, name string) *types.Func {
 	return fn
 }
 
-// The methods of the interfaces in encoding and encoding/json. Those packages
-// may not be loaded, so types are matched against them by name and shape.
-const (
-	marshalJSON   = "MarshalJSON"
-	marshalText   = "MarshalText"
-	unmarshalJSON = "UnmarshalJSON"
-	unmarshalText = "UnmarshalText"
-)
-
-// has reports whether t or *t has one of the marshalling methods named.
-func has(t types.Type, names ...string) bool {
-	return !isPointer(t) && !types.IsInterface(t) && slices.ContainsFunc(names, func(name string) bool {
-		data, err := types.NewSlice(types.Typ[types.Byte]), types.Universe.Lookup("error").Type()
-		want := signatureOf(nil, []types.Type{data, err})
-		if name == unmarshalJSON || name == unmarshalText {
-			want = signatureOf([]types.Type{data}, []types.Type{err})
-		}
-		fn := methodOf(t, name)
-		return fn != nil && types.Identical(fn.Type(), want)
-	})
-}
-
-// needsPointer reports whether the method is not in the method set of t itself.
-func needsPointer(t types.Type, name string) bool {
-	return types.NewMethodSet(t).Lookup(nil, name) == nil
-}
-
-func marshals(t types.Type) bool { return has(t, marshalJSON, marshalText) }
-
 func signatureOf(params, results []types.Type) *types.Signature {
 	tuple := func(all []types.Type) *types.Tuple {
 		vars := make([]*types.Var, len(all))
@@ -108,15 +79,6 @@ func signatureOf(params, results []types.Type) *types.Signature {
 // no data.
 func isProto(t types.Type) bool { return methodOf(t, "ProtoReflect") != nil }
 
-// isOpaque reports whether t is a struct whose whole content is out of reach.
-func isOpaque(t types.Type) bool {
-	s, ok := t.Underlying().(*types.Struct)
-	if !ok || isProto(t) || slices.ContainsFunc(flatten(s, false), Field.exported) {
-		return false
-	}
-	return slices.ContainsFunc(slices.Collect(s.Fields()), func(v *types.Var) bool { return !v.Exported() && !isEmpty(v.Type()) })
-}
-
 // isEmpty reports whether t has size zero, as markers such as noCopy do.
 func isEmpty(t types.Type) bool {
 	switch t := t.Underlying().(type) {
@@ -124,19 +86,6 @@ func isEmpty(t types.Type) bool {
 		return t.Len() == 0 || isEmpty(t.Elem())
 	case *types.Struct:
 		return !slices.ContainsFunc(slices.Collect(t.Fields()), func(v *types.Var) bool { return !isEmpty(v.Type()) })
-	}
-	return false
-}
-
-// isCode reports whether t has nothing to read: it is only functions, channels and addresses.
-func isCode(t types.Type) bool {
-	switch u := t.Underlying().(type) {
-	case *types.Struct:
-		return !isEmpty(u) && !slices.ContainsFunc(slices.Collect(u.Fields()), func(v *types.Var) bool { return !isEmpty(v.Type()) && !isCode(v.Type()) })
-	case *types.Basic:
-		return u.Kind() == types.Uintptr || u.Kind() == types.UnsafePointer
-	case *types.Signature, *types.Chan:
-		return true
 	}
 	return false
 }

@@ -21,10 +21,13 @@ type visited struct{ types typeutil.Map }
 
 // first reports whether t is reached for the first time.
 func (v *visited) first(t types.Type) bool {
-	if named, ok := t.(*types.Named); ok && named.TypeArgs().Len() > 0 && len(nesting.FindAllString(t.String(), -1)) > maxNesting {
-		return false
-	}
-	return v.types.Len() < maxTypes && v.types.Set(t, true) == nil
+	return !isEndless(t, v.types.Len()) && v.types.Set(t, true) == nil
+}
+
+// isEndless reports whether a walk that has reached so many types should stop at t.
+func isEndless(t types.Type, reached int) bool {
+	named, ok := t.(*types.Named)
+	return reached >= maxTypes || ok && named.TypeArgs().Len() > 0 && len(nesting.FindAllString(t.String(), -1)) > maxNesting
 }
 
 // child returns inner, a field of the struct that f holds, with its whole path.
@@ -33,11 +36,6 @@ func (f Field) child(inner Field) Field {
 		inner.Path = f.Path + "." + inner.Path
 	}
 	return inner
-}
-
-// isData reports whether a type with no parts holds a value that can be read.
-func isData(t types.Type) bool {
-	return isBasic(t, types.IsString|types.IsBoolean|types.IsInteger|types.IsFloat)
 }
 
 // elementOf returns what a pointer, slice, array or map holds, or nil.

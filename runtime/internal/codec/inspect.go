@@ -2,13 +2,13 @@ package codec
 
 import (
 	"cmp"
-	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"sync"
 
+	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -88,16 +88,6 @@ func (f *finding) parts(v reflect.Value, depth int) {
 	}
 }
 
-// marshaller returns the interface by which a *t marshals itself, or nil.
-func marshaller(t reflect.Type) reflect.Type {
-	for _, m := range [...]reflect.Type{reflect.TypeFor[json.Marshaler](), reflect.TypeFor[encoding.TextMarshaler]()} {
-		if t.Implements(m) || reflect.PointerTo(t).Implements(m) {
-			return m
-		}
-	}
-	return nil
-}
-
 // traits say what the values of a type can hold. Most results have none.
 type traits struct {
 	addressed bool         // a marshaller with a pointer receiver
@@ -131,7 +121,8 @@ func (all *traits) add(t reflect.Type, seen map[reflect.Type]bool) {
 	case t.Kind() == reflect.Interface:
 		all.dynamic = true
 	case fields.Marshals(t):
-		all.addressed = all.addressed || !t.Implements(marshaller(t))
+		ruled := fields.Type{Type: t}
+		all.addressed = all.addressed || !ruled.HasByValue(typerule.Marshaller(ruled))
 	case fields.Elem(t) != nil:
 		if all.add(t.Elem(), seen); t.Kind() == reflect.Map {
 			all.add(t.Key(), seen)
@@ -145,8 +136,8 @@ func (all *traits) add(t reflect.Type, seen map[reflect.Type]bool) {
 
 func visible(t reflect.Type) (indexes []int) {
 	if t.Kind() == reflect.Struct {
-		for f := range t.Fields() {
-			if rules := fields.Rules(f); rules.IsMember() || rules.Opens() {
+		for _, f := range (fields.Type{Type: t}).Fields() {
+			if f.IsMember() || f.Opens() {
 				indexes = append(indexes, f.Index[0])
 			}
 		}

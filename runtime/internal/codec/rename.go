@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -33,7 +34,7 @@ func (c Codec) checkRenames(data []byte, t reflect.Type) error {
 		return CheckItems(data, func(item []byte) error { return c.checkRenames(item, t.Elem()) })
 	case t.Kind() == reflect.Struct:
 		var members []Member
-		for _, f := range fields.Members(t) {
+		for _, f := range typerule.Members(fields.Type{Type: t}) {
 			members = append(members, c.member(f))
 		}
 		return c.CheckObject(data, members)
@@ -41,16 +42,16 @@ func (c Codec) checkRenames(data []byte, t reflect.Type) error {
 	return nil
 }
 
-func (c Codec) member(f reflect.StructField) Member {
+func (c Codec) member(f fields.Member) Member {
 	_, options, _ := strings.Cut(f.Tag.Get("json"), ",")
 	return Member{
-		Names: []string{fields.Rules(f).MemberName()},
-		Check: func(data []byte) error { return c.checkRenames(data, f.Type) },
+		Names: []string{f.MemberName()},
+		Check: func(data []byte) error { return c.checkRenames(data, f.Type.Type) },
 		Fits: func(data []byte) bool {
 			if text, err := strconv.Unquote(string(data)); err == nil && strings.Contains(options, "string") {
 				data = []byte(text)
 			}
-			return c.Unmarshal(data, reflect.New(f.Type).Interface(), Stored) == nil
+			return c.Unmarshal(data, reflect.New(f.Type.Type).Interface(), Stored) == nil
 		},
 	}
 }

@@ -3,14 +3,12 @@
 package fields
 
 import (
-	"encoding"
-	"encoding/json"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/internal/typerule"
 )
 
 // A Source is the part of an HTTP request that fills a field.
@@ -42,48 +40,27 @@ type Field struct {
 
 // OfRequest lists the exported fields of a request struct, with embedded
 // structs flattened as encoding/json flattens them.
-func OfRequest(t reflect.Type) []Field {
-	return flatten(Field{Type: t}, true, nil)
-}
+func OfRequest(t reflect.Type) []Field { return flatten(t, true) }
 
 // OfValue is OfRequest for a nested struct, which only the body can fill.
-func OfValue(t reflect.Type) []Field {
-	return flatten(Field{Type: t}, false, nil)
-}
+func OfValue(t reflect.Type) []Field { return flatten(t, false) }
 
-func flatten(parent Field, request bool, enclosing []reflect.Type) []Field {
-	t := Deref(parent.Type)
-	if slices.Contains(enclosing, t) {
-		return nil
-	}
-	var all []Field
-	for sf := range t.Fields() {
-		f := describe(t, sf, request)
-		f.Index = slices.Concat(parent.Index, sf.Index)
-		f.GoPath = strings.TrimPrefix(parent.GoPath+"."+f.GoPath, ".")
-		f.Unhashed, f.NoJSON = f.Unhashed || parent.Unhashed, f.NoJSON || parent.NoJSON
-		switch {
-		case Rules(sf).Promotes():
-			all = append(all, flatten(f, request, append(enclosing, t))...)
-		case sf.IsExported() || f.Hidden:
-			all = append(all, f)
+func flatten(t reflect.Type, request bool) (all []Field) {
+	for _, m := range typerule.Flatten(Type{Deref(t)}) {
+		if m.IsReadable() {
+			all = append(all, Describe(m, request))
 		}
 	}
 	return all
 }
 
-// Rules returns sf in the form that the shared rules take.
-func Rules(sf reflect.StructField) contract.Field {
-	embeds := sf.Anonymous && Deref(sf.Type).Kind() == reflect.Struct
-	return contract.Field{Name: sf.Name, Tag: sf.Tag, Exported: sf.IsExported(), Embeds: embeds, Marshals: embeds && Marshals(Deref(sf.Type))}
-}
-
-func describe(owner reflect.Type, sf reflect.StructField, request bool) Field {
-	rules := Rules(sf)
-	f := Field{GoPath: sf.Name, Type: sf.Type, Unhashed: rules.Unhashed(), NoJSON: rules.NotInJSON()}
-	if f.Source, f.Name = rules.Wire(request); IsMessage(owner) {
-		f.Message, f.Proto, f.Bookkeeping = owner, rules.ProtoName(), rules.IsBookkeeping()
-		f.GoPath, f.Hidden = rules.HiddenName()
+// Describe returns the Field for m. Source tags count only in a request.
+func Describe(m Member, request bool) Field {
+	f := Field{GoPath: typerule.Path(m), Type: m.Type.Type, Index: m.Index}
+	f.Unhashed, f.NoJSON = m.Inherits(contract.Field.Unhashed), m.Inherits(contract.Field.NotInJSON)
+	if f.Source, f.Name = m.Wire(request); typerule.IsMessage(m.Owner) {
+		f.Message, f.Proto, f.Bookkeeping = m.Owner.Type, m.ProtoName(), m.IsBookkeeping()
+		_, f.Hidden = m.HiddenName()
 	}
 	return f
 }
@@ -104,13 +81,14 @@ func Find(t reflect.Type, path string) (Field, error) {
 			return Field{}, fmt.Errorf("%s has no exported field %q", owner, part)
 		}
 		found.Type, found.Index = sf.Type, append(found.Index, sf.Index...)
-		if Rules(sf).Promotes() {
-			continue
-		}
 		if len(sf.Index) > 1 {
 			owner = Deref(owner.FieldByIndex(sf.Index[:len(sf.Index)-1]).Type)
 		}
-		f := describe(owner, sf, found.Name == "")
+		m := Type{owner}.Fields()[sf.Index[len(sf.Index)-1]]
+		if m.Promotes() {
+			continue
+		}
+		f := Describe(m, found.Name == "")
 		if found.Message, found.Proto, found.Hidden = f.Message, f.Proto, f.Hidden; found.Name == "" {
 			found.Name, found.Source = f.Name, f.Source
 		} else {
@@ -156,12 +134,6 @@ func Deref(t reflect.Type) reflect.Type {
 		t = t.Elem()
 	}
 	return t
-}
-
-// Marshals reports whether t, or a pointer to it, has its own JSON or text form.
-func Marshals(t reflect.Type) bool {
-	p := reflect.PointerTo(t)
-	return p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
 // Addr returns a pointer to v, or to a copy if v has no address, so that

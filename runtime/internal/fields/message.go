@@ -3,6 +3,8 @@ package fields
 import (
 	"fmt"
 	"reflect"
+
+	"github.com/idemgen/idemgen/internal/contract"
 )
 
 // Protobuf reads messages. Importing runtime/protobuf sets it, so that a service
@@ -34,26 +36,6 @@ func NeedProtobuf(t reflect.Type) error {
 	return fmt.Errorf(`%s is a protobuf message, which needs: import _ "github.com/idemgen/idemgen/runtime/protobuf"`, t)
 }
 
-// IsMessage reports whether t is the struct of a protobuf message, and not one that
-// only embeds a message.
-func IsMessage(t reflect.Type) bool {
-	if t.Kind() != reflect.Struct || !HasProtoReflect(t) {
-		return false
-	}
-	for f := range t.Fields() {
-		if f.Anonymous && HasProtoReflect(Deref(f.Type)) {
-			return false
-		}
-	}
-	return true
-}
-
-// HasProtoReflect reports whether t is a protobuf message or embeds one.
-func HasProtoReflect(t reflect.Type) bool {
-	_, ok := reflect.PointerTo(t).MethodByName("ProtoReflect")
-	return ok
-}
-
 // Open returns a field of the struct v that can be read even if it is unexported.
 func Open(v reflect.Value, i int) reflect.Value {
 	f := Addr(v).Elem().Field(i)
@@ -62,7 +44,7 @@ func Open(v reflect.Value, i int) reflect.Value {
 
 // openHidden is Open for a field of an Opaque message, which may not be decoded yet.
 func openHidden(v reflect.Value, i int) reflect.Value {
-	if name := Rules(v.Type().Field(i)).ProtoName(); name != "" && Protobuf != nil && v.Field(i).Kind() == reflect.Pointer {
+	if name := (contract.Field{Tag: v.Type().Field(i).Tag}).ProtoName(); name != "" && Protobuf != nil && v.Field(i).Kind() == reflect.Pointer {
 		v = Addr(v).Elem()
 		_, _ = Protobuf.Content(v.Addr().Interface(), func(n string) bool { return n == name }) // hashing reports the error
 	}

@@ -6,8 +6,9 @@ import (
 	"reflect"
 	"slices"
 	"sync"
-	"time"
 
+	"github.com/idemgen/idemgen/internal/typerule"
+	"github.com/idemgen/idemgen/internal/typerule/storable"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -39,12 +40,13 @@ func layoutOf(t reflect.Type) *layout {
 
 // newLayout prefers a type's fields to its marshallers, which may mask or round them.
 func newLayout(t reflect.Type, request bool) *layout {
+	ruled := fields.Type{Type: t}
 	switch {
 	case fields.IsMessage(t):
 		return &layout{isMessage: true}
-	case isTime(t):
+	case ruled.IsTime():
 		return &layout{isTime: true}
-	case (checked{}).members(t) != nil:
+	case storable.Request(ruled) != nil:
 		return &layout{forms: formsOf(t)}
 	}
 	l := &layout{byName: map[string]int{}}
@@ -52,11 +54,11 @@ func newLayout(t reflect.Type, request bool) *layout {
 	if request {
 		all = fields.OfRequest(t)
 	}
-	for _, p := range fields.RemainderOf(t).Pointers {
+	for _, p := range storable.Pointers(ruled) {
 		promotes := slices.ContainsFunc(all, func(f fields.Field) bool {
 			return len(f.Index) > len(p.Index) && slices.Equal(f.Index[:len(p.Index)], p.Index)
 		})
-		l.add(member{p, "embedded:" + p.Name, promotes})
+		l.add(member{fields.Describe(p, false), "embedded:" + p.Name, promotes})
 	}
 	slices.SortStableFunc(all, func(a, b fields.Field) int { return cmp.Compare(len(a.Index), len(b.Index)) })
 	for _, f := range all {
@@ -72,57 +74,16 @@ func (l *layout) add(m member) {
 	l.byName[m.name], l.members = len(l.members), append(l.members, m)
 }
 
-func isTime(t reflect.Type) bool { return t.ConvertibleTo(reflect.TypeFor[time.Time]()) }
-
-// checked holds the types that a check has reached, so that recursive ones end. The
-// generator follows the same rules.
-type checked map[reflect.Type]bool
-
-// request allows no marshaller, which would know nothing of the path and the headers.
-func (c checked) request(t reflect.Type) error {
+// check fails unless a request of type t can be stored.
+func check(t reflect.Type) error {
 	if t.Kind() != reflect.Struct {
 		return fmt.Errorf("a %s is not a struct", t)
-	} else if fields.IsMessage(t) {
-		return c.value(t)
 	}
-	return c.members(t)
-}
-
-func (c checked) members(t reflect.Type) error {
-	if hidden := fields.RemainderOf(t).Hidden; hidden != "" {
-		return fmt.Errorf("field %s of %s is unexported", hidden, t)
-	}
-	for _, f := range fields.OfValue(t) {
-		if err := c.value(f.Type); err != nil {
-			return fmt.Errorf("field %s: %w", f.GoPath, err)
-		}
-	}
-	return nil
-}
-
-func (c checked) value(t reflect.Type) error {
-	if c[t] {
+	faults := storable.Request(fields.Type{Type: t})
+	if len(faults) == 0 {
 		return nil
+	} else if f := faults[0]; f.Hidden != nil {
+		return fmt.Errorf("field %s of %s is unexported", typerule.Path(*f.Hidden), f.Type)
 	}
-	switch c[t] = true; t.Kind() {
-	case reflect.Map:
-		return cmp.Or(c.value(t.Key()), c.value(t.Elem()))
-	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return c.value(t.Elem())
-	case reflect.Struct:
-		if fields.IsMessage(t) {
-			return fields.NeedProtobuf(t)
-		} else if isTime(t) || len(formsOf(t)) > 0 {
-			return nil
-		}
-		return c.members(t)
-	case reflect.Interface:
-		if t.NumMethod() == 0 {
-			return nil
-		}
-	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.Uintptr, reflect.UnsafePointer:
-	default:
-		return nil
-	}
-	return fmt.Errorf("a %s has no stored form", t)
+	return fmt.Errorf("field %s: a %s has no stored form", typerule.Path(faults[0].Path...), faults[0].Type)
 }

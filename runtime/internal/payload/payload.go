@@ -49,7 +49,7 @@ type Codec struct {
 
 // New fails if a t cannot be stored. Protobuf messages go through c.
 func New(t reflect.Type, c codec.Codec) (*Codec, error) {
-	if err := (checked{}).request(t); err != nil {
+	if err := check(t); err != nil {
 		return nil, fmt.Errorf("its request cannot be stored: %w", err)
 	}
 	return &Codec{c, newLayout(t, true)}, nil

@@ -17,7 +17,7 @@ func TestRuntimeAgreesWithGenerator(t *testing.T) {
 				names = append(names, string(m.Source)+":"+m.Name)
 			}
 		}
-		if got := strings.Join(names, " "); got != c.Hashed {
+		if got := strings.Join(names, " "); got != c.Hashed && c.Hashed != testtypes.Unchecked {
 			t.Errorf("%T: hashes %q, want %q", c.Value, got, c.Hashed)
 		}
 	}

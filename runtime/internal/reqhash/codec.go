@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -63,7 +64,7 @@ func (c *compiler) plain(t reflect.Type) (codec, error) {
 		return newMarshaller(t).codec(), nil
 	case scalar(t) != nil:
 		return scalar(t), nil
-	case t.Kind() == reflect.Struct && !fields.IsOpaque(t):
+	case t.Kind() == reflect.Struct && !typerule.IsOpaque(fields.Type{Type: t}):
 		return c.structure(t)
 	case fields.Elem(t) != nil:
 		return c.container(t)

@@ -77,7 +77,7 @@ func describe(w io.Writer, name string, t reflect.Type, inside bool, seen map[sh
 	case t.Kind() == reflect.Struct && inside:
 		seen[key] = true
 		for _, f := range ownFields(t) {
-			describe(w, f.Name, f.Type, inside, seen)
+			describe(w, f.Name, f.Type.Type, inside, seen)
 		}
 	case t.Kind() == reflect.Struct:
 		if seen[key] = true; fields.IsMessage(t) && fields.Protobuf != nil {

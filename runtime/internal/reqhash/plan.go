@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -55,11 +56,11 @@ func New(t reflect.Type, spec Spec) (*Plan, error) {
 	if p.members, err = c.members(slices.Concat(withEarlier(t, chosen, spec.Earlier), bookkeeping(t))); err != nil {
 		return nil, err
 	}
-	p.mayHoldMessage = fields.HasProtoReflect(t) || slices.ContainsFunc(p.members, func(m member) bool { return m.Proto != "" })
+	p.mayHoldMessage = fields.Type{Type: t}.Has(typerule.ProtoReflect) || slices.ContainsFunc(p.members, func(m member) bool { return m.Proto != "" })
 	for part := range c.seen {
 		isInterface := part.Kind() == reflect.Interface
 		p.mayHoldRaw = p.mayHoldRaw || part == reflect.TypeFor[json.RawMessage]() || isInterface && part.NumMethod() > 0 && !isOneof(part)
-		p.mayHoldMessage = p.mayHoldMessage || isInterface || fields.HasProtoReflect(part)
+		p.mayHoldMessage = p.mayHoldMessage || isInterface || fields.Type{Type: part}.Has(typerule.ProtoReflect)
 	}
 	if byDefault {
 		if p.whole, err = beyondFields(t); err != nil {
@@ -83,9 +84,9 @@ func New(t reflect.Type, spec Spec) (*Plan, error) {
 // beyondFields returns nil for a request that has only its fields. These count even
 // beside a marshaller, which may be a promoted one, or mask values for logs.
 func beyondFields(t reflect.Type) (whole codec, err error) {
-	if fields.Marshals(t) && fields.HasUnexported(t) && !isCode(t) {
+	if ruled := (fields.Type{Type: t}); fields.Marshals(t) && typerule.HasUnexported(ruled) && !isCode(t) {
 		whole = newMarshaller(t).hiddenState
-	} else if fields.IsOpaque(t) {
+	} else if typerule.IsOpaque(ruled) {
 		return nil, unreadable(t)
 	}
 	if fields.IsMessage(t) {

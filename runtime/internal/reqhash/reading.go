@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -51,17 +52,8 @@ func read(from *state, v reflect.Value, skip paths) *reading {
 	return r
 }
 
-func isTime(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && t.ConvertibleTo(reflect.TypeFor[time.Time]())
-}
-
-// isCode reports whether t has nothing to read: it is only functions, channels and addresses.
-func isCode(t reflect.Type) bool {
-	if t.Kind() == reflect.Struct && t.Size() > 0 {
-		return !slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return f.Type.Size() > 0 && !isCode(f.Type) })
-	}
-	return slices.Contains([]reflect.Kind{reflect.Func, reflect.Chan, reflect.UnsafePointer, reflect.Uintptr}, t.Kind())
-}
+func isTime(t reflect.Type) bool { return fields.Type{Type: t}.IsTime() }
+func isCode(t reflect.Type) bool { return typerule.IsCode(fields.Type{Type: t}) }
 
 // isProcessState reports whether t belongs to the running program, as a lock does.
 func isProcessState(t reflect.Type) bool {
@@ -141,14 +133,12 @@ func (r *reading) pointee(s *state, v reflect.Value, skip paths) {
 }
 
 // ownFields lists the fields that a reading covers, by their JSON names.
-func ownFields(t reflect.Type) (all []reflect.StructField) {
-	for f := range t.Fields() {
-		if rules := fields.Rules(f); f.Name != "_" && !rules.Unhashed() {
-			f.Name = rules.MemberName()
-			all = append(all, f)
-		}
+func ownFields(t reflect.Type) []fields.Member {
+	all := slices.DeleteFunc(fields.Type{Type: t}.Fields(), func(f fields.Member) bool { return f.Name == "_" || f.Unhashed() })
+	for i, f := range all {
+		all[i].Name = f.MemberName()
 	}
-	slices.SortStableFunc(all, func(a, b reflect.StructField) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(all, func(a, b fields.Member) int { return strings.Compare(a.Name, b.Name) })
 	return all
 }
 
