@@ -131,6 +131,12 @@ func (s Syntax) statementLength(sql string) int {
 	return len(sql)
 }
 
+// ReadsRows reports whether st may show rows that were there before it.
+func (s Syntax) ReadsRows(st Statement) bool {
+	first, rest := s.next(st.Text)
+	return st.Kind == Query || is(first, "call", "execute") || is(first, "update", "delete", "merge") && has(s.words(rest), "returning")
+}
+
 // ReadsSnapshot reports whether st may read rows as they were when a repeatable-read
 // transaction took its snapshot. On MySQL, a write or a locking read gets the latest rows.
 func (s Syntax) ReadsSnapshot(st Statement) bool {

@@ -72,3 +72,16 @@ func TestOnlyMySQLsWritesAndLockingReadsPassTheSnapshotBy(t *testing.T) {
 		}
 	}
 }
+
+func TestWriteThatReturnsOldRowsReadsThem(t *testing.T) {
+	for sql, want := range map[string]bool{
+		"SELECT n FROM t FOR UPDATE": true, "UPDATE t SET m = 1 RETURNING n": true, "CALL p()": true,
+		"UPDATE t SET m = 'returning'": false, "INSERT INTO t VALUES (1) RETURNING id": false, "SET LOCAL a.b = 1": false,
+	} {
+		for st := range Postgres.Statements(sql) {
+			if got := Postgres.ReadsRows(st); got != want {
+				t.Errorf("%q: got %v", sql, got)
+			}
+		}
+	}
+}

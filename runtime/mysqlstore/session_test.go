@@ -22,11 +22,14 @@ import (
 // A wrapper hides the driver's connections, as a tracing library does.
 type wrapper struct{ driver.Connector }
 
-type wrappedConn struct{ driver.Conn }
+type (
+	wrappedConn struct{ *hookedConn }
+	hookedConn  struct{ driver.Conn }
+)
 
 func (w wrapper) Connect(ctx context.Context) (driver.Conn, error) {
 	conn, err := w.Connector.Connect(ctx)
-	return &wrappedConn{conn}, err
+	return &wrappedConn{&hookedConn{conn}}, err
 }
 
 func (c *wrappedConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {

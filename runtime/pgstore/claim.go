@@ -85,7 +85,7 @@ func (t *tx) claim(ctx context.Context) (*tx, error) {
 	switch {
 	case t.level() == sql.LevelReadCommitted:
 		return t.admit(ctx, t.send(ctx, func(b db.DBTX, q *db.Queries) {
-			command(ctx, b, beginReadCommitted)
+			command(ctx, b, t.beginCommand())
 			t.enter(ctx, q)
 		}))
 	case len(t.claims) > 1: // a request would not see what others commit after the first has started
@@ -132,7 +132,7 @@ func (t *tx) claimBeforeSnapshot(ctx context.Context) error {
 	}
 	var set db.SettingsRow
 	err := t.send(ctx, func(b db.DBTX, q *db.Queries) {
-		command(ctx, b, beginReadCommitted)
+		command(ctx, b, t.beginCommand())
 		t.enter(ctx, q)
 		if set = t.database.readSettings(ctx, q); len(t.claims) > 0 {
 			t.lock, _ = q.KeepLock(ctx, lockID(t.claims[0].ID))

@@ -43,13 +43,14 @@ func pgxSession(ctx context.Context, pool *pgxpool.Pool) (*session, error) {
 }
 
 // sqlSession finds pgx under database/sql, also inside a wrapper with a Raw method, as otelsql's has.
+// It does not look for it in a transaction that the service has left open: see [session.beginCommand].
 func sqlSession(conn *sql.Conn, put func(*sql.Conn, time.Duration)) (*session, error) {
 	s := &session{sql: conn, put: put}
 	return s, conn.Raw(func(raw any) error { // fails only if conn is closed
 		if wrapper, ok := raw.(interface{ Raw() driver.Conn }); ok {
 			raw = wrapper.Raw()
 		}
-		if inner, ok := raw.(interface{ Conn() *pgx.Conn }); ok {
+		if inner, ok := raw.(interface{ Conn() *pgx.Conn }); ok && inner.Conn().PgConn().TxStatus() == txIdle {
 			s.conn, s.socket = inner.Conn(), inner.Conn().PgConn().Conn()
 		}
 		return nil
@@ -66,10 +67,19 @@ func (s *session) use(fn func() error) error {
 
 const beginReadCommitted = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
+// beginCommand fails in a transaction that the service has left open, whose writes our COMMIT
+// would make lasting. The server only warns of a second BEGIN, but refuses its last option.
+func (s *session) beginCommand() string {
+	if s.conn == nil {
+		return beginReadCommitted + " NOT DEFERRABLE"
+	}
+	return beginReadCommitted
+}
+
 // begin starts a script's own transaction. That is read committed whatever the database's
 // default, so each statement sees the latest commits and none fails to serialize.
 func (s *session) begin(ctx context.Context, b db.DBTX) {
-	command(ctx, b, beginReadCommitted)
+	command(ctx, b, s.beginCommand())
 	command(ctx, b, "SET LOCAL idle_in_transaction_session_timeout = '5s'") // a frozen process must not keep its locks
 }
 

@@ -8,11 +8,11 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 )
 
-// DB and Tx are the types that a handle has.
-type (
-	DB = sql.DB
-	Tx = sql.Tx
-)
+// DB is the type of a handle.
+type DB = sql.DB
+
+// Tx is the type of a handle's transactions.
+type Tx = sql.Tx
 
 // New returns a handle, to use in place of pool. Give the store either of the two. The DB of
 // pgstore.OpenSQL or of a sqlitestore is a handle already, and New returns it as it is.

@@ -165,7 +165,7 @@ func (t *Tx) checkIsolated(in *Nested, st sqltext.Statement) error {
 // noteOutsider is told of a statement that has succeeded. A rollback of any open
 // transaction but its own would undo it too, and no lock of theirs has held it up.
 func (t *Tx) noteOutsider(st sqltext.Statement) {
-	if in := t.pendingIn; in != nil && st.Kind == sqltext.Query {
+	if in := t.pendingIn; in != nil && t.config.Syntax.ReadsRows(st) {
 		in.hasRead = true
 	}
 	isOther := func(n *Nested) bool { return n != t.pendingIn }

@@ -119,7 +119,7 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 		return nil, err
 	}
 	return run(ctx, c, call, func(s *session) (driver.Rows, error) {
-		inner, err := s.QueryContext(ctx, query, values(args)...) //nolint:rowserrcheck // rows does
+		inner, err := s.QueryContext(ctx, query, values(args)...)
 		return newRows(inner, err, call)
 	}, query)
 }

@@ -160,7 +160,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (drive
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
 	return runStmt(ctx, s, func(r runner, call *Tx) (driver.Rows, error) {
-		inner, err := r.QueryContext(ctx, values(args)...) //nolint:rowserrcheck // rows does
+		inner, err := r.QueryContext(ctx, values(args)...)
 		return newRows(inner, err, call)
 	})
 }

@@ -38,7 +38,7 @@ func (h Handle) Start(ctx context.Context, t *Tx, target Target, c guard.Config)
 	life, t.close = context.WithCancel(context.Background())
 	t.session.Target = target
 	t.handle, err = h.DB.BeginTx(context.WithValue(life, beginKey{}, t), nil)
-	if t.Tx.Start(c, (*txDriver)(t)); err != nil {
+	if t.Start(c, (*txDriver)(t)); err != nil {
 		return nil, errors.Join(c.Dialect.Explain(err), t.Rollback(ctx))
 	}
 	return t, nil
