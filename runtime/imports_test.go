@@ -15,7 +15,7 @@ var layers = [][]string{
 	{"internal/contract", "internal/sqltext", "runtime/storage", "runtime/internal/sqlstate", "runtime/internal/tracelink"},
 	{"internal/typerule"},
 	{"internal/typerule/storable"},
-	{"runtime/internal/machine", "runtime/internal/record", "runtime/internal/fields"},
+	{"runtime/internal/admission", "runtime/internal/recent", "runtime/internal/machine", "runtime/internal/record", "runtime/internal/fields"},
 	{"runtime/internal/codec"},
 	{"runtime/internal/engine", "runtime/internal/problem", "runtime/internal/reqhash", "runtime/internal/bind", "runtime/internal/payload"},
 	{"runtime/internal/answer", "runtime/internal/identity"},
@@ -51,6 +51,20 @@ func TestImportsPointOneWay(t *testing.T) {
 func TestEngineKnowsNoHTTP(t *testing.T) {
 	if deps := list(t, `{{join .Deps " "}}`, "runtime/internal/engine"); slices.Contains(deps, "net/http") || !slices.Contains(deps, "context") {
 		t.Errorf("the engine depends on %v", deps)
+	}
+}
+
+func TestMinimalServiceLinksOnlyWhatItUses(t *testing.T) {
+	optional := []string{"runtime/gen/background", "runtime/gen/batch", "runtime/internal/payload", "runtime/admin", "runtime/protobuf"}
+	for _, pkg := range []string{"gen", "pgstore", "mysqlstore", "sqlitestore", "redisstore", "memstore", "middleware", "pgxhandle", "sqlhandle"} {
+		for _, dep := range list(t, `{{join .Deps " "}}`, "runtime/"+pkg) {
+			if slices.Contains(optional, strings.TrimPrefix(dep, root)) {
+				t.Errorf("%s links %s", pkg, dep)
+			}
+		}
+	}
+	if deps := list(t, `{{join .Deps " "}}`, "runtime/gen/background"); !slices.Contains(deps, root+optional[2]) {
+		t.Errorf("go list does not show that stored requests need %s: %v", optional[2], deps)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 const progressInterval = 2 * time.Second
@@ -50,9 +51,9 @@ func (c *counted) totals() (text string) {
 	return text
 }
 
-func (c *counted) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
-	return func(yield func(admin.Entry, error) bool) {
-		c.Store.Scan(ctx, q)(func(e admin.Entry, err error) bool {
+func (c *counted) Scan(ctx context.Context, q storage.Query) iter.Seq2[storage.Item, error] {
+	return func(yield func(storage.Item, error) bool) {
+		c.Store.Scan(ctx, q)(func(e storage.Item, err error) bool {
 			c.read.Add(1)
 			return yield(e, err)
 		})
@@ -64,7 +65,7 @@ func (c *counted) Swap(ctx context.Context, w idempotent.Write) (idempotent.View
 	return c.Store.Swap(ctx, w)
 }
 
-func (c *counted) Delete(ctx context.Context, entries []admin.Entry) (int, error) {
-	defer c.changed.Add(int64(len(entries)))
-	return c.Store.Delete(ctx, entries)
+func (c *counted) Delete(ctx context.Context, items []storage.Item) (int, error) {
+	defer c.changed.Add(int64(len(items)))
+	return c.Store.Delete(ctx, items)
 }

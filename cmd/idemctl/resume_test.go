@@ -11,6 +11,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -61,7 +62,7 @@ func (sh *shell) await(state string) {
 
 func TestResumeRunsAHeldRequest(t *testing.T) {
 	sh := sqliteShell(t)
-	runs := sh.worker(testmethod.Op{Name: "pay", Resume: true}, 2)
+	runs := sh.worker(testmethod.Op{Name: "pay", Background: background.New, Resume: true}, 2)
 	sh.await("unknown")
 	sh.ok("show", "*", "k", "--content").says("attempts 2", "last error the line went dead", "request stored").omits("body")
 	sh.fails("resume").says("choose the records in one way")
@@ -74,7 +75,7 @@ func TestResumeRunsAHeldRequest(t *testing.T) {
 }
 
 func TestRequestThatItsPolicyHoldsRunsOnlyWhenReleased(t *testing.T) {
-	for _, op := range []testmethod.Op{{Async: true}, {Resume: true, TTL: time.Millisecond}} {
+	for _, op := range []testmethod.Op{{Background: background.New, Async: true}, {Resume: true, TTL: time.Millisecond}} {
 		sh := sqliteShell(t)
 		runs := sh.worker(op, 1)
 		sh.await("unknown")
@@ -90,7 +91,7 @@ func TestRequestThatItsPolicyHoldsRunsOnlyWhenReleased(t *testing.T) {
 
 func TestQueuedRequestIsUnresolved(t *testing.T) {
 	sh := sqliteShell(t)
-	sh.worker(testmethod.Op{Name: "pay", Async: true}, 0, idempotent.WithWorkers(0))
+	sh.worker(testmethod.Op{Name: "pay", Background: background.New, Async: true}, 0, idempotent.WithWorkers(0))
 	sh.ok("list").says("pay queued")
 	sh.ok("stats", "--unresolved").says("QUEUED RESUMING OLDEST", "pay 0 0 0 0 1 0 ")
 	sh.ok("show", "*", "k").says("next attempt", "request stored").omits("retention")
@@ -114,7 +115,7 @@ func TestLongErrorsThatEndDifferentlyAreDifferentCauses(t *testing.T) {
 func TestBacklogIsSettledThoughTheServiceHasFinishedSome(t *testing.T) {
 	sh := sqliteShell(t)
 	store := sh.store()
-	m := testmethod.Leased(t, store, testmethod.Op{Name: "pay", Async: true}, func(context.Context) (string, error) { return "", nil }, idempotent.WithWorkers(0))
+	m := testmethod.Leased(t, store, testmethod.Op{Name: "pay", Background: background.New, Async: true}, func(context.Context) (string, error) { return "", nil }, idempotent.WithWorkers(0))
 	for _, key := range []string{"a", "b", "c"} {
 		_, _ = m.Try(t.Context(), key)
 	}

@@ -7,14 +7,15 @@ import (
 	"database/sql"
 	"errors"
 	"github.com/idemgen/idemgen/runtime/gen"
+	genbackground "github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 	"time"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // BackgroundMethods is what IdempotentBackground needs of Background.
 type BackgroundMethods interface {
@@ -46,27 +47,30 @@ func NewIdempotentBackground(svc BackgroundMethods, store idempotent.Store, scop
 	}
 	api := &IdempotentBackground{wrapper: gen.NewWrapper(store, opts...)}
 	api.resume = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
-		Name:    "chaos.Background.Resume",
-		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Timeout: 1 * time.Second,
-		Resume:  true,
-		Routed:  true,
+		Name:       "chaos.Background.Resume",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout:    1 * time.Second,
+		Resume:     true,
+		Background: genbackground.New,
+		Routed:     true,
 	}, svc.Resume)
 	api.async = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
-		Name:    "chaos.Background.Async",
-		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Timeout: 1 * time.Second,
-		Resume:  true,
-		Async:   true,
-		Routed:  true,
+		Name:       "chaos.Background.Async",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout:    1 * time.Second,
+		Resume:     true,
+		Async:      true,
+		Background: genbackground.New,
+		Routed:     true,
 	}, svc.Async)
 	api.hold = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
-		Name:    "chaos.Background.Hold",
-		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Timeout: 1 * time.Second,
-		Wait:    20 * time.Millisecond,
-		Async:   true,
-		Routed:  true,
+		Name:       "chaos.Background.Hold",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout:    1 * time.Second,
+		Wait:       20 * time.Millisecond,
+		Async:      true,
+		Background: genbackground.New,
+		Routed:     true,
 	}, svc.Hold)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
@@ -186,11 +190,12 @@ func NewIdempotentBackgroundPgx(svc BackgroundPgxMethods, store idempotent.TxSto
 	}
 	api := &IdempotentBackgroundPgx{wrapper: gen.NewWrapper(store, opts...)}
 	api.pay = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
-		Name:    "chaos.BackgroundPgx.Pay",
-		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Timeout: 1 * time.Second,
-		Async:   true,
-		Routed:  true,
+		Name:       "chaos.BackgroundPgx.Pay",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout:    1 * time.Second,
+		Async:      true,
+		Background: genbackground.New,
+		Routed:     true,
 	}, svc.Pay)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
@@ -259,10 +264,11 @@ func NewIdempotentBackgroundSQL(svc BackgroundSQLMethods, store idempotent.TxSto
 	}
 	api := &IdempotentBackgroundSQL{wrapper: gen.NewWrapper(store, opts...)}
 	api.pay = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
-		Name:    "chaos.BackgroundSQL.Pay",
-		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Timeout: 1 * time.Second,
-		Async:   true,
+		Name:       "chaos.BackgroundSQL.Pay",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout:    1 * time.Second,
+		Async:      true,
+		Background: genbackground.New,
 	}, svc.Pay)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err

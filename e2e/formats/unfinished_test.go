@@ -15,6 +15,7 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -74,15 +75,15 @@ var unfinished = []unfinishedStory{
 	{key: "unresolved", since: 2, ended: []error{errBusy, errTimedOut}, shown: "2 false the provider timed out"},
 	{key: "sealed unresolved", since: 2, opts: private, ended: []error{errBusy, errTimedOut}, shown: "2 false the provider timed out"},
 	{
-		key: "abandoned", since: 2, op: orderOperation{Resume: true}, ended: []error{errKilled},
+		key: "abandoned", since: 2, op: orderOperation{Background: background.New, Resume: true}, ended: []error{errKilled},
 		shown: "1 true the attempt has stored no outcome", want: "charged then", downstream: "0f9b1e83-f7a5-881b-a7a3-cc4ac569d496",
 	},
 	{
-		key: "sealed resuming", since: 2, op: orderOperation{Resume: true}, opts: private, ended: []error{errTimedOut, errTimedOut},
+		key: "sealed resuming", since: 2, op: orderOperation{Background: background.New, Resume: true}, opts: private, ended: []error{errTimedOut, errTimedOut},
 		shown: "2 true the provider timed out", want: "charged then", downstream: "2f79fa1b-e651-8ce9-bcd2-9303cf3253ba",
 	},
 	{
-		key: "queued", since: 2, op: orderOperation{Async: true}, ended: []error{nil},
+		key: "queued", since: 2, op: orderOperation{Background: background.New, Async: true}, ended: []error{nil},
 		shown: "0 true ", want: "charged now", downstream: "62a1392e-e6f0-8cc7-9a12-db29002cc790",
 	},
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/memstore"
 	"github.com/idemgen/idemgen/runtime/otelidem"
 	"github.com/idemgen/idemgen/runtime/pgstore"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 func watch(t *testing.T, store admin.Store, m *telemetry, opts ...otelidem.Option) {
@@ -67,7 +68,7 @@ type slowStore struct {
 	scans atomic.Int64
 }
 
-func (s *slowStore) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
+func (s *slowStore) Scan(ctx context.Context, q storage.Query) iter.Seq2[storage.Item, error] {
 	s.scans.Add(1)
 	time.Sleep(5 * time.Second)
 	return s.Store.Scan(ctx, q)

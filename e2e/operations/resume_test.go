@@ -8,6 +8,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 	"github.com/idemgen/idemgen/runtime/otelidem"
@@ -18,7 +19,7 @@ func TestOnlyAHeldRequestCountsAsUnknown(t *testing.T) {
 	m := newTelemetry(t)
 	watch(t, store, m)
 	instance := func(opts ...idempotent.Option) testmethod.Method {
-		return testmethod.Leased(t, store, testmethod.Op{Name: "pay", Resume: true}, func(context.Context) (string, error) {
+		return testmethod.Leased(t, store, testmethod.Op{Name: "pay", Background: background.New, Resume: true}, func(context.Context) (string, error) {
 			return "", errors.New("the line went dead")
 		}, opts...)
 	}
@@ -37,7 +38,7 @@ func TestOnlyAHeldRequestCountsAsUnknown(t *testing.T) {
 
 func TestBackgroundSpanLinksToTheCallThatWasAccepted(t *testing.T) {
 	m := newTelemetry(t)
-	method := testmethod.Leased(t, memstore.New(), testmethod.Op{Name: "pay", Async: true}, func(context.Context) (string, error) {
+	method := testmethod.Leased(t, memstore.New(), testmethod.Op{Name: "pay", Background: background.New, Async: true}, func(context.Context) (string, error) {
 		return "ok", nil
 	}, idempotent.WithObserver(must(otelidem.NewObserver(m.options...))), idempotent.WithLease(time.Minute))
 	check(t, method.Start())

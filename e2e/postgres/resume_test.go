@@ -6,12 +6,13 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 )
 
 func TestAcceptedRequestRunsOnceOnEachDriver(t *testing.T) {
 	eachDriver(t, func(t *testing.T, open opener) {
 		o := prepare(t, testserver.Postgres(t))
-		m := open(t, o.url).method(testmethod.Op{Async: true}, run(insertRow))
+		m := open(t, o.url).method(testmethod.Op{Background: background.New, Async: true}, run(insertRow))
 		check(t, m.Start())
 		testserver.Eventually(t, "the answer", func() bool {
 			_, err := m.Try(context.Background(), "k")

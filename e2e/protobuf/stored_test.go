@@ -10,6 +10,7 @@ import (
 	"github.com/idemgen/idemgen/e2e/protobuf/opaquepb"
 	"github.com/idemgen/idemgen/e2e/protobuf/openpb"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
 
@@ -17,7 +18,7 @@ import (
 func inBackground[R any](t *testing.T, req R) R {
 	t.Helper()
 	w, got := gen.NewWrapper(memstore.New()), make(chan R, 1)
-	m := gen.Leased(w, gen.Operation[R, int]{Name: "stored", Async: true, Wait: time.Minute}, func(_ context.Context, req R) (int, error) {
+	m := gen.Leased(w, gen.Operation[R, int]{Name: "stored", Background: background.New, Async: true, Wait: time.Minute}, func(_ context.Context, req R) (int, error) {
 		got <- req
 		return 0, nil
 	})

@@ -7,13 +7,14 @@ import (
 	"database/sql"
 	"errors"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/batch"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // PgxMethods is what IdempotentPgx needs of Pgx.
 type PgxMethods interface {
@@ -110,7 +111,7 @@ func (api *IdempotentPgx) Consume(ctx context.Context, req Event) (idempotent.Re
 // ConsumeBatch is Consume for each request, in order. Neighbours in one scope
 // share a transaction, and one that fails does not affect the others.
 func (api *IdempotentPgx) ConsumeBatch(ctx context.Context, req []Event) []idempotent.BatchResult[Order] {
-	return api.consume.CallAll(ctx, req)
+	return batch.Call(ctx, api.consume, req)
 }
 
 // ConsumeHandler serves Consume over HTTP.

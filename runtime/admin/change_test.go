@@ -12,6 +12,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // doubtful returns a method that finishes a step and then fails, and its count of runs.
@@ -132,7 +133,12 @@ func TestDeleteSparesARecordClaimedSinceItWasListed(t *testing.T) {
 	onEveryStore(t, func(f fixture) {
 		m, _ := f.doubtful(testmethod.Op{Rerun: true})
 		m.Want("k", "internal")
-		listed := f.entries(admin.Filter{})
+		var listed []storage.Item
+		for item, err := range f.store.Scan(f.Context(), admin.Query{}) {
+			if listed = append(listed, item); err != nil {
+				f.Fatal(err)
+			}
+		}
 		testmethod.Leased(f.T, f.store, testmethod.Op{Rerun: true}, func(ctx context.Context) (string, error) {
 			n, err := f.store.Delete(ctx, listed)
 			return "deleted " + strconv.Itoa(n), err

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
-	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/record"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // An Entry is a record without its content.
@@ -65,8 +65,7 @@ func errState(s idempotent.State) error {
 	return fmt.Errorf("a record has the state %q, which this release of idemgen does not know", s)
 }
 
-// NewEntry describes the record of v, which must have one. It is for stores. The
-// record needs no body, nor a hash and detail if it has an answer.
+// NewEntry describes the record of v, which must have one.
 func NewEntry(id idempotent.ID, v idempotent.View) Entry {
 	r := v.Record
 	e := Entry{
@@ -92,7 +91,7 @@ func (e *Entry) describeAttempts(r *idempotent.Record) {
 		e.Error = err.Error()
 	case e.State == idempotent.StateProcessing:
 	case r.State == idempotent.StateProcessing:
-		e.Error = engine.ErrLapsed.Error()
+		e.Error = record.ErrLapsed.Error()
 	case content.Sealed != nil && content.Version > 1: // version 1 has no error
 		e.ErrorSealed, e.sealed = true, &sealedError{slices.Clone(r.Hash), content.Sealed}
 	default:
@@ -109,6 +108,11 @@ func (e *Entry) open(keys record.Keys) {
 		text, err := keys.LastError(e.ID(), &idempotent.Record{Operation: e.Operation, Hash: s.hash}, s.data)
 		e.Error, e.ErrorSealed, e.sealed = text, err != nil, nil
 	}
+}
+
+// item is enough of the record to delete it.
+func (e Entry) item() storage.Item {
+	return storage.Item{ID: e.ID(), View: storage.View{Record: &storage.Record{Operation: e.Operation, Revision: e.Revision}}}
 }
 
 // ID names the entry's record.

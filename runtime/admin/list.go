@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/config"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A Filter selects the records that match all of its fields that are set.
@@ -28,9 +28,7 @@ type Filter struct {
 }
 
 // Compare orders records by scope and then key, byte by byte.
-func Compare(a, b idempotent.ID) int {
-	return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.Key, b.Key))
-}
+func Compare(a, b idempotent.ID) int { return storage.Compare(a, b) }
 
 // List yields the records that match f, in the order of [Compare], and ends after
 // an error. To page, stop early and set f.After next time. To see sealed errors,
@@ -53,8 +51,12 @@ func List(ctx context.Context, store Store, f Filter, opts ...idempotent.Option)
 // scan yields the records that may match, and none outside f's scope.
 func (f Filter) scan(ctx context.Context, store Store) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		for e, err := range store.Scan(ctx, f.query()) {
-			if err == nil && f.Scope != "" && e.Scope > f.Scope || !yield(e, err) {
+		for item, err := range store.Scan(ctx, f.query()) {
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			if f.Scope != "" && item.ID.Scope > f.Scope || !yield(NewEntry(item.ID, item.View), nil) {
 				return
 			}
 		}

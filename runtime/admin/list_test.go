@@ -16,8 +16,8 @@ import (
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/idempotent"
-	"github.com/idemgen/idemgen/runtime/internal/paging"
 	"github.com/idemgen/idemgen/runtime/pgstore"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 func (f fixture) putOneOfEach() {
@@ -56,7 +56,7 @@ func TestListFilters(t *testing.T) {
 func TestListAndEraseCrossPages(t *testing.T) {
 	onEveryStore(t, func(f fixture) {
 		var want []string
-		for i := range paging.Size + 50 {
+		for i := range storage.PageSize + 50 {
 			want = append(want, fmt.Sprintf("%04d", i))
 			f.put("a", want[i], "pay", idempotent.StateUnknown)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // Sweep deletes expired records until none is left, at the pace of a wrapper's own
@@ -89,7 +90,7 @@ type eraser struct {
 	Erasure
 	store  Store
 	scopes []Erased
-	batch  []Entry // all in the last of scopes
+	batch  []storage.Item // all in the last of scopes
 }
 
 func (x *eraser) add(ctx context.Context, e Entry) error {
@@ -116,7 +117,7 @@ func (x *eraser) add(ctx context.Context, e Entry) error {
 	case x.DryRun:
 		x.last().Deleted++
 	default:
-		x.batch = append(x.batch, e)
+		x.batch = append(x.batch, e.item())
 	}
 	return nil
 }

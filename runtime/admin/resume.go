@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/config"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
@@ -33,7 +34,7 @@ func Resume(ctx context.Context, store idempotent.Store, entries []Entry, dryRun
 		if err != nil || view.Revision() != e.Revision {
 			return cmp.Or(err, ErrChanged)
 		}
-		if refusal := checker.ResumeNow(ctx, e.ID(), view); refusal != nil {
+		if refusal := background.ResumeNow(ctx, checker, e.ID(), view); refusal != nil {
 			mu.Lock()
 			defer mu.Unlock()
 			refusals[refusal.Error()]++
@@ -42,7 +43,7 @@ func Resume(ctx context.Context, store idempotent.Store, entries []Entry, dryRun
 		if dryRun {
 			return nil
 		}
-		if err = writer.ResumeNow(ctx, e.ID(), view); errors.Is(err, engine.ErrChanged) {
+		if err = background.ResumeNow(ctx, writer, e.ID(), view); errors.Is(err, background.ErrChanged) {
 			return ErrChanged
 		}
 		return err

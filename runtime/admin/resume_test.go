@@ -13,8 +13,8 @@ import (
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/admin"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
-	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -44,7 +44,7 @@ func TestBacklogIsCountedApartFromWhatWaitsForAPerson(t *testing.T) {
 		f.want(in(admin.Resuming), "*:backing-off *:crashed ")
 		f.want(in(idempotent.StateUnknown), "*:held *:no-request ")
 		f.want(in(idempotent.StateQueued), "*:queued ")
-		f.want(admin.Filter{Cause: idempotent.KeyDigest(engine.ErrLapsed.Error())}, "*:crashed ")
+		f.want(admin.Filter{Cause: idempotent.KeyDigest(record.ErrLapsed.Error())}, "*:crashed ")
 		for _, unresolved := range []bool{true, false} {
 			s := must(admin.Stats(f.Context(), f.store, admin.CountQuery{Unresolved: unresolved}))[0]
 			if s.Unknown != 2 || s.Resuming != 2 || s.Queued != 1 || s.BacklogSeconds < 3599 || s.BacklogSeconds > 7200 {
@@ -88,7 +88,7 @@ func TestSealedErrorsAreGroupedOnlyWithTheirKey(t *testing.T) {
 func TestHeldRequestRunsWhenResumed(t *testing.T) {
 	onEveryStore(t, func(f fixture) {
 		var runs atomic.Int64
-		m := testmethod.Leased(f.T, f.store, testmethod.Op{Name: "pay", Resume: true}, func(context.Context) (string, error) {
+		m := testmethod.Leased(f.T, f.store, testmethod.Op{Name: "pay", Background: background.New, Resume: true}, func(context.Context) (string, error) {
 			if runs.Add(1) < 3 {
 				return "", errors.New("the line went dead")
 			}

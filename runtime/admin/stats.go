@@ -13,25 +13,6 @@ import (
 // DefaultStuckAfter is twice a method's default timeout.
 const DefaultStuckAfter = time.Minute
 
-// A CountQuery says what [Stats] counts.
-type CountQuery struct {
-	// Unresolved counts only records in the states of [Unresolved], which SQL
-	// stores find by an index. Otherwise every record is read.
-	Unresolved bool
-	// StuckAfter is how long a running call may go without a claim or a finished
-	// step. The default is [DefaultStuckAfter].
-	StuckAfter time.Duration
-}
-
-// A Count is the number of an operation's records in one state.
-type Count struct {
-	Operation string
-	State     idempotent.State // as in [Entry]
-	Records   int64
-	Stuck     int64         // those that are processing, and older than StuckAfter
-	Oldest    time.Duration // since the earliest first attempt; needed only for queued and resuming
-}
-
 // A Summary is the records of one operation, by state.
 type Summary struct {
 	Operation  string `json:"operation"`
@@ -71,10 +52,11 @@ func (t tally) fill(ctx context.Context, store Store, q CountQuery) error {
 		}
 		return err
 	}
-	for e, err := range store.Scan(ctx, Query{Unresolved: q.Unresolved}) {
+	for item, err := range store.Scan(ctx, Query{Unresolved: q.Unresolved}) {
 		if err != nil {
 			return err
 		}
+		e := NewEntry(item.ID, item.View)
 		c := Count{Operation: e.Operation, State: e.State, Records: 1, Oldest: e.Age + e.UpdatedAt.Sub(e.CreatedAt)}
 		if e.State == idempotent.StateProcessing && e.Age >= q.StuckAfter {
 			c.Stuck = 1
@@ -120,20 +102,6 @@ func (t tally) add(c Count) error {
 	}
 	t[c.Operation] = s
 	return nil
-}
-
-// A Transaction is a transactional call that is running. It has no record until
-// it commits, so its operation and key are known only to its own process.
-type Transaction struct {
-	PID         int    // of the server's process, as pg_terminate_backend takes it
-	Application string // the connection's application_name
-	ID          string // its virtual transaction ID, which tells it from the process's others
-	// Hidden means that the rest is not known: PostgreSQL shows it only to the same
-	// role, and to pg_read_all_stats.
-	Hidden bool
-	Client string
-	State  string // such as "idle in transaction"
-	Age    time.Duration
 }
 
 // Transactions returns the running transactional calls, oldest first. Only

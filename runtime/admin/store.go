@@ -9,6 +9,7 @@ import (
 	"iter"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A Store is an [idempotent.Store] that can be searched. All of idemgen's are.
@@ -18,20 +19,23 @@ type Store interface {
 	// Scan yields each record that q selects once, expired or not, in the order
 	// of [Compare], and ends after an error. The caller may write to the store
 	// meanwhile; a record that changes may be yielded as it was before.
-	Scan(ctx context.Context, q Query) iter.Seq2[Entry, error]
+	Scan(ctx context.Context, q Query) iter.Seq2[storage.Item, error]
 
-	// Delete removes each entry's record if it still has that revision, and
+	// Delete removes each item's record if it still has that revision, and
 	// returns how many went.
-	Delete(ctx context.Context, entries []Entry) (int, error)
+	Delete(ctx context.Context, items []storage.Item) (int, error)
 }
 
-// A Query is the part of a [Filter] that a store can answer from an index.
-type Query struct {
-	After idempotent.ID // only later records
-	// The rest are hints, which a store may ignore.
-	Scope      string // if set, no other scope is wanted
-	Unresolved bool   // only records in the states of [Unresolved] are wanted
-}
+type (
+	// A Query is the part of a [Filter] that a store can answer from an index.
+	Query = storage.Query
+	// A CountQuery says what [Stats] counts.
+	CountQuery = storage.CountQuery
+	// A Count is the number of an operation's records in one state.
+	Count = storage.Count
+	// A Transaction is a transactional call that is running.
+	Transaction = storage.Transaction
+)
 
 // A Counter is a [Store] that can count faster than it can scan.
 type Counter interface {

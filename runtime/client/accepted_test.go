@@ -13,6 +13,7 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/client"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -48,7 +49,7 @@ func slowServer(t *testing.T, op gen.Operation[gen.NoRequest, report], takes tim
 
 func TestAcceptedRequestIsPolledToItsEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		httpClient, runs := slowServer(t, gen.Operation[gen.NoRequest, report]{Async: true, Status: http.StatusCreated}, 20*time.Second)
+		httpClient, runs := slowServer(t, gen.Operation[gen.NoRequest, report]{Background: background.New, Async: true, Status: http.StatusCreated}, 20*time.Second)
 		if got, err := typed[report](t, httpClient, "http://shop.test", "", struct{}{}); err != nil || got.Code == "" {
 			t.Errorf("the typed client got %v, %v", got, err)
 		}
@@ -69,7 +70,7 @@ func TestUnfinishedRequestIsNoSuccess(t *testing.T) {
 		"during a poll": {20 * time.Second, 30 * time.Second},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			httpClient, runs := slowServer(t, gen.Operation[gen.NoRequest, report]{Async: true, Wait: c.wait}, 10*time.Minute)
+			httpClient, runs := slowServer(t, gen.Operation[gen.NoRequest, report]{Background: background.New, Async: true, Wait: c.wait}, 10*time.Minute)
 			httpClient.Timeout = c.timeout
 			_, err := typed[idempotent.NoResult](t, httpClient, "http://shop.test", "", struct{}{})
 			unresolved, ok := errors.AsType[*client.UnresolvedError](err)

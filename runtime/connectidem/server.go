@@ -36,13 +36,13 @@ type Interceptor struct {
 
 // New returns an interceptor under which a handler runs at most once for a key.
 func New(store idempotent.Store, c Config, opts ...idempotent.Option) (*Interceptor, error) {
-	return interceptor(rpc.Leased(store, c, opts))
+	return interceptor(rpc.Leased(store, c, Statuses, opts))
 }
 
 // NewTransactional returns an interceptor under which a handler's writes commit exactly
 // once, if it makes them through [idempotent.TxFrom], pgxhandle or sqlhandle.
 func NewTransactional[TX any](store idempotent.TxStore[TX], c Config, opts ...idempotent.Option) (*Interceptor, error) {
-	return interceptor(rpc.Transactional(store, c, opts))
+	return interceptor(rpc.Transactional(store, c, Statuses, opts))
 }
 
 func interceptor(s *rpc.Server, err error) (*Interceptor, error) {

@@ -11,8 +11,9 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/rpc"
 )
 
-// An annotated method has no interceptor that could be given this.
-func init() { problem.StatusReaders = append(problem.StatusReaders, read) }
+// Statuses is for generated code. With it, a *connect.Error that a method returns decides
+// the outcome by its code.
+var Statuses = &problem.StatusReader{Read: read}
 
 func read(err error) *problem.Status {
 	e, _ := err.(*connect.Error) //nolint:errorlint // the caller unwraps
@@ -75,5 +76,5 @@ func Own(err error) error {
 	if err == nil {
 		return nil
 	}
-	return problem.OwnStatus{Err: err}
+	return problem.OwnStatus{Err: err, Reader: Statuses}
 }

@@ -54,8 +54,8 @@ func (c *call[R, T]) admit(ctx context.Context) (request engine.Request, p *prob
 			return request, invalid(err)
 		}
 	}
-	if m.payload != nil && c.id.Key != "" && c.fault == nil {
-		request.Payload, c.fault = c.encode(v)
+	if m.encode != nil && c.id.Key != "" && c.fault == nil {
+		request.Payload, c.fault = m.encode(v)
 		request.Trace = c.trace.Parent
 	}
 	return request, nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -15,9 +16,9 @@ import (
 func TestVersionWithoutAsyncKeepsAnAcceptedRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memstore.New()
-		_, _ = instance(t, store, orderOp{Async: true}, echo, idempotent.WithWorkers(0)).Call(t.Context(), "k", order{})
+		_, _ = instance(t, store, orderOp{Background: background.New, Async: true}, echo, idempotent.WithWorkers(0)).Call(t.Context(), "k", order{})
 		_, _ = instance(t, store, orderOp{}, failing(idempotent.Retryable(errors.New("busy")))).Call(t.Context(), "k", order{})
-		instance(t, store, orderOp{Async: true}, echo)
+		instance(t, store, orderOp{Background: background.New, Async: true}, echo)
 		time.Sleep(time.Hour)
 		wantState(t, store, global("k"), idempotent.StateCompleted)
 	})
@@ -32,7 +33,7 @@ func TestNo202WhileAVersionWithoutAsyncRunsTheRequest(t *testing.T) {
 		})
 		go func() { _, _ = old.Call(t.Context(), "k", order{}) }()
 		synctest.Wait()
-		w := post(instance(t, store, orderOp{Async: true}, echo).Handler(), "/", "", keyHeader, "k")
+		w := post(instance(t, store, orderOp{Background: background.New, Async: true}, echo).Handler(), "/", "", keyHeader, "k")
 		wantProblem(t, w, 409, "in-progress", "")
 		time.Sleep(time.Minute)
 	})
@@ -42,7 +43,7 @@ func TestNo202ForABadBodyWhileTheKeysTransactionRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memstore.WithTx(0)
 		w := gen.NewWrapper(store, quiet)
-		h := gen.Transactional(w, store, orderOp{Async: true}, func(_ context.Context, _ int, o order) (order, error) {
+		h := gen.Transactional(w, store, orderOp{Background: background.New, Async: true}, func(_ context.Context, _ int, o order) (order, error) {
 			time.Sleep(5 * time.Second)
 			return o, nil
 		}).Handler()

@@ -2,7 +2,7 @@ package gen
 
 import (
 	"context"
-	"slices"
+	"reflect"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/answer"
@@ -10,43 +10,42 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 )
 
-// CallAll is [Method.Call] for each of reqs, in order, for a method with keyfield=.
-// Neighbours in one scope share a transaction.
-func (m *Method[R, T]) CallAll(ctx context.Context, reqs []R) []idempotent.BatchResult[T] {
-	results := make([]idempotent.BatchResult[T], 0, len(reqs))
-	for part := range slices.Chunk(reqs, engine.MaxShared) {
-		for _, a := range m.serveAll(ctx, part) {
-			value, err := answer.Decode[T](m.codec, a)
-			results = append(results, idempotent.BatchResult[T]{Value: value, Replayed: a.Replayed, Err: err})
-		}
-	}
-	return results
+// This file is all that package batch needs of a method.
+
+// A Pending is a direct call up to its visit to the engine.
+type Pending[T any] struct {
+	Context  context.Context
+	Request  engine.Request
+	Admitted bool // the engine is to answer it
+	// Value returns the request that the method gets, after making that zero if reset is set.
+	Value func(reset bool) reflect.Value
+	// Finish must be called once, with the engine's reply if the call was admitted.
+	Finish func(engine.Reply) idempotent.BatchResult[T]
 }
 
-// serveAll is [Method.serve] with one visit to the engine for all.
-func (m *Method[R, T]) serveAll(ctx context.Context, reqs []R) []answer.Answer {
-	calls, items, answers := make([]call[R, T], len(reqs)), make([]engine.Item, len(reqs)), make([]answer.Answer, len(reqs))
-	refusals := make([]*problem.Problem, len(reqs))
-	var admitted []*engine.Item
-	for i := range reqs {
-		c, item := &calls[i], &items[i]
-		c.method, c.req, item.Context = m, reqs[i], ctx
-		if m.wrapper.config.Observe != nil {
-			var done func(*answer.Answer)
-			item.Context, done = c.observe(ctx)
-			defer done(&answers[i])
-		}
-		defer c.identity.Release()
-		if item.Request, refusals[i] = c.prepare(item.Context, func(*call[R, T]) *problem.Problem { return nil }); c.admitted {
-			item.Request.Repeatable = c.takeSnapshot()
-			admitted = append(admitted, item)
-		}
+// Engine returns the one that runs the method, and the method's operation there.
+func (m *Method[R, T]) Engine() (*engine.Engine, *engine.Operation) {
+	return m.wrapper.engine, m.operation
+}
+
+// Prepare is the first half of [Method.Call], for a method with keyfield=.
+func (m *Method[R, T]) Prepare(ctx context.Context, req R) Pending[T] {
+	c, done := &call[R, T]{method: m, req: req}, func(*answer.Answer) {}
+	if m.wrapper.config.Observe != nil {
+		ctx, done = c.observe(ctx)
 	}
-	m.wrapper.engine.DoAll(admitted)
-	for i := range calls {
-		c, item := &calls[i], &items[i]
-		c.reply = item.Reply
-		answers[i] = c.answer(item.Context, item.Request, refusals[i])
-	}
-	return answers
+	request, refusal := c.prepare(ctx, func(*call[R, T]) *problem.Problem { return nil })
+	return Pending[T]{ctx, request, c.admitted, func(reset bool) reflect.Value {
+		if reset {
+			c.req = *new(R)
+		}
+		return m.allocate(&c.req).Elem()
+	}, func(reply engine.Reply) idempotent.BatchResult[T] {
+		defer c.release()
+		c.reply = reply
+		a := c.answer(ctx, request, refusal)
+		done(&a)
+		value, err := answer.Decode[T](m.codec, a)
+		return idempotent.BatchResult[T]{Value: value, Replayed: a.Replayed, Err: err}
+	}}
 }

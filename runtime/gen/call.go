@@ -26,9 +26,7 @@ type call[R, T any] struct {
 	trace    tracelink.Link
 	fault    *problem.Problem // why it may not run, though it may be the retry of one that did
 	admitted bool             // the engine answers it
-	snapshot []byte           // of req, which the method may change
-	ran      bool
-	own      answer.Answer // of its latest run
+	own      answer.Answer    // of its latest run
 	ownEnd   machine.End
 	reply    engine.Reply
 }
@@ -65,7 +63,7 @@ func (m *Method[R, T]) serve(ctx context.Context, read func(*call[R, T]) *proble
 // release lets go of the request. The engine's stopped timers can keep c for seconds more.
 func (c *call[R, T]) release() {
 	c.identity.Release()
-	c.req, c.snapshot, c.identity.Ignored = *new(R), nil, nil
+	c.req, c.identity.Ignored = *new(R), nil
 }
 
 // prepare sets c.admitted if the request is to be run.
@@ -96,30 +94,25 @@ func (c *call[R, T]) answer(ctx context.Context, request engine.Request, p *prob
 	return a
 }
 
-// takeSnapshot reports whether the method can now be run more than once.
-func (c *call[R, T]) takeSnapshot() bool {
-	if m := c.method; m.copier != nil && c.id.Key != "" {
-		c.snapshot, _ = m.copier.Marshal(m.allocate(&c.req).Elem())
-	}
-	return c.snapshot != nil
-}
-
 // Run implements [engine.Work].
 func (c *call[R, T]) Run(ctx context.Context, running *engine.Call, tx engine.Tx) engine.Ending {
-	if m := c.method; c.ran && c.snapshot != nil {
-		c.req = *new(R)
-		if err := m.copier.Unmarshal(c.snapshot, m.allocate(&c.req).Elem()); err != nil {
-			return c.Fail(running, idempotent.Retryable(err))
+	value, err := c.method.run(c.watch(ctx, running), tx, c.req)
+	return c.conclude(running, value, err)
+}
+
+// watch returns a context that notices the method's calls to other services.
+func (c *call[R, T]) watch(ctx context.Context, running *engine.Call) context.Context {
+	for _, library := range c.method.op.Statuses {
+		if library.Watch != nil {
+			ctx = library.Watch(ctx, &running.CalledOut)
 		}
 	}
-	c.ran = true
-	value, err := c.method.run(ctx, tx, c.req)
-	return c.conclude(running, value, err)
+	return ctx
 }
 
 // Reconcile implements [engine.Work].
 func (c *call[R, T]) Reconcile(ctx context.Context, running *engine.Call) engine.Ending {
-	switch value, verdict, err := c.method.op.Reconcile(ctx, c.req); {
+	switch value, verdict, err := c.method.op.Reconcile(c.watch(ctx, running), c.req); {
 	case verdict == idempotent.Done:
 		return c.conclude(running, value, err)
 	case verdict == idempotent.NotDone && err == nil:

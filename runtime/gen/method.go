@@ -19,7 +19,6 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 	"github.com/idemgen/idemgen/runtime/internal/identity"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
-	"github.com/idemgen/idemgen/runtime/internal/payload"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 	"github.com/idemgen/idemgen/runtime/internal/reqhash"
 )
@@ -27,11 +26,12 @@ import (
 // A Method is one protected method, with request R and result T. A transport serves
 // it through [Method.Call] or [Method.Handler].
 type Method[R, T any] struct {
-	wrapper *Wrapper
-	op      Operation[R, T]
-	run     func(context.Context, engine.Tx, R) (T, error)
-	rules   answer.Rules
-	codec   codec.Codec
+	wrapper   *Wrapper
+	op        Operation[R, T]
+	operation *engine.Operation
+	run       func(context.Context, engine.Tx, R) (T, error)
+	rules     answer.Rules
+	codec     codec.Codec
 
 	// What depends on the request's type is worked out once.
 	request         reflect.Type  // the struct, even if R is a pointer
@@ -44,8 +44,7 @@ type Method[R, T any] struct {
 	needsBody       bool
 	bindsKey        bool // a field is tagged with the key's header
 	hashSecrets     []identity.Secret
-	payload         *payload.Codec // nil unless requests are stored
-	copier          *payload.Codec // nil unless the request can run again in a batch
+	encode          Encoder // nil unless requests are stored
 }
 
 // Leased adds a method that runs at most once for a key.
@@ -67,25 +66,20 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 	}
 	op.Status, op.TTL, op.Timeout = cmp.Or(op.Status, http.StatusOK), cmp.Or(op.TTL, contract.DefaultTTL), cmp.Or(op.Timeout, contract.DefaultTimeout)
 	m := &Method[R, T]{wrapper: w, op: op, run: run, codec: codec.Codec{Dropped: op.Dropped}, request: fields.Deref(reflect.TypeFor[R]())}
-	m.rules = answer.Rules{Status: op.Status, MaxStored: w.config.Engine.MaxStored, Errors: &w.config.Errors}
+	m.rules = answer.Rules{Status: op.Status, MaxStored: w.config.Engine.MaxStored, Errors: w.config.Errors.With(op.Statuses)}
 	policy := machine.Policy{Reconcile: op.Reconcile != nil, Async: op.Async}
 	if op.Rerun || op.Resume {
 		policy.RerunFor = op.TTL
 	}
 	m.rules.Run = problem.Run{Leased: store == nil, RunsOnce: store == nil && (policy.Holds() || policy.Reconcile)}
 	m.hashSecrets = identity.Secrets(w.config.HashSecrets, w.config.Engine.Keys, len(op.Secrets) > 0)
-	if store != nil && !op.Async {
-		m.copier, _ = payload.New(m.request, m.codec) // or else its calls share no transaction
-	}
-	var restore func(context.Context, engine.Request) error
-	if op.Resume || op.Async {
-		restore = m.restore
-		w.fail(op.Name, m.checkResumable())
-	}
-	w.fail(op.Name, w.engine.Add(&engine.Operation{
+	m.operation = &engine.Operation{
 		Name: op.Name, Status: op.Status, TTL: op.TTL, Timeout: op.Timeout, Wait: op.Wait, Policy: policy, Codec: m.codec,
-		Restore: restore, Transactions: store, Isolation: op.Isolation, TxInContext: op.TxInContext,
-	}))
+		Transactions: store, Isolation: op.Isolation, TxInContext: op.TxInContext,
+	}
+	if w.fail(op.Name, w.engine.Add(m.operation)); op.Resume || op.Async {
+		w.fail(op.Name, m.runInBackground())
+	}
 	if w.fail(op.Name, m.inspect()); op.Routed {
 		w.fail(op.Name, m.checkServable())
 	}

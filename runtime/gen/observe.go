@@ -20,11 +20,11 @@ const settleAdvice = "the outcome is unknown, and retries are refused until it i
 
 // observe tells the observer that c starts, and returns the function for its end.
 func (c *call[R, T]) observe(ctx context.Context) (context.Context, func(*answer.Answer)) {
-	if c.method.payload != nil {
+	if c.method.encode != nil {
 		ctx = tracelink.With(ctx, &c.trace)
 	}
 	ctx, done := c.method.wrapper.config.Observe(ctx, c.method.op.Name)
-	if c.method.payload != nil {
+	if c.method.encode != nil {
 		ctx = tracelink.With(ctx, nil) // it is not a nested call's
 	}
 	start := time.Now()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/problem"
 )
 
 // An Operation describes one annotated method, with request type R and result
@@ -39,6 +40,9 @@ type Operation[R, T any] struct {
 	// result or from a step's. Stored data may have them, and they are not renames.
 	Dropped []string
 
+	Background Background      // background.New, with unknown=resume or async=true
+	Statuses   []*StatusReader // grpcidem.Statuses or connectidem.Statuses, if the method may return their errors
+
 	Routed      bool // route= is given
 	TxInContext bool // tx= is given
 
@@ -46,6 +50,9 @@ type Operation[R, T any] struct {
 	Reconcile func(context.Context, R) (T, idempotent.Verdict, error) // reconcile=
 	Rebuild   *Rebuilder[T]                                           // rebuild= and ref=
 }
+
+// A StatusReader tells what the errors of an RPC library mean.
+type StatusReader = problem.StatusReader
 
 // A Scope is one name of a scope= option, with either the function that finds
 // its value for a caller or the request field that holds it.

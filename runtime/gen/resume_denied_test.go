@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -14,7 +15,7 @@ import (
 func TestDeniedAsyncAttemptKeepsAFinishedStepUnresolved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, attempts, charges := memstore.New(), 0, 0
-		m := instance(t, store, orderOp{Async: true, Resume: true}, func(ctx context.Context, o order) (order, error) {
+		m := instance(t, store, orderOp{Background: background.New, Async: true, Resume: true}, func(ctx context.Context, o order) (order, error) {
 			if attempts++; attempts == 2 {
 				return o, &idempotent.Problem{Status: 403}
 			}
@@ -35,7 +36,7 @@ func TestDeniedAsyncAttemptKeepsAFinishedStepUnresolved(t *testing.T) {
 func TestCallerRefusedOnItsRetryIsNotServedLater(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		answers, effects := []error{idempotent.Retryable(errors.New("busy")), &idempotent.Problem{Status: 403}}, 0
-		h := instance(t, memstore.New(), orderOp{Resume: true}, func(_ context.Context, o order) (_ order, err error) {
+		h := instance(t, memstore.New(), orderOp{Background: background.New, Resume: true}, func(_ context.Context, o order) (_ order, err error) {
 			if len(answers) == 0 {
 				effects++
 				return o, nil

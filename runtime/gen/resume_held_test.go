@@ -8,13 +8,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
 
 func TestHeldRecordRunsWhenAnOperatorResumesIt(t *testing.T) {
-	for name, op := range map[string]orderOp{"async": {Async: true}, "resume past its ttl": {Resume: true, TTL: time.Hour}} {
+	for name, op := range map[string]orderOp{"async": {Background: background.New, Async: true}, "resume past its ttl": {Background: background.New, Resume: true, TTL: time.Hour}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				store, mended := memstore.New(), time.Now().Add(6*time.Hour)
@@ -27,7 +28,7 @@ func TestHeldRecordRunsWhenAnOperatorResumesIt(t *testing.T) {
 				_, _ = m.Call(t.Context(), "k", order{})
 				time.Sleep(7 * time.Hour)
 				view, _ := store.Get(t.Context(), global("k"))
-				if err := engine.New(engine.Config{Store: store, StoreTimeout: time.Second}).ResumeNow(t.Context(), global("k"), view); err != nil {
+				if err := background.ResumeNow(t.Context(), engine.New(engine.Config{Store: store, StoreTimeout: time.Second}), global("k"), view); err != nil {
 					t.Fatal(err)
 				}
 				time.Sleep(time.Minute)
@@ -40,10 +41,10 @@ func TestHeldRecordRunsWhenAnOperatorResumesIt(t *testing.T) {
 func TestOperatorCannotResumeWhatItsPolicyHolds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := memstore.New()
-		_, _ = instance(t, store, orderOp{Async: true}, failing(errors.New("timeout"))).Call(t.Context(), "k", order{})
+		_, _ = instance(t, store, orderOp{Background: background.New, Async: true}, failing(errors.New("timeout"))).Call(t.Context(), "k", order{})
 		time.Sleep(time.Minute)
 		view, _ := store.Get(t.Context(), global("k"))
-		err := engine.New(engine.Config{Store: store, StoreTimeout: time.Second}).ResumeNow(t.Context(), global("k"), view)
+		err := background.ResumeNow(t.Context(), engine.New(engine.Config{Store: store, StoreTimeout: time.Second}), global("k"), view)
 		if err == nil || !strings.Contains(err.Error(), "settle or release") {
 			t.Errorf("got %v", err)
 		}

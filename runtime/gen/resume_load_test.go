@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -39,7 +40,7 @@ func (s *smallPool) Get(ctx context.Context, id storage.ID) (storage.View, error
 
 func TestResumedTxStepsLeaveConnectionsForCallers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, op := &smallPool{TxStore: memstore.WithTx(0), claims: 9}, orderOp{Resume: true}
+		store, op := &smallPool{TxStore: memstore.WithTx(0), claims: 9}, orderOp{Background: background.New, Resume: true}
 		front := instance(t, store, op, failing(errors.New("crash")), idempotent.WithWorkers(0))
 		for i := range 40 {
 			_, _ = front.Call(t.Context(), fmt.Sprint(i), order{Amount: 20_000})
@@ -66,7 +67,7 @@ func TestAsyncTransactionIsNotStarvedByCallers(t *testing.T) {
 			time.Sleep(2 * time.Second)
 			return o, nil
 		})
-		async := gen.Transactional(w, store, orderOp{Name: "async", Async: true}, func(_ context.Context, _ int, o order) (order, error) {
+		async := gen.Transactional(w, store, orderOp{Name: "async", Background: background.New, Async: true}, func(_ context.Context, _ int, o order) (order, error) {
 			runs++
 			return o, nil
 		})
@@ -96,7 +97,7 @@ func TestAsyncTransactionIsNotStarvedByCallers(t *testing.T) {
 func TestWaitingCallersTakeFewConnections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &smallPool{TxStore: memstore.WithTx(0), claims: 9}
-		m := instance(t, store, orderOp{Async: true, Wait: 2 * time.Second}, echo, idempotent.WithWorkers(0))
+		m := instance(t, store, orderOp{Background: background.New, Async: true, Wait: 2 * time.Second}, echo, idempotent.WithWorkers(0))
 		var callers sync.WaitGroup
 		for i := range 200 {
 			callers.Go(func() { _, _ = m.Call(t.Context(), fmt.Sprint(i), order{}) })

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -23,7 +24,7 @@ func crash(t *testing.T, store idempotent.Store, op orderOp, opts ...idempotent.
 
 func TestRecordThatCannotBeRestoredBacksOffAndLetsItsClientRetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, op, tries := memstore.New(), orderOp{Resume: true}, new(atomic.Int64)
+		store, op, tries := memstore.New(), orderOp{Background: background.New, Resume: true}, new(atomic.Int64)
 		crash(t, store, op)
 		time.Sleep(time.Minute)
 		m := instance(t, store, op, echo, idempotent.WithResumeContext(func(context.Context, idempotent.Access) (context.Context, error) {
@@ -42,7 +43,7 @@ func TestRecordThatCannotBeRestoredBacksOffAndLetsItsClientRetry(t *testing.T) {
 
 func TestRecordThatNoKeyOpensIsHeldAfterItsTTL(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, op := memstore.New(), orderOp{Resume: true, TTL: time.Hour}
+		store, op := memstore.New(), orderOp{Background: background.New, Resume: true, TTL: time.Hour}
 		crash(t, store, op, idempotent.WithSealing(newKey))
 		instance(t, store, op, echo)
 		time.Sleep(3*time.Hour + 7*time.Second)
@@ -55,7 +56,7 @@ func TestAsyncTransactionResumesWithinTheLeasePlusTwoSeconds(t *testing.T) {
 		store, w := memstore.WithTx(0), (*gen.Wrapper)(nil)
 		w = gen.NewWrapper(store, quiet)
 		starts := make(chan time.Time, 2)
-		m := gen.Transactional(w, store, orderOp{Async: true}, func(_ context.Context, _ int, o order) (order, error) {
+		m := gen.Transactional(w, store, orderOp{Background: background.New, Async: true}, func(_ context.Context, _ int, o order) (order, error) {
 			if starts <- time.Now(); len(starts) == 1 {
 				runtime.Goexit()
 			}
@@ -77,7 +78,7 @@ func TestAsyncTransactionMayOutlastTheLease(t *testing.T) {
 		var m *gen.Method[order, order]
 		for range 2 {
 			w := gen.NewWrapper(store, quiet)
-			m = gen.Transactional(w, store, orderOp{Async: true, Timeout: time.Hour}, func(_ context.Context, _ int, o order) (order, error) {
+			m = gen.Transactional(w, store, orderOp{Background: background.New, Async: true, Timeout: time.Hour}, func(_ context.Context, _ int, o order) (order, error) {
 				runs++
 				time.Sleep(5 * time.Minute)
 				return o, nil

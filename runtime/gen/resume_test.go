@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -44,7 +45,7 @@ func wantState(t *testing.T, store idempotent.Store, id idempotent.ID, want idem
 
 func TestResumedMethodGetsItsScopeOrDoesNotRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, op := memstore.New(), orderOp{Resume: true, Scopes: byTenant, Keyspace: "a/b"}
+		store, op := memstore.New(), orderOp{Background: background.New, Resume: true, Scopes: byTenant, Keyspace: "a/b"}
 		id := idempotent.ID{Scope: idempotent.EncodeScope("a/b", "x/y,z"), Key: "k"}
 		_, _ = instance(t, store, op, failing(errors.New("crash")), idempotent.WithWorkers(0)).Call(asTenant(t.Context(), "x/y,z"), "k", order{Note: "private"})
 		var tenants []any
@@ -71,7 +72,7 @@ func TestResumedMethodGetsItsScopeOrDoesNotRun(t *testing.T) {
 
 func TestResumingNeedsItsOptions(t *testing.T) {
 	w := gen.NewWrapper(untouchable{})
-	gen.Leased(w, orderOp{Resume: true, Scopes: byTenant, Secrets: []string{"Password"}}, echo)
+	gen.Leased(w, orderOp{Background: background.New, Resume: true, Scopes: byTenant, Secrets: []string{"Password"}}, echo)
 	for _, want := range []string{"WithResumeContext", "Password", "WithSealing", "ResumeStore"} {
 		if err := w.Start(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q in: %v", want, err)
@@ -81,7 +82,7 @@ func TestResumingNeedsItsOptions(t *testing.T) {
 
 func TestStoredRequestAndErrorAreSealedAndLimited(t *testing.T) {
 	store := memstore.New()
-	h := instance(t, store, orderOp{Resume: true}, failing(errors.New("private")),
+	h := instance(t, store, orderOp{Background: background.New, Resume: true}, failing(errors.New("private")),
 		idempotent.WithSealing(newKey), idempotent.WithWorkers(0), idempotent.WithMaxStoredBytes(200)).Handler()
 	wantProblem(t, post(h, "/", `{"note":"`+strings.Repeat("x", 200)+`"}`, keyHeader, "k"), 413, "request-too-large", "200 bytes")
 	wantState(t, store, global("k"), idempotent.StateAbsent)
@@ -94,7 +95,7 @@ func TestStoredRequestAndErrorAreSealedAndLimited(t *testing.T) {
 func TestRetryMatchesAfterAResumedAttemptWhoseValidateFilledInTheTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		keys := map[string]int{}
-		h := instance(t, memstore.New(), gen.Operation[booking, booking]{Resume: true}, func(ctx context.Context, b booking) (booking, error) {
+		h := instance(t, memstore.New(), gen.Operation[booking, booking]{Background: background.New, Resume: true}, func(ctx context.Context, b booking) (booking, error) {
 			key := idempotent.DownstreamKey(ctx, "charge")
 			if keys[key]++; keys[key] < 3 {
 				return b, errors.New("crash")
@@ -113,7 +114,7 @@ func TestRefusedCallerIsNotServedLaterBehindItsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, async := range []bool{false, true} {
 			var runs atomic.Int64
-			h := instance(t, memstore.New(), orderOp{Resume: !async, Async: async, Wait: time.Second}, func(_ context.Context, o order) (order, error) {
+			h := instance(t, memstore.New(), orderOp{Background: background.New, Resume: !async, Async: async, Wait: time.Second}, func(_ context.Context, o order) (order, error) {
 				runs.Add(1)
 				return o, &idempotent.Problem{Status: 403}
 			}).Handler()
@@ -130,7 +131,7 @@ func TestRequestThatCrashesItsProcessIsTriedEverMoreRarelyAndThenHeld(t *testing
 	synctest.Test(t, func(t *testing.T) {
 		store, start := memstore.New(), time.Now()
 		var at []time.Duration
-		_, _ = instance(t, store, orderOp{Async: true, Resume: true}, func(context.Context, order) (order, error) {
+		_, _ = instance(t, store, orderOp{Background: background.New, Async: true, Resume: true}, func(context.Context, order) (order, error) {
 			at = append(at, time.Since(start))
 			runtime.Goexit()
 			return order{}, nil
@@ -144,7 +145,7 @@ func TestRequestThatCrashesItsProcessIsTriedEverMoreRarelyAndThenHeld(t *testing
 
 func TestAsyncAnswers202UntilItIsDone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, op := memstore.New(), orderOp{Async: true, Status: 201}
+		store, op := memstore.New(), orderOp{Background: background.New, Async: true, Status: 201}
 		slow := func(_ context.Context, o order) (order, error) { time.Sleep(time.Second); return o, nil }
 		m := instance(t, store, op, slow, idempotent.WithWorkers(0), idempotent.WithMaxBacklog(2))
 		for _, key := range []string{"a", "a", "b", "a"} {
@@ -173,7 +174,7 @@ func TestAsyncAnswers202UntilItIsDone(t *testing.T) {
 
 func TestBackgroundWorkLeavesRoomForCallers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, op := memstore.New(), orderOp{Resume: true}
+		store, op := memstore.New(), orderOp{Background: background.New, Resume: true}
 		front := instance(t, store, op, failing(errors.New("crash")), idempotent.WithWorkers(0))
 		for i := range 100 {
 			_, _ = front.Call(t.Context(), fmt.Sprint(i), order{Amount: 5})
@@ -197,7 +198,7 @@ func TestBackgroundWorkLeavesRoomForCallers(t *testing.T) {
 func TestHashOfASealedSecretConfirmsNoGuess(t *testing.T) {
 	hashUnder := func(key []byte) []byte {
 		store := memstore.New()
-		_, _ = instance(t, store, orderOp{Resume: true, Secrets: []string{"Note"}}, echo, idempotent.WithSealing(key)).Call(t.Context(), "k", order{Note: "123"})
+		_, _ = instance(t, store, orderOp{Background: background.New, Resume: true, Secrets: []string{"Note"}}, echo, idempotent.WithSealing(key)).Call(t.Context(), "k", order{Note: "123"})
 		rotated := instance(t, store, orderOp{}, echo, idempotent.WithSealing(bytes.Repeat([]byte{9}, 32), key))
 		if res, err := rotated.Call(t.Context(), "k", order{Note: "123"}); err != nil || !res.Replayed {
 			t.Errorf("got %+v, %v", res, err)

@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -117,7 +118,7 @@ func TestBackgroundLeavesAHeldRefusalAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var runs atomic.Int64
 		store, attempts := memstore.New(), []attempt{then(errors.New("crash"), stepOf("charge", new(int))), then(errSoldOut)}
-		_, _ = instance(t, store, orderOp{Resume: true}, func(ctx context.Context, o order) (order, error) {
+		_, _ = instance(t, store, orderOp{Background: background.New, Resume: true}, func(ctx context.Context, o order) (order, error) {
 			return o, attempts[min(runs.Add(1), 2)-1](ctx)
 		}).Call(t.Context(), "k", order{})
 		time.Sleep(time.Hour)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 )
@@ -43,7 +44,7 @@ type seenTransfer struct {
 // resuming returns a method whose first attempt has an unknown outcome, and what its attempts saw.
 func resuming(t *testing.T) (*gen.Method[transfer, int], chan seenTransfer) {
 	w, seen := gen.NewWrapper(memstore.New()), make(chan seenTransfer, 10)
-	m := gen.Leased(w, gen.Operation[transfer, int]{Name: "transfer", Resume: true}, func(ctx context.Context, r transfer) (int, error) {
+	m := gen.Leased(w, gen.Operation[transfer, int]{Name: "transfer", Background: background.New, Resume: true}, func(ctx context.Context, r transfer) (int, error) {
 		if seen <- (seenTransfer{r, idempotent.DownstreamKey(ctx, "bank")}); len(seen) == 1 {
 			return 0, errors.New("no answer")
 		}

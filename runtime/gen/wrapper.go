@@ -14,29 +14,33 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/httpx"
 )
 
-// SupportsV2 is referenced by generated code, so that a runtime older than the
+// SupportsV3 is referenced by generated code, so that code from another release of the
 // generator fails to compile instead of misbehaving.
-const SupportsV2 = true
+const SupportsV3 = true
 
 // A Router is what a generated RegisterRoutes needs, such as an [http.ServeMux].
 type Router interface {
 	Handle(pattern string, h http.Handler)
 }
 
+// A Config is what a wrapper's options have set.
+type Config = config.Config[idempotent.Access, idempotent.Event]
+
 // A Wrapper is what the methods of one generated service share. Generated code
 // makes one with [NewWrapper], adds methods with [Leased] and [Transactional],
 // and calls [Wrapper.Start].
 type Wrapper struct {
-	config *config.Config[idempotent.Access, idempotent.Event]
+	config *Config
 	engine *engine.Engine
 	memory *httpx.Memory
+	runner Runner // nil unless a method runs in the background
 	faults error
 }
 
 // NewWrapper returns a wrapper with no methods.
 func NewWrapper(store idempotent.Store, opts ...idempotent.Option) *Wrapper {
 	c, err := config.New(store, opts)
-	return &Wrapper{c, engine.New(c.Engine), httpx.NewMemory(c.HTTP.MaxRequest, c.Engine.StoreTimeout), err}
+	return &Wrapper{c, engine.New(c.Engine), httpx.NewMemory(c.HTTP.MaxRequest, c.Engine.StoreTimeout), nil, err}
 }
 
 func (w *Wrapper) fail(operation string, err error) {
@@ -46,12 +50,14 @@ func (w *Wrapper) fail(operation string, err error) {
 }
 
 // Start returns all that is wrong with the options and methods, or else starts
-// the sweeper.
+// the sweeper and the workers.
 func (w *Wrapper) Start() error {
 	if w.faults != nil {
 		return fmt.Errorf("idempotent: %w", w.faults)
 	}
-	w.engine.Start()
+	if w.engine.Start(); w.runner != nil {
+		w.runner.Start()
+	}
 	return nil
 }
 

@@ -6,8 +6,7 @@
 // content. A replay has the header idempotent-replayed, and none of the handler's own
 // headers or trailers. Streams are left alone.
 //
-// In a program that imports this package, a status that any protected method returns
-// decides the outcome by its code. See [Own].
+// A status that a protected handler returns decides the outcome by its code. See [Own].
 package grpcidem
 
 import (
@@ -59,14 +58,14 @@ type Interceptor struct{ server *rpc.Server }
 
 // New returns an interceptor under which a handler runs at most once for a key.
 func New(store idempotent.Store, c Config, opts ...idempotent.Option) (*Interceptor, error) {
-	return interceptor(rpc.Leased(store, c, opts))
+	return interceptor(rpc.Leased(store, c, Statuses, opts))
 }
 
 // NewTransactional returns an interceptor under which a handler's writes commit
 // exactly once. The handler gets its transaction from [idempotent.TxFrom], or
 // through a repository that is built on pgxhandle or sqlhandle.
 func NewTransactional[TX any](store idempotent.TxStore[TX], c Config, opts ...idempotent.Option) (*Interceptor, error) {
-	return interceptor(rpc.Transactional(store, c, opts))
+	return interceptor(rpc.Transactional(store, c, Statuses, opts))
 }
 
 func interceptor(s *rpc.Server, err error) (*Interceptor, error) {

@@ -3,26 +3,47 @@ package grpcidem
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 	"github.com/idemgen/idemgen/runtime/internal/rpc"
 )
 
-// An annotated method has no interceptor that could be given this.
-func init() {
-	problem.StatusReaders = append(problem.StatusReaders, read)
-	metadata.FromOutgoingContext(keyRecorder{context.Background()})
+// Statuses is for generated code. With it, a status that a method returns decides the
+// outcome by its code.
+var Statuses = &problem.StatusReader{Read: read, Watch: func(ctx context.Context, called *atomic.Bool) context.Context {
+	return watched{ctx, called}
+}}
+
+// A watched context notices a client, which looks in it for its metadata.
+type watched struct {
+	context.Context
+	called *atomic.Bool
 }
 
-// A keyRecorder learns the private key under which a client looks for its metadata.
-type keyRecorder struct{ context.Context }
+func (w watched) Value(key any) any {
+	if key == outgoingKey {
+		w.called.Store(true)
+	}
+	return w.Context.Value(key)
+}
 
-func (keyRecorder) Value(key any) any {
-	engine.RPCKey = key
+// outgoingKey is the key that a client looks for.
+var outgoingKey = func() (key any) {
+	metadata.FromOutgoingContext(keyRecorder{context.Background(), &key})
+	return key
+}()
+
+type keyRecorder struct {
+	context.Context
+	key *any
+}
+
+func (r keyRecorder) Value(key any) any {
+	*r.key = key
 	return nil
 }
 
@@ -68,7 +89,7 @@ func (e statusError) Unwrap() error              { return e.cause }
 // has called another gRPC service.
 func Own(err error) error {
 	if e, ok := errors.AsType[hasStatus](err); ok {
-		return statusError{e.GRPCStatus(), problem.OwnStatus{Err: err}}
+		return statusError{e.GRPCStatus(), problem.OwnStatus{Err: err, Reader: Statuses}}
 	}
 	return err
 }

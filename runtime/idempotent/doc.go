@@ -24,15 +24,3 @@
 // Packages middleware, grpcidem and connectidem protect code that has no
 // annotations. They take the same stores and options.
 package idempotent
-
-// SupportsGeneratedV1 stops the output of an earlier generator from compiling,
-// with an error that says what to do.
-var SupportsGeneratedV1 struct {
-	_ struct{} `fix:"this file was written by an older idemgen: run go generate"`
-}
-
-// Wrapper is not for use. Like [SupportsGeneratedV1], it tells the output of an earlier
-// generator to be made again. The compiler checks types first, and stops at ten errors.
-type Wrapper[_ struct {
-	_ struct{} `fix:"this file was written by an older idemgen: run go generate"`
-}] struct{}

@@ -17,7 +17,7 @@ func WithResumeContext(fn func(ctx context.Context, a Access) (context.Context, 
 // default is 16. With zero it looks for no work, and leaves that to other instances.
 func WithWorkers(n int) Option {
 	return func(c *settings) error {
-		c.Engine.Workers = n
+		c.Workers = n
 		return require(n >= 0, "WithWorkers: the number must not be negative")
 	}
 }
@@ -36,7 +36,7 @@ func WithMaxResumes(n int) Option {
 // over all instances. Past it, new ones get [ErrUnavailable]. The default is 10,000.
 func WithMaxBacklog(n int) Option {
 	return func(c *settings) error {
-		c.Engine.MaxBacklog = n
+		c.MaxBacklog = n
 		return require(n > 0, "WithMaxBacklog: the limit must be positive")
 	}
 }

@@ -5,13 +5,13 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/idemgen/idemgen/runtime/admin"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// Scan implements [admin.Store].
-func (s *Store) Scan(_ context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
-	return func(yield func(admin.Entry, error) bool) {
-		for _, e := range s.entries(q) {
+// Scan implements admin.Store.
+func (s *Store) Scan(_ context.Context, q storage.Query) iter.Seq2[storage.Item, error] {
+	return func(yield func(storage.Item, error) bool) {
+		for _, e := range s.items(q) {
 			if !yield(e, nil) {
 				return
 			}
@@ -19,27 +19,27 @@ func (s *Store) Scan(_ context.Context, q admin.Query) iter.Seq2[admin.Entry, er
 	}
 }
 
-func (s *Store) entries(q admin.Query) []admin.Entry {
+func (s *Store) items(q storage.Query) []storage.Item {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var entries []admin.Entry
+	var items []storage.Item
 	for id := range s.records {
-		if admin.Compare(id, q.After) > 0 {
-			entries = append(entries, admin.NewEntry(id, s.view(id)))
+		if storage.Compare(id, q.After) > 0 {
+			items = append(items, storage.Item{ID: id, View: s.view(id)})
 		}
 	}
-	slices.SortFunc(entries, func(a, b admin.Entry) int { return admin.Compare(a.ID(), b.ID()) })
-	return entries
+	slices.SortFunc(items, func(a, b storage.Item) int { return storage.Compare(a.ID, b.ID) })
+	return items
 }
 
-// Delete implements [admin.Store].
-func (s *Store) Delete(_ context.Context, entries []admin.Entry) (int, error) {
+// Delete implements admin.Store.
+func (s *Store) Delete(_ context.Context, items []storage.Item) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := len(s.records)
-	for _, e := range entries {
-		if s.records[e.ID()].Revision == e.Revision {
-			delete(s.records, e.ID())
+	for _, e := range items {
+		if s.records[e.ID].Revision == e.View.Revision() {
+			delete(s.records, e.ID)
 		}
 	}
 	return before - len(s.records), nil

@@ -5,8 +5,6 @@ import (
 	"iter"
 	"time"
 
-	"github.com/idemgen/idemgen/runtime/admin"
-	"github.com/idemgen/idemgen/runtime/internal/paging"
 	"github.com/idemgen/idemgen/runtime/mysqlstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -22,11 +20,11 @@ func (s *Store) Sweep(ctx context.Context, limit int) (int, error) {
 	})
 }
 
-// Delete implements [admin.Store].
-func (s *Store) Delete(ctx context.Context, entries []admin.Entry) (int, error) {
+// Delete implements admin.Store.
+func (s *Store) Delete(ctx context.Context, items []storage.Item) (int, error) {
 	return s.erase(ctx, func(*db.Queries) (ws []storage.Write, _ error) {
-		for _, e := range entries {
-			ws = append(ws, storage.Write{ID: e.ID(), Expect: e.Revision})
+		for _, e := range items {
+			ws = append(ws, storage.Write{ID: e.ID, Expect: e.View.Revision()})
 		}
 		return ws, nil
 	})
@@ -47,39 +45,39 @@ func (s *Store) erase(ctx context.Context, choose func(*db.Queries) ([]storage.W
 	return deleted, nil
 }
 
-// Scan implements [admin.Store].
-func (s *Store) Scan(ctx context.Context, q admin.Query) iter.Seq2[admin.Entry, error] {
-	return paging.Entries(q.After, func(after storage.ID) (entries []admin.Entry, err error) {
-		from := db.PageParams{Scope: after.Scope, RecordKey: after.Key, Limit: paging.Size}
+// Scan implements admin.Store.
+func (s *Store) Scan(ctx context.Context, q storage.Query) iter.Seq2[storage.Item, error] {
+	return storage.Pages(q.After, func(after storage.ID) (items []storage.Item, err error) {
+		from := db.PageParams{Scope: after.Scope, RecordKey: after.Key, Limit: storage.PageSize}
 		err = s.use(ctx, 0, func(c *session) error {
 			if q.Unresolved {
-				entries, err = entriesOf(c.queries().PageUnresolved(ctx, db.PageUnresolvedParams(from)))
+				items, err = itemsOf(c.queries().PageUnresolved(ctx, db.PageUnresolvedParams(from)))
 			} else {
-				entries, err = entriesOf(c.queries().Page(ctx, from))
+				items, err = itemsOf(c.queries().Page(ctx, from))
 			}
 			return err
 		})
-		return entries, explain(err)
+		return items, explain(err)
 	})
 }
 
-func entriesOf[Row db.PageRow | db.PageUnresolvedRow](rows []Row, err error) (entries []admin.Entry, _ error) {
+func itemsOf[Row db.PageRow | db.PageUnresolvedRow](rows []Row, err error) (items []storage.Item, _ error) {
 	for _, row := range rows {
 		r := db.PageRow(row)
-		entries = append(entries, admin.NewEntry(storage.ID{Scope: r.Scope, Key: r.Key}, viewOf(db.IdempotencyRecord{
+		items = append(items, storage.Item{ID: storage.ID{Scope: r.Scope, Key: r.Key}, View: viewOf(db.IdempotencyRecord{
 			State: r.State, Operation: r.Operation, Revision: r.Revision, Label: r.Label, Status: r.Status,
 			CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt, RequestHash: r.RequestHash, Detail: r.Detail,
-		}, r.Now)))
+		}, r.Now)})
 	}
-	return entries, err
+	return items, err
 }
 
-// Count implements [admin.Counter].
-func (s *Store) Count(ctx context.Context, q admin.CountQuery) (counts []admin.Count, _ error) {
+// Count implements admin.Counter.
+func (s *Store) Count(ctx context.Context, q storage.CountQuery) (counts []storage.Count, _ error) {
 	err := s.use(ctx, 0, func(c *session) error {
 		open, err := c.queries().CountUnresolved(ctx, q.StuckAfter.Microseconds())
 		for _, r := range open {
-			counts = append(counts, admin.Count{
+			counts = append(counts, storage.Count{
 				Operation: r.Operation, State: storage.State(r.Standing), Records: r.Records, Stuck: r.Stuck, Oldest: time.Duration(r.Oldest) * time.Microsecond,
 			})
 		}
@@ -89,9 +87,9 @@ func (s *Store) Count(ctx context.Context, q admin.CountQuery) (counts []admin.C
 		finished, err := c.queries().CountFinished(ctx)
 		for _, r := range finished {
 			if r.Expired && storage.State(r.State).Known() {
-				r.State = string(admin.Expired)
+				r.State = "expired"
 			}
-			counts = append(counts, admin.Count{Operation: r.Operation, State: storage.State(r.State), Records: r.Records})
+			counts = append(counts, storage.Count{Operation: r.Operation, State: storage.State(r.State), Records: r.Records})
 		}
 		return err
 	})

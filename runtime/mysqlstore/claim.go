@@ -37,9 +37,7 @@ func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.
 	if err != nil || len(claims) > 1 && t.level > sql.LevelReadCommitted {
 		return nil, views, explain(err)
 	}
-	guess := s.recent.Guess(claims[0].ID)
-	defer func() { guess.Learn(views[0].Record != nil) }()
-	if guess.Likely {
+	if len(claims) > 1 || claims[0].Expect != 0 { // a refused claim costs more than a read
 		err = s.reread(ctx, claims, views)
 	}
 	for err == nil && slices.ContainsFunc(views, storage.View.Free) {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/idemgen/idemgen/queries"
 	"github.com/idemgen/idemgen/runtime/internal/group"
-	"github.com/idemgen/idemgen/runtime/internal/recent"
 	"github.com/idemgen/idemgen/runtime/internal/sqltx"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -23,7 +22,6 @@ type Store struct {
 	pool     *sqltx.Pool
 	kept     kept
 	server   atomic.Pointer[server] // nil until it has been found fit
-	recent   *recent.Set
 	front    *group.Front
 	prepared atomic.Pointer[prepared]
 }
@@ -35,8 +33,8 @@ func New(db *sql.DB) *Store {
 	if db == nil {
 		return nil // which the generated constructor reports
 	}
-	s := &Store{pool: sqltx.NewPool(db), recent: recent.New()}
-	s.front = group.NewFront(records{s}, s.recent, true)
+	s := &Store{pool: sqltx.NewPool(db)}
+	s.front = group.NewFront(records{s}, true)
 	return s
 }
 

@@ -13,7 +13,7 @@ type records struct{ *Store }
 
 // Peek implements [storage.PeekStore].
 func (s *Store) Peek(ctx context.Context, id storage.ID) (storage.View, error) {
-	view, err := s.front.Peek(ctx, id)
+	view, err := s.front.Read(ctx, id)
 	return view, explain(err)
 }
 

@@ -50,8 +50,10 @@ func TestAnyBytesAreAKeyUnderAnyDSN(t *testing.T) {
 	slices.SortFunc(ids, admin.Compare)
 	for _, unresolved := range []bool{false, true} {
 		var got []storage.ID
-		for e, err := range f.store.Scan(t.Context(), admin.Query{Unresolved: unresolved}) {
-			if f.must(err); time.Since(e.UpdatedAt).Abs() > 10*time.Minute || e.Age.Abs() > 10*time.Minute {
+		for item, err := range f.store.Scan(t.Context(), admin.Query{Unresolved: unresolved}) {
+			f.must(err)
+			e := admin.NewEntry(item.ID, item.View)
+			if time.Since(e.UpdatedAt).Abs() > 10*time.Minute || e.Age.Abs() > 10*time.Minute {
 				t.Errorf("written at %v, %v ago", e.UpdatedAt, e.Age)
 			}
 			got = append(got, e.ID())
@@ -123,7 +125,7 @@ func TestScanAndDeleteCrossPages(t *testing.T) {
 	together(n, func(i int) {
 		f.put(writeOf(storage.ID{Scope: fmt.Sprint(i % 7), Key: fmt.Sprint(i)}, storage.StateUnknown, time.Hour))
 	})
-	var entries []admin.Entry
+	var entries []storage.Item
 	for _, unresolved := range []bool{false, true} {
 		entries = nil
 		for e, err := range f.store.Scan(t.Context(), admin.Query{Unresolved: unresolved}) {
@@ -134,7 +136,7 @@ func TestScanAndDeleteCrossPages(t *testing.T) {
 			t.Fatalf("scanned %d", len(entries))
 		}
 	}
-	entries[0].Revision = -1
+	entries[0].View.Record.Revision = -1
 	if deleted, err := f.store.Delete(t.Context(), entries); deleted != n-1 || err != nil || f.text("SELECT count(*) FROM idempotency_records") != "1" {
 		t.Errorf("deleted %d, %v", deleted, err)
 	}

@@ -177,9 +177,6 @@ func (t *tx) Rollback(ctx context.Context) error {
 		t.unsound = t.unsound || t.killed.Load() // the KILL must not reach another call
 		t.close()
 	}()
-	for _, claim := range t.held { // its retry will find no record, so it need not look first
-		t.store.recent.Forget(claim.ID)
-	}
 	_ = t.check(ctx) // what matters of it is in t.ended
 	if err := t.end(ctx, "ROLLBACK"); err != nil {
 		go t.kill()

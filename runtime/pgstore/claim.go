@@ -31,15 +31,7 @@ func (r *records) claimAll(ctx context.Context, claims []storage.Write, o storag
 		return nil, make([]storage.View, len(claims)), err
 	}
 	t := d.newTx(o, claims)
-	if views = t.views; len(claims) == 1 {
-		guess := r.recent.Guess(claims[0].ID)
-		defer func() { guess.Learn(views[0].Record != nil) }()
-		if guess.Likely && !d.shares() { // a retry needs only one plain read, which Peek has not made
-			if views[0], err = d.front.Read(ctx, claims[0].ID); err != nil || !views[0].Vacant() {
-				return nil, views, err
-			}
-		}
-	}
+	views = t.views
 	t, err = t.open(ctx)
 	return t, views, err
 }

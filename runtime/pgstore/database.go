@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/group"
-	"github.com/idemgen/idemgen/runtime/internal/recent"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -19,7 +18,6 @@ import (
 type database struct {
 	pool
 	names    *names
-	recent   *recent.Set
 	front    *group.Front
 	settings atomic.Pointer[settings] // nil until the schema has been checked
 	hasLZ4   atomic.Bool
@@ -48,14 +46,13 @@ func (d *database) readSettings(ctx context.Context, q *db.Queries) db.SettingsR
 // records is what the three kinds of store share.
 type records struct {
 	names     *names
-	recent    *recent.Set
 	pick      func(ctx context.Context, scope string) (*database, error)
 	only      *database // unless the store is ByScope
 	databases *sync.Map // those picked so far, as values
 }
 
 func onOne(p pool, opts []Option) records {
-	r := records{names: newNames(opts), recent: recent.New(), databases: new(sync.Map)}
+	r := records{names: newNames(opts), databases: new(sync.Map)}
 	d := r.newDatabase(p)
 	r.only, r.pick = d, func(context.Context, string) (*database, error) { return d, nil }
 	r.databases.Store(d, d)
@@ -63,8 +60,8 @@ func onOne(p pool, opts []Option) records {
 }
 
 func (r *records) newDatabase(p pool) *database {
-	d := &database{pool: p, names: r.names, recent: r.recent}
-	d.front = group.NewFront(d, r.recent, p.shares())
+	d := &database{pool: p, names: r.names}
+	d.front = group.NewFront(d, p.shares())
 	return d
 }
 

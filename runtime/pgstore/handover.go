@@ -31,7 +31,7 @@ func commitAndClaim[TX any](ctx context.Context, current storage.Tx[TX], w *stor
 	if guarded, ok := current.(interface{ Dialect() guard.Dialect }); ok {
 		t, _ = guarded.Dialect().(*tx)
 	}
-	if t == nil || !t.mayHandOver() || t.database.recent.Likely(claim.ID) {
+	if t == nil || !t.mayHandOver() {
 		return nil, current.Commit(ctx, w)
 	}
 	next := &successor{tx: t.database.newTx(o, []storage.Write{claim})}
@@ -45,7 +45,6 @@ func commitAndClaim[TX any](ctx context.Context, current storage.Tx[TX], w *stor
 		t.firstHandover = time.Now()
 	}
 	return func(ctx context.Context) (storage.Tx[TX], storage.View, error) {
-		t.database.recent.Guess(claim.ID).Learn(next.tx.views[0].Record != nil)
 		admitted, err := next.tx.admit(ctx, nil)
 		handle, err := start(ctx, admitted, err)
 		return handle, next.tx.views[0], err

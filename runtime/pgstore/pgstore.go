@@ -14,8 +14,6 @@ import (
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-
-	"github.com/idemgen/idemgen/runtime/internal/recent"
 )
 
 // A Store is a storage.TxStore whose transactions are pgx.Tx.
@@ -46,7 +44,7 @@ func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error)
 	if pick == nil {
 		return nil
 	}
-	s := &Store{records{names: newNames(opts), recent: recent.New(), databases: new(sync.Map)}}
+	s := &Store{records{names: newNames(opts), databases: new(sync.Map)}}
 	s.pick = func(ctx context.Context, scope string) (*database, error) {
 		pool, err := pick(ctx, scope)
 		if err != nil || pool == nil {

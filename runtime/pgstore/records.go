@@ -47,12 +47,9 @@ func (d *database) read(ctx context.Context, s *session, id storage.ID) (view st
 
 // Peek implements [storage.PeekStore].
 func (r *records) Peek(ctx context.Context, id storage.ID) (view storage.View, err error) {
-	if !r.recent.Likely(id) {
-		return view, nil
-	}
 	d, err := r.pick(ctx, id.Scope)
 	if err == nil {
-		view, err = d.front.Peek(ctx, id)
+		view, err = d.front.Read(ctx, id)
 	}
 	return view, explain(err)
 }

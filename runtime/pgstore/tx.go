@@ -117,9 +117,6 @@ func (t *tx) Rollback(ctx context.Context) error {
 
 // undo rolls back, releases the connection, and returns cause.
 func (t *tx) undo(ctx context.Context, cause error) error {
-	for _, claim := range t.held { // its retry will find no record, so it need not look first
-		t.database.recent.Forget(claim.ID)
-	}
 	if t.abandoned {
 		return cause
 	}

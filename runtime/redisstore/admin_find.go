@@ -8,12 +8,11 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/idemgen/idemgen/runtime/admin"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // find returns the IDs that q selects, in order.
-func (s *Store) find(ctx context.Context, q admin.Query) ([]storage.ID, error) {
+func (s *Store) find(ctx context.Context, q storage.Query) ([]storage.ID, error) {
 	var mu sync.Mutex
 	var ids []storage.ID
 	err := s.eachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
@@ -26,13 +25,13 @@ func (s *Store) find(ctx context.Context, q admin.Query) ([]storage.ID, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(ids, admin.Compare)
+	slices.SortFunc(ids, storage.Compare)
 	return slices.Compact(ids), nil // SCAN may return a key twice
 }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
 
-func (s *Store) findOn(ctx context.Context, node *redis.Client, q admin.Query) (ids []storage.ID, err error) {
+func (s *Store) findOn(ctx context.Context, node *redis.Client, q storage.Query) (ids []storage.ID, err error) {
 	start := s.prefix
 	if q.Scope != "" {
 		start = s.name(storage.ID{Scope: q.Scope})
@@ -45,7 +44,7 @@ func (s *Store) findOn(ctx context.Context, node *redis.Client, q admin.Query) (
 		}
 		for _, name := range names {
 			scope, key, ok := strings.Cut(name[len(s.prefix):], "|")
-			if id := (storage.ID{Scope: scope, Key: key}); ok && admin.Compare(id, q.After) > 0 {
+			if id := (storage.ID{Scope: scope, Key: key}); ok && storage.Compare(id, q.After) > 0 {
 				ids = append(ids, id)
 			}
 		}

@@ -18,7 +18,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/idemgen/idemgen/runtime/internal/group"
-	"github.com/idemgen/idemgen/runtime/internal/recent"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -42,7 +41,6 @@ type Store struct {
 	client         redis.UniversalClient
 	cluster        *redis.ClusterClient // the client, if it is one
 	batched, alone sender
-	recent         *recent.Set
 	masters        sync.Map // by *redis.Client
 	// New found that the command is refused.
 	noInfo, noConfig atomic.Bool
@@ -83,7 +81,7 @@ func AllowUnreplicatedWrites() Option { return func(s *settings) { s.allowUnrepl
 // may forget a record. Set the client's ContextTimeoutEnabled, or a silent server
 // holds each call for the client's ReadTimeout instead of the wrapper's store timeout.
 func New(ctx context.Context, client redis.UniversalClient, opts ...Option) (*Store, error) {
-	s := &Store{client: client, recent: recent.New(), settings: settings{prefix: "idem:"}}
+	s := &Store{client: client, settings: settings{prefix: "idem:"}}
 	for _, opt := range opts {
 		opt(&s.settings)
 	}
@@ -112,6 +110,15 @@ func (s *Store) Get(ctx context.Context, id storage.ID) (storage.View, error) {
 	return view, explain(err)
 }
 
+// Peek implements [storage.PeekStore].
+func (s *Store) Peek(ctx context.Context, id storage.ID) (storage.View, error) {
+	view, err := s.finished(ctx, id)
+	if err == nil {
+		err = s.confirm(ctx, id, view)
+	}
+	return view, explain(err)
+}
+
 // Swap implements [storage.Store].
 func (s *Store) Swap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
 	view, ok, err := s.trySwap(ctx, w)
@@ -122,11 +129,6 @@ func (s *Store) Swap(ctx context.Context, w storage.Write) (storage.View, bool, 
 }
 
 func (s *Store) trySwap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
-	if w.Expect == 0 && s.recent.Add(w.ID) {
-		if view, err := s.finished(ctx, w.ID); view.Record != nil || err != nil {
-			return view, false, explain(storage.NotSent(err))
-		}
-	}
 	m, count, err := s.masterOf(ctx, s.name(w.ID))
 	if err != nil {
 		return storage.View{}, false, explain(storage.NotSent(err))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/redisstore"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -44,7 +45,7 @@ func TestIndexHoldsOnlyUnfinishedStoredRequests(t *testing.T) {
 			}
 		}
 		for entries, resume := range []bool{false, true} {
-			testmethod.Leased(t, store, testmethod.Op{Name: "pay", Resume: resume}, func(context.Context) (string, error) {
+			testmethod.Leased(t, store, testmethod.Op{Name: "pay", Background: background.New, Resume: resume}, func(context.Context) (string, error) {
 				wantEntries(int64(entries))
 				return "ok", nil
 			}).Want(fmt.Sprint(resume), "ok")

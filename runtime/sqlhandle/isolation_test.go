@@ -11,6 +11,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/batch"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -127,7 +128,7 @@ func TestRequestOfABatchSeesWhatItWouldSeeAlone(t *testing.T) {
 				elsewhere.Go(func() { f.ok(f.write(f.Context(), "spent")) })
 				return 0, err
 			})
-			results := m.CallAll(f.Context(), []request{{level.String() + "first"}, {level.String() + "second"}})
+			results := batch.Call(f.Context(), m, []request{{level.String() + "first"}, {level.String() + "second"}})
 			f.ok(errors.Join(results[0].Err, results[1].Err))
 			f.wantNotes("spent")
 		}

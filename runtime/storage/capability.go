@@ -21,10 +21,9 @@ type LimitedStore interface {
 	Capacity(ctx context.Context, scope string) Capacity
 }
 
-// A PeekStore is a [LimitedStore] that can answer a retry without the connection that a
-// transaction waits for.
+// A PeekStore is a [Store] that can read a finished record for less than Get or a refused claim costs.
 type PeekStore interface {
-	// Peek reads id if it is likely to have a record. A vacant view says nothing.
+	// Peek is called for a key that is likely to have a record. A view with no answer says nothing.
 	Peek(ctx context.Context, id ID) (View, error)
 }
 

@@ -26,8 +26,5 @@ type DueQuery struct {
 	Reserve    time.Duration
 }
 
-// A Due is a record that is due for an attempt.
-type Due struct {
-	ID   ID
-	View View
-}
+// A Due is a record that is due for an attempt. Unlike that of a listing, it is whole.
+type Due = Item

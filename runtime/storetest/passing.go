@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/idemgen/idemgen/runtime/admin"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -42,7 +43,7 @@ func (e *env) wantHeldFor(step string) {
 	if !ok {
 		return
 	}
-	for listed, err := range store.Scan(e.Context(), admin.Query{Scope: e.id.Scope, Unresolved: true}) {
+	for listed, err := range admin.List(e.Context(), store, admin.Filter{Scope: e.id.Scope, States: admin.Unresolved()}) {
 		if e.must(err); listed.ID() == e.id && listed.State == entry.State && listed.Error == entry.Error {
 			return
 		}
@@ -85,7 +86,7 @@ func refusalBeforeAFinishedStepIsHeld(e *env) {
 }
 
 func backgroundRefusalBeforeAFinishedStepIsHeld(e *env) {
-	for name, op := range map[string]operation{"resume": {Resume: true}, "async": {Async: true}} {
+	for name, op := range map[string]operation{"resume": {Background: background.New, Resume: true}, "async": {Background: background.New, Async: true}} {
 		e := newEnv(e.T, e.store)
 		c := &checkout{stop: idempotent.Retryable(errBroken)}
 		e.call(e.leased(e.store, op, c.run, worker()...))

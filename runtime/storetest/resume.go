@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -141,7 +142,7 @@ func abandonedCallIsFinishedWithNoRetry(e *env) {
 			return errors.Join(err, end(ctx))
 		}
 	}
-	op, sealing, g := operation{Resume: true}, idempotent.WithSealing(make([]byte, 32)), e.gate()
+	op, sealing, g := operation{Background: background.New, Resume: true}, idempotent.WithSealing(make([]byte, 32)), e.gate()
 	e.start(e.leased(e.store, op, body(g.pass), noWorkers, sealing))
 	<-g.reached
 	e.expire()
@@ -168,7 +169,7 @@ func abandonedCallIsFinishedWithNoRetry(e *env) {
 
 func requestIsHeldAfterItsLastAttemptUntilReleased(e *env) {
 	var mended atomic.Bool
-	m := e.leased(e.store, operation{Resume: true}, func(context.Context) error {
+	m := e.leased(e.store, operation{Background: background.New, Resume: true}, func(context.Context) error {
 		if mended.Load() {
 			return nil
 		}
@@ -185,7 +186,7 @@ func requestIsHeldAfterItsLastAttemptUntilReleased(e *env) {
 
 // asyncRunsOnAnotherInstance holds for both guarantees.
 func asyncRunsOnAnotherInstance(e *env, instance func(operation, ...idempotent.Option) *method) {
-	op := operation{Async: true}
+	op := operation{Background: background.New, Async: true}
 	front := instance(op, noWorkers)
 	for _, a := range e.storm(16, front) {
 		e.wantError(a, idempotent.ErrInProgress)
@@ -202,7 +203,7 @@ func asyncRunsOnAnotherInstance(e *env, instance func(operation, ...idempotent.O
 }
 
 func asyncLeasedCallThatMayHaveRunIsHeld(e *env) {
-	m := e.leased(e.store, operation{Async: true}, failFirst(errBroken), worker()...)
+	m := e.leased(e.store, operation{Background: background.New, Async: true}, failFirst(errBroken), worker()...)
 	e.wantError(e.call(m), idempotent.ErrInProgress)
 	e.awaitHold()
 	e.wantError(e.call(m), idempotent.ErrOutcomeUnknown)

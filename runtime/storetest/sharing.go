@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/batch"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -151,7 +152,7 @@ func txBatchIsLikeSingleCalls[TX any](e *txEnv[TX]) {
 			ends[i] = randomEnd(r)
 			items[i] = item{strconv.Itoa(r.IntN(200)), []string{ends[i]}}
 		}
-		results := m.CallAll(e.Context(), items)
+		results := batch.Call(e.Context(), m, items)
 		if len(results) != size {
 			e.Fatalf("%d results for %d requests", len(results), size)
 		}
@@ -172,7 +173,7 @@ func txBatchSharesTransactions[TX any](e *txEnv[TX]) {
 		}
 		first = false
 	})
-	for _, got := range m.CallAll(e.Context(), []item{{"first", []string{"succeeds"}}, {"", nil}, {"last", []string{"succeeds"}}}) {
+	for _, got := range batch.Call(e.Context(), m, []item{{"first", []string{"succeeds"}}, {"", nil}, {"last", []string{"succeeds"}}}) {
 		if got.Err != nil && !errors.Is(got.Err, idempotent.ErrKeyMissing) {
 			e.Fatal(got.Err)
 		}

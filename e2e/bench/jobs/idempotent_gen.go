@@ -6,12 +6,13 @@ import (
 	"context"
 	"errors"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"net/http"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // WorkMethods is what IdempotentWork needs of Work.
 type WorkMethods interface {
@@ -47,14 +48,16 @@ func NewIdempotentWork(svc WorkMethods, store idempotent.Store, scopes WorkScope
 		Rerun:  true,
 	}, svc.Rerun)
 	api.resume = gen.Leased(api.wrapper, gen.Operation[Job, Receipt]{
-		Name:   "bench/jobs.Work.Resume",
-		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Resume: true,
+		Name:       "bench/jobs.Work.Resume",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Resume:     true,
+		Background: background.New,
 	}, svc.Resume)
 	api.async = gen.Leased(api.wrapper, gen.Operation[Job, Receipt]{
-		Name:   "bench/jobs.Work.Async",
-		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Async:  true,
+		Name:       "bench/jobs.Work.Async",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Async:      true,
+		Background: background.New,
 	}, svc.Async)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err

@@ -6,14 +6,15 @@ import (
 	"context"
 	"errors"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/batch"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 	"time"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // LedgerMethods is what IdempotentLedger needs of Ledger.
 type LedgerMethods interface {
@@ -67,7 +68,7 @@ func (api *IdempotentLedger) Credit(ctx context.Context, req Deposit) (idempoten
 // CreditBatch is Credit for each request, in order. Neighbours in one scope
 // share a transaction, and one that fails does not affect the others.
 func (api *IdempotentLedger) CreditBatch(ctx context.Context, req []Deposit) []idempotent.BatchResult[int64] {
-	return api.credit.CallAll(ctx, req)
+	return batch.Call(ctx, api.credit, req)
 }
 
 // CreditHandler serves Credit over HTTP.

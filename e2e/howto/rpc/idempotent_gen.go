@@ -6,16 +6,18 @@ import (
 	"context"
 	"errors"
 	"github.com/idemgen/idemgen/e2e/howto/rpc/shopv1"
+	"github.com/idemgen/idemgen/runtime/connectidem"
 	"github.com/idemgen/idemgen/runtime/gen"
-	_ "github.com/idemgen/idemgen/runtime/grpcidem"
+	"github.com/idemgen/idemgen/runtime/gen/batch"
+	"github.com/idemgen/idemgen/runtime/grpcidem"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	_ "github.com/idemgen/idemgen/runtime/protobuf"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // ServiceMethods is what IdempotentService needs of Service.
 type ServiceMethods interface {
@@ -46,6 +48,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[pgx.Tx], 
 		Name:     "howto/rpc.Service.CreateOrder",
 		Scopes:   []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		KeyField: "RequestId",
+		Statuses: []*gen.StatusReader{connectidem.Statuses, grpcidem.Statuses},
 	}, svc.CreateOrder)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
@@ -72,7 +75,7 @@ func (api *IdempotentService) CreateOrder(ctx context.Context, req *shopv1.Creat
 // CreateOrderBatch is CreateOrder for each request, in order. Neighbours in one
 // scope share a transaction, and one that fails does not affect the others.
 func (api *IdempotentService) CreateOrderBatch(ctx context.Context, req []*shopv1.CreateOrderRequest) []idempotent.BatchResult[*shopv1.Order] {
-	return api.createOrder.CallAll(ctx, req)
+	return batch.Call(ctx, api.createOrder, req)
 }
 
 // CreateOrderHandler serves CreateOrder over HTTP.

@@ -11,8 +11,8 @@ import (
 	"net/http"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // ServiceMethods is what IdempotentService needs of Service.
 type ServiceMethods interface {

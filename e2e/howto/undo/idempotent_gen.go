@@ -6,12 +6,13 @@ import (
 	"context"
 	"errors"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"net/http"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // ServiceMethods is what IdempotentService needs of Service.
 type ServiceMethods interface {
@@ -39,9 +40,10 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.Store, scopes Ser
 	}
 	api := &IdempotentService{wrapper: gen.NewWrapper(store, opts...)}
 	api.checkout = gen.Leased(api.wrapper, gen.Operation[idempotentServiceCheckoutRequest, string]{
-		Name:   "howto/undo.Service.Checkout",
-		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Resume: true,
+		Name:       "howto/undo.Service.Checkout",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Resume:     true,
+		Background: background.New,
 	}, func(ctx context.Context, req idempotentServiceCheckoutRequest) (string, error) {
 		return svc.Checkout(ctx, req.Item)
 	})

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // BillingMethods is what IdempotentBilling needs of Billing.
 type BillingMethods interface {

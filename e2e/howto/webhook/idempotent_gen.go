@@ -6,14 +6,15 @@ import (
 	"context"
 	"errors"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/batch"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 	"time"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // ReceiverMethods is what IdempotentReceiver needs of Receiver.
 type ReceiverMethods interface {
@@ -78,7 +79,7 @@ func (api *IdempotentReceiver) Paid(ctx context.Context, req Event) (idempotent.
 // PaidBatch is Paid for each request, in order. Neighbours in one scope share a
 // transaction, and one that fails does not affect the others.
 func (api *IdempotentReceiver) PaidBatch(ctx context.Context, req []Event) []idempotent.BatchResult[idempotent.NoResult] {
-	return api.paid.CallAll(ctx, req)
+	return batch.Call(ctx, api.paid, req)
 }
 
 // PaidHandler serves Paid over HTTP.

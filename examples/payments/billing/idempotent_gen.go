@@ -6,13 +6,14 @@ import (
 	"context"
 	"errors"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"net/http"
 	"time"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // ServiceMethods is what IdempotentService needs of Service.
 type ServiceMethods interface {
@@ -40,13 +41,14 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.Store, scopes Ser
 	}
 	api := &IdempotentService{wrapper: gen.NewWrapper(store, opts...)}
 	api.pay = gen.Leased(api.wrapper, gen.Operation[PayInvoice, Payment]{
-		Name:    "billing.pay",
-		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Label:   "Invoice",
-		Status:  201,
-		Timeout: 10 * time.Second,
-		Resume:  true,
-		Routed:  true,
+		Name:       "billing.pay",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Label:      "Invoice",
+		Status:     201,
+		Timeout:    10 * time.Second,
+		Resume:     true,
+		Background: background.New,
+		Routed:     true,
 	}, svc.Pay)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err

@@ -56,16 +56,11 @@ func NewPackage(pkg *types.Package, declared map[string]token.Pos, header string
 // File returns the source for services, under a build constraint if it is not "".
 func (p *Package) File(services []*model.Service, constraint string) ([]byte, error) {
 	f := p.newFile(constraint)
-	f.out.Comment("If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.")
-	f.out.Const().Id("_").Op("=").Add(f.gen("SupportsV2"))
+	f.out.Comment("If this does not compile, run go generate: another release of idemgen wrote this file.")
+	f.out.Const().Id("_").Op("=").Add(f.gen("SupportsV3"))
 	for _, s := range services {
 		if f.service(s); slices.ContainsFunc(s.Methods, (*model.Method).UsesProtobuf) {
 			f.out.Anon(model.ProtobufPath)
-		}
-	}
-	for _, imported := range p.types.Imports() {
-		if reader, ok := model.StatusPackages[imported.Path()]; ok {
-			f.out.Anon(reader)
 		}
 	}
 	return f.render()
@@ -122,6 +117,17 @@ func (f *file) nameImports() {
 func (f *file) qual(importPath, pkgName, name string) *jen.Statement {
 	f.imports[importPath] = pkgName
 	return jen.Qual(importPath, name)
+}
+
+// statusReaders returns the packages that read the RPC errors which a method may return.
+func (f *file) statusReaders() (paths []string) {
+	for _, imported := range f.types.Imports() {
+		if reader, ok := model.StatusPackages[imported.Path()]; ok {
+			paths = append(paths, reader)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 func (f *file) std(importPath, name string) *jen.Statement {

@@ -143,7 +143,7 @@ func (m method) batchCall() {
 	s.doc(name + " is " + m.Func.Name() + " for each request, in order. Neighbours in one scope share a transaction, and one that fails does not affect the others.")
 	s.wrapperMethod(l.api, name).Params(jen.Id(l.ctx).Add(s.std("context", "Context")), jen.Id(l.req).Index().Add(m.requestType())).
 		Index().Add(s.runtime("BatchResult").Types(m.resultType())).
-		Block(jen.Return(jen.Id(l.api).Dot(m.field).Dot("CallAll").Call(jen.Id(l.ctx), jen.Id(l.req))))
+		Block(jen.Return(s.std(model.GenPath+"/batch", "Call").Call(jen.Id(l.ctx), jen.Id(l.api).Dot(m.field), jen.Id(l.req))))
 }
 
 // directRequest returns the direct call's last parameters, and the request made of them.

@@ -53,6 +53,14 @@ func (m method) descriptor() []jen.Code {
 	flag("Rerun", m.Rerun)
 	flag("Resume", m.Resume)
 	flag("Async", m.Async)
+	add("Background", m.Resume || m.Async, func() jen.Code { return s.qual(model.GenPath+"/background", "background", "New") })
+	add("Statuses", len(s.statusReaders()) > 0, func() jen.Code {
+		return jen.Index().Op("*").Add(s.gen("StatusReader")).ValuesFunc(func(g *jen.Group) {
+			for _, reader := range s.statusReaders() {
+				g.Add(s.std(reader, "Statuses"))
+			}
+		})
+	})
 	list("Secrets", m.Secrets)
 	add("Earlier", len(m.Earlier) > 0, m.earlier)
 	list("Dropped", m.Dropped)

@@ -12,12 +12,17 @@ import (
 // ProtobufPath is the package that generated code imports for protobuf messages.
 const ProtobufPath = "github.com/idemgen/idemgen/runtime/protobuf"
 
-// StatusPackages has, for the package with an RPC library's errors, the one that lets the
-// runtime read them. Generated code imports it if its own package imports the first.
+// StatusPackages has, for a package with an RPC library's errors, the one that lets the
+// runtime read them. Generated code passes that on if its own package imports the first.
 var StatusPackages = map[string]string{
-	"google.golang.org/grpc/status": "github.com/idemgen/idemgen/runtime/grpcidem",
-	"connectrpc.com/connect":        "github.com/idemgen/idemgen/runtime/connectidem",
+	"google.golang.org/grpc/status": grpcPath, grpcPath: grpcPath,
+	"connectrpc.com/connect": connectPath, connectPath: connectPath,
 }
+
+const (
+	grpcPath    = "github.com/idemgen/idemgen/runtime/grpcidem"
+	connectPath = "github.com/idemgen/idemgen/runtime/connectidem"
+)
 
 // UsesProtobuf reports whether the method's request or result holds a message.
 func (m *Method) UsesProtobuf() bool {

@@ -14,6 +14,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 	"github.com/idemgen/idemgen/runtime/internal/record"
+	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -85,7 +86,7 @@ func checkStatus(status int, result Result) (int, error) {
 // Failure concludes a method that returned an error.
 func (r Rules) Failure(err error, running *engine.Call) (Answer, engine.Ending) {
 	stored, sent := splitHeader(running.Header)
-	r.Run.AsksAgain, r.Run.CalledRPC = asksAgain(sent), running.CalledRPC.Load()
+	r.Run.AsksAgain, r.Run.CalledRPC = asksAgain(sent), running.CalledOut.Load()
 	p, end := r.Errors.Classify(err, r.Run)
 	_, flaw := problem.Encode(p)
 	if end == machine.Retry && (p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden) {
@@ -94,7 +95,7 @@ func (r Rules) Failure(err error, running *engine.Call) (Answer, engine.Ending) 
 	if p.Status == http.StatusInternalServerError {
 		sent = nil // they describe a success that did not happen
 	}
-	e := engine.Ending{End: end, Cause: err}
+	e := engine.Ending{End: end, Cause: err, Passing: sqlstate.Passing(err)}
 	if end == machine.Failed {
 		_, e.KeepWrites = errors.AsType[problem.KeepWrites](err)
 		e.Content = Failed(p)

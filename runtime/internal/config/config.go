@@ -17,23 +17,24 @@ import (
 // A Config is one wrapper's. Access and Event are the types of package idempotent,
 // which imports this one.
 type Config[Access, Event any] struct {
-	Engine        engine.Config
-	HTTP          httpx.Config
-	Errors        problem.Table
-	HashSecrets   []identity.Secret
-	AllowUnknown  bool
-	Authorize     func(context.Context, Access) error
-	ResumeContext func(context.Context, Access) (context.Context, error)
-	ValidateKey   func(string) error
-	Observe       func(context.Context, string) (context.Context, func(Event))
+	Engine              engine.Config
+	HTTP                httpx.Config
+	Errors              problem.Table
+	HashSecrets         []identity.Secret
+	Workers, MaxBacklog int
+	AllowUnknown        bool
+	Authorize           func(context.Context, Access) error
+	ResumeContext       func(context.Context, Access) (context.Context, error)
+	ValidateKey         func(string) error
+	Observe             func(context.Context, string) (context.Context, func(Event))
 }
 
 // New applies options to the defaults, and returns all that is wrong with them.
 func New[Access, Event any, Option ~func(*Config[Access, Event]) error](store storage.Store, options []Option) (c *Config[Access, Event], err error) {
 	c = &Config[Access, Event]{
-		Engine: engine.Config{Store: store, MaxRunning: 256, Workers: 16, MaxResumes: 25, MaxBacklog: 10_000,
+		Engine: engine.Config{Store: store, MaxRunning: 256, MaxResumes: 25,
 			MaxStored: 1 << 20, StoreTimeout: 10 * time.Second, SweepInterval: time.Minute},
-		HTTP: httpx.Config{MaxRequest: 1 << 20},
+		HTTP: httpx.Config{MaxRequest: 1 << 20}, Workers: 16, MaxBacklog: 10_000,
 	}
 	if v := reflect.ValueOf(store); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		err = errors.New("the store is nil")

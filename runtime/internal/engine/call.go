@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/admission"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -25,13 +26,10 @@ type Request struct {
 	// LabelDecides says that a record with another label is another request's, even if Hash cannot tell.
 	LabelDecides bool
 
-	// Repeatable says that Work can run again from the same request, whatever it did to it.
-	Repeatable bool
-
 	Payload []byte // the request, encoded, if the operation stores it
 	Trace   string // stored with it
-	// Due is the record that an attempt in the background was found with.
-	Due *storage.View
+	// Unattended says that no caller is waiting for the reply.
+	Unattended bool
 }
 
 // A Hash tells a request from others.
@@ -60,7 +58,8 @@ type Reply struct {
 
 func refuse(r *contract.Refusal, cause error) Reply { return Reply{Refusal: r, Cause: cause} }
 
-func unavailable(cause error) Reply { return refuse(contract.Unavailable, cause) }
+// Unavailable is the reply that invites a retry.
+func Unavailable(cause error) Reply { return refuse(contract.Unavailable, cause) }
 
 // A Call is a request that is being served.
 type Call struct {
@@ -68,22 +67,23 @@ type Call struct {
 	// The running method sets these.
 	Header    map[string][]string
 	Status    int
-	CalledRPC atomic.Bool // see [RPCKey]
+	CalledOut atomic.Bool // it has called a service whose errors look like its own
+
+	Attempts, Resumes int  // of the record, this call's included
+	Ran               bool // the service's code has
 
 	engine   *Engine
 	op       *Operation
 	caller   context.Context
 	detached callContext
-	parent   *Call       // whose method made this call
-	over     atomic.Bool // its context may live on, in a goroutine of the method's
-	turn     place       // among the engine's running calls
+	parent   *Call           // whose method made this call
+	over     atomic.Bool     // its context may live on, in a goroutine of the method's
+	turn     admission.Place // among the engine's running calls
 
-	attempts, resumes int                   // of the record, this call's included
-	ran               bool                  // the service's code has
-	lease             *lease                // while a leased method runs
-	stepFault         atomic.Pointer[error] // what the database did to its latest TxStep
-	salt              string                // stands in for the key when there is none
-	saltOnce          sync.Once
+	lease     *lease                // while a leased method runs
+	stepFault atomic.Pointer[error] // what the database did to its latest TxStep
+	salt      string                // stands in for the key when there is none
+	saltOnce  sync.Once
 }
 
 var (
@@ -101,69 +101,89 @@ func (e *Engine) newCall(ctx context.Context, req Request) *Call {
 // Do makes one attempt, and more while the operation's Wait allows. Once the
 // method has started, the end of ctx does not stop it.
 func (e *Engine) Do(ctx context.Context, req Request) Reply {
+	return e.serve(ctx, req, func(c *Call) Reply {
+		r := c.first()
+		if r.Refusal == contract.InProgress && c.op.Wait > 0 {
+			return c.await(r)
+		}
+		return r
+	})
+}
+
+// DoWith is [Engine.Do] with one attempt, which the caller makes when it is the request's turn.
+func (e *Engine) DoWith(ctx context.Context, req Request, attempt func(*Call) Reply) Reply {
+	return e.serve(ctx, req, func(c *Call) Reply { return c.inTurn(attempt) })
+}
+
+func (e *Engine) serve(ctx context.Context, req Request, attempts func(*Call) Reply) Reply {
 	c := e.newCall(ctx, req)
 	switch {
 	case ctx.Err() != nil:
-		return unavailable(context.Cause(ctx))
+		return Unavailable(context.Cause(ctx))
 	case c.parent != nil && e.wouldBlock(ctx):
 		return refuse(contract.Internal, errSelfBlock)
 	case c.ID.Key != "" && c.parent.within(func(outer *Call) bool { return outer.ID == c.ID }):
 		return refuse(contract.Internal, errTwice)
 	case !e.enter(c.parent):
-		return unavailable(errShuttingDown)
+		return Unavailable(errShuttingDown)
 	}
 	defer e.running.Done()
 	defer c.over.Store(true)
-	if c.Due != nil {
-		return c.attempt()
-	}
-	r := c.first()
-	if r.Refusal == contract.InProgress && c.op.Wait > 0 {
-		return c.await(r)
-	}
-	return r
+	return attempts(c)
 }
 
-// takeTurn waits until the engine has room. A nested call is part of its parent's
-// work, and needs no turn of its own.
-func (c *Call) takeTurn() error {
-	if c.isNested() {
-		return nil
-	}
-	return c.turn.take(c.caller, &c.engine.calls, c.engine.MaxRunning, c.engine.StoreTimeout, c.rank())
-}
-
-// attempt goes to the store.
-func (c *Call) attempt() Reply {
+func (c *Call) inTurn(attempt func(*Call) Reply) Reply {
 	if err := c.takeTurn(); err != nil {
-		return unavailable(err)
+		return Unavailable(err)
 	}
-	defer c.turn.leave()
+	defer c.turn.Leave()
+	return attempt(c)
+}
+
+// attempt goes to the store. A key that is likely to have a record is read first, which
+// costs less than a claim that is refused.
+func (c *Call) attempt() (r Reply) {
+	var view storage.View
+	if store, ok := c.engine.Store.(storage.PeekStore); ok && c.ID.Key != "" {
+		guess := c.engine.recent.Guess(c.ID)
+		defer func() { guess.Learn(r.Stored != nil) }()
+		if guess.Likely {
+			var err error
+			if view, err = c.peek(store); err != nil {
+				return Unavailable(err)
+			} else if view.State().Final() {
+				return c.Answer(view)
+			}
+		}
+	}
 	switch {
-	case c.policy().Async && c.ID.Key != "":
-		return c.accept(&c.detached)
+	case c.op.Accept != nil && c.ID.Key != "":
+		return c.op.Accept(c)
 	case c.op.Transactions == nil:
-		return c.leased(&c.detached)
-	case c.Due != nil:
-		return c.resumeTransaction(&c.detached)
+		return c.Leased(storage.View{}, false)
 	}
-	return c.transact(&c.detached)
+	return c.Transact(view.Revision())
 }
 
-func (c *Call) policy() machine.Policy {
+func (c *Call) peek(store storage.PeekStore) (storage.View, error) {
+	var connection admission.Place
+	defer connection.Leave()
+	if capacity := c.capacity(c.caller); !capacity.Grouped {
+		if err := c.takeWithin(c.caller, capacity, &connection, c.rank()); err != nil {
+			return storage.View{}, err
+		}
+	}
+	return store.Peek(c.engine.StoreContext(c.Context()), c.ID)
+}
+
+// Op returns the call's operation.
+func (c *Call) Op() *Operation { return c.op }
+
+// Policy is the operation's, but an unattended call is never only accepted.
+func (c *Call) Policy() machine.Policy {
 	p := c.op.Policy
-	p.Async = p.Async && c.Due == nil
+	p.Async = p.Async && !c.Unattended
 	return p
-}
-
-func (c *Call) rank() rank {
-	switch {
-	case c.isNested():
-		return nested
-	case c.Due != nil:
-		return background
-	}
-	return fresh
 }
 
 func (c *Call) isNested() bool { return c.parent != nil && !c.parent.over.Load() }
@@ -178,8 +198,8 @@ func (c *Call) within(match func(*Call) bool) bool {
 	return false
 }
 
-// decide returns what c does about v and, if that is to refuse, why.
-func (c *Call) decide(v storage.View, p machine.Policy) (machine.Action, error) {
+// Decide returns what c does about v and, if that is to refuse, why.
+func (c *Call) Decide(v storage.View, p machine.Policy) (machine.Action, error) {
 	r := v.Live()
 	if r == nil {
 		return machine.Enter(v, machine.Same, p), nil
@@ -199,17 +219,17 @@ func (c *Call) decide(v storage.View, p machine.Policy) (machine.Action, error) 
 	return machine.Enter(v, match, p), err
 }
 
-// answer is the reply to a view in which c does not run the method.
-func (c *Call) answer(v storage.View) Reply {
-	policy := c.policy()
+// Answer is the reply to a view in which c does not run the method.
+func (c *Call) Answer(v storage.View) Reply {
+	policy := c.Policy()
 	if !policy.Async {
 		policy = machine.Policy{}
 	}
-	switch action, err := c.decide(v, policy); {
+	switch action, err := c.Decide(v, policy); {
 	case action == machine.Replay:
 		return c.engine.replay(c.ID, v.Record)
 	case action == machine.Refuse:
-		return unavailable(err)
+		return Unavailable(err)
 	case action == machine.Mismatch && v.Record.Operation != c.Operation:
 		return refuse(contract.OtherOperation, nil)
 	case action == machine.Mismatch:
@@ -227,7 +247,7 @@ func (c *Call) answer(v storage.View) Reply {
 
 // outrun is the reply of a call whose method ran, but which lost the key to another.
 func (c *Call) outrun(v storage.View) Reply {
-	r := c.answer(v)
+	r := c.Answer(v)
 	r.Outrun = true
 	return r
 }
@@ -235,7 +255,7 @@ func (c *Call) outrun(v storage.View) Reply {
 func (e *Engine) replay(id storage.ID, r *storage.Record) Reply {
 	content, err := e.Keys.Unpack(id, r)
 	if err != nil {
-		return unavailable(err)
+		return Unavailable(err)
 	}
 	return Reply{Stored: &content}
 }

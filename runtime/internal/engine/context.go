@@ -12,10 +12,6 @@ import (
 
 type callKey struct{}
 
-// RPCKey is what a gRPC client looks up in the context of a call that it makes. The
-// package for gRPC sets it, once, when the program starts.
-var RPCKey any = new(int)
-
 // A callContext is the caller's context, with the call added and cancellation
 // taken away.
 type callContext struct{ call *Call }
@@ -27,9 +23,6 @@ func (*callContext) Err() error                  { return nil }
 func (c *callContext) Value(key any) any {
 	if key == (callKey{}) {
 		return c.call
-	}
-	if key == RPCKey {
-		c.call.CalledRPC.Store(true)
 	}
 	return c.call.caller.Value(key)
 }
@@ -56,6 +49,15 @@ func valueOf(ctx context.Context, key any) any {
 		}
 	}
 	return nil
+}
+
+// Context returns the caller's values and the call, and is never cancelled.
+func (c *Call) Context() context.Context { return &c.detached }
+
+// HasKey reports whether key is that of c, which may be nil, or of a call around it.
+// A call that is over counts, since a goroutine of its method may still be working.
+func (c *Call) HasKey(key string) bool {
+	return c != nil && (key != "" && c.ID.Key == key || c.parent.HasKey(key))
 }
 
 // Codec returns the codec for the steps of c, which may be nil.

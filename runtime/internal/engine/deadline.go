@@ -29,9 +29,9 @@ func (c *exchangeContext) Value(key any) any {
 	return c.values.Value(key)
 }
 
-// storeContext bounds one exchange with the store. It ignores the cancellation
+// StoreContext bounds one exchange with the store. It ignores the cancellation
 // of ctx: a write abandoned half-way leaves its outcome in doubt.
-func (e *Engine) storeContext(ctx context.Context) context.Context {
+func (e *Engine) StoreContext(ctx context.Context) context.Context {
 	d, now := e.deadline.Load(), time.Now()
 	if d == nil || !now.Before(d.joinUntil) {
 		d = &sharedDeadline{joinUntil: now.Add(e.StoreTimeout / deadlineShares)}

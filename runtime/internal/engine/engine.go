@@ -15,8 +15,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/admission"
 	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
+	"github.com/idemgen/idemgen/runtime/internal/recent"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -30,8 +32,7 @@ type Config struct {
 	Keys                               record.Keys
 	Logger                             *slog.Logger
 	TxContext                          func(context.Context, Tx) (context.Context, error)
-	MaxRunning, MaxStored              int
-	Workers, MaxResumes, MaxBacklog    int
+	MaxRunning, MaxStored, MaxResumes  int
 	Lease, StoreTimeout, SweepInterval time.Duration
 }
 
@@ -43,9 +44,8 @@ type Operation struct {
 	Policy             machine.Policy
 	Codec              codec.Codec // for its steps
 
-	// Restore is nil unless requests are stored. It makes the request again from
-	// its payload, and passes it to [Engine.Do].
-	Restore func(context.Context, Request) error
+	// Accept is nil unless the operation is async. It takes the place of a caller's attempt.
+	Accept func(*Call) Reply
 
 	Transactions TxStore // nil if it is leased
 	Isolation    sql.IsolationLevel
@@ -67,17 +67,16 @@ type Engine struct {
 	sweeper *time.Timer
 
 	deadline atomic.Pointer[sharedDeadline]
-	calls    queue
-	polls    queue
+	calls    admission.Queue
+	polls    admission.Queue
 	inFlight inFlight
 	saver    saver
-	resumer  resumer
+	recent   *recent.Set // nil unless the store can peek
 }
 
 // New returns an engine with no operations.
 func New(c Config) *Engine {
 	e := &Engine{Config: c, operations: map[string]*Operation{}, inFlight: inFlight{keys: map[storage.ID]keyUse{}}}
-	e.resumer.wake = make(chan struct{}, 1)
 	e.closing, e.close = context.WithCancel(context.Background())
 	e.saver.life, e.saver.stop = context.WithCancel(context.Background())
 	return e
@@ -93,15 +92,23 @@ func (e *Engine) Add(op *Operation) error {
 		return errors.New("two methods have this operation name")
 	}
 	e.operations[op.Name] = op
-	return e.resumer.add(e.Store, op)
+	if _, ok := e.Store.(storage.PeekStore); ok && e.recent == nil {
+		e.recent = recent.New()
+	}
+	return nil
 }
 
-// Start starts the work in the background.
-func (e *Engine) Start() {
-	if e.scheduleSweep(); len(e.resumer.operations) > 0 && e.Workers > 0 {
-		e.running.Go(e.resumeDue)
-	}
-}
+// Start starts the sweeper.
+func (e *Engine) Start() { e.scheduleSweep() }
+
+// Go runs fn as work that Shutdown waits for. It must return soon after [Engine.Closing] ends.
+func (e *Engine) Go(fn func()) { e.running.Go(fn) }
+
+// Closing is done once Shutdown is called.
+func (e *Engine) Closing() context.Context { return e.closing }
+
+// IsSaving reports whether a write for id is waiting for the store.
+func (e *Engine) IsSaving(id storage.ID) bool { return e.saver.holds(id) }
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/admission"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -120,14 +121,14 @@ func (c *Call) read(r *sharedRead, after **sharedRead, isPoll bool) {
 		<-(*after).done
 		*after = nil // or a busy key would keep every read that it ever had
 	}
-	var turn place
+	var turn admission.Place
 	if isPoll {
-		r.err = turn.take(&c.detached, &c.engine.polls, maxPolls, c.engine.StoreTimeout, fresh)
-		defer turn.leave()
+		r.err = turn.Take(&c.detached, &c.engine.polls, maxPolls, c.engine.StoreTimeout, admission.Fresh)
+		defer turn.Leave()
 	}
 	t := &c.engine.inFlight
 	if t.edit(c.ID, func(u keyUse) keyUse { r.started = true; return u }); r.err == nil {
-		r.view, r.err = c.engine.look(&c.detached, c.op, c.ID)
+		r.view, r.err = c.engine.Look(&c.detached, c.op, c.ID)
 	}
 	t.edit(c.ID, func(u keyUse) keyUse {
 		if close(r.done); u.read == r {
@@ -137,12 +138,12 @@ func (c *Call) read(r *sharedRead, after **sharedRead, isPoll bool) {
 	})
 }
 
-// look reads a key for a caller that does not mean to claim it. Only the record
+// Look reads a key for a caller that does not mean to claim it. Only the record
 // of an async request can show that the running call is for the same one.
-func (e *Engine) look(ctx context.Context, op *Operation, id storage.ID) (v storage.View, err error) {
+func (e *Engine) Look(ctx context.Context, op *Operation, id storage.ID) (v storage.View, err error) {
 	running := e.inFlight.running(id)
 	if !running || op.Policy.Async {
-		v, err = e.get(ctx, id)
+		v, err = e.Get(ctx, id)
 	}
 	v.Locked = v.Locked || running
 	return v, err
@@ -152,28 +153,28 @@ func (e *Engine) look(ctx context.Context, op *Operation, id storage.ID) (v stor
 // looks before it tries.
 func (c *Call) first() Reply {
 	if c.ID.Key == "" {
-		return c.attempt()
+		return c.inTurn((*Call).attempt)
 	}
 	t := &c.engine.inFlight
 	switch other := t.edit(c.ID, func(u keyUse) keyUse { u.first = true; return u }); {
 	case !other.first:
 		defer t.edit(c.ID, func(u keyUse) keyUse { u.first = false; return u })
-		return c.attempt()
+		return c.inTurn((*Call).attempt)
 	case other.running() && !c.op.Policy.Async:
 		return refuse(contract.InProgress, nil)
 	}
 	r := c.nextRead(0)
 	if <-r.done; r.err != nil {
-		return unavailable(r.err)
+		return Unavailable(r.err)
 	}
 	return c.actOn(r.view)
 }
 
 func (c *Call) actOn(v storage.View) Reply {
-	if action, _ := c.decide(v, c.policy()); action.Claims() || action == machine.Accept {
-		return c.attempt()
+	if action, _ := c.Decide(v, c.Policy()); action.Claims() || action == machine.Accept {
+		return c.inTurn((*Call).attempt)
 	}
-	return c.answer(v)
+	return c.Answer(v)
 }
 
 // await implements wait=.

@@ -34,14 +34,14 @@ type lease struct {
 
 // newLease returns a lease, and the write that takes it over from v.
 func (c *Call) newLease(v storage.View, action machine.Action) (*lease, storage.Write, error) {
-	l := &lease{call: c, owner: token(), action: action, retried: v.Live() != nil, sent: time.Now()}
-	earlier, err := c.follow(v)
+	l := &lease{call: c, owner: Token(), action: action, retried: v.Live() != nil, sent: time.Now()}
+	earlier, err := c.Follow(v)
 	if err != nil {
 		return nil, storage.Write{}, err
 	}
-	c.count()
+	c.Count()
 	l.steps.finished = earlier.Steps
-	w := c.write(v, l.owner, c.unfinished(storage.StateProcessing, l.steps.finished, nil), c.op.lease)
+	w := c.Write(v, l.owner, c.Unfinished(storage.StateProcessing, l.steps.finished, nil), c.op.lease)
 	l.stored = w.Record
 	return l, w, nil
 }
@@ -95,13 +95,13 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 			cause := fmt.Errorf("the steps %q are finished, and a later attempt failed without passing them: %s", skipped, e.Cause.Error())
 			*e = Ending{End: machine.Stranded, Cause: cause, refusal: contract.OutcomeUnknown}
 		}
-		attempt := l.call.attemptSince(l.stored.CreatedAt, l.stored.UpdatedAt.Add(time.Since(l.sent)))
+		attempt := l.call.AttemptSince(l.stored.CreatedAt, l.stored.UpdatedAt.Add(time.Since(l.sent)))
 		attempt.Retried, attempt.InDoubt, attempt.HasSteps = l.retried, l.action != machine.Run, len(l.steps.finished) > 0
 		state, ttl := machine.Leave(attempt, e.End)
 		if e.End.Final() {
 			return l.next(e.Content, ttl)
 		}
-		content := l.call.unfinished(state, l.steps.finished, e.Cause)
+		content := l.call.Unfinished(state, l.steps.finished, e.Cause)
 		content.Safe = attempt.HasRequest && state == storage.StateUnknown && !attempt.InDoubt && e.End != machine.Uncertain && e.End != machine.Stranded
 		if state == storage.StateRetryable && !attempt.HasSteps {
 			content = record.Content{State: state, Status: content.Status} // nothing is unresolved
@@ -109,7 +109,7 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 		return l.next(content, ttl)
 	})
 	if err == nil {
-		l.call.logIfHeld(view, e.Cause)
+		l.call.LogIfHeld(view, e.Cause)
 	}
 	if err == nil && skipped != nil && e.End == machine.Completed && l.action != machine.Reconcile {
 		l.call.log(slog.LevelError, fmt.Sprintf("the method succeeded without passing the finished steps %q; check whether their effects must be undone", skipped), nil)
@@ -120,7 +120,7 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 // replace writes for as long as the stored record is this attempt's. The write is
 // a function because a refusal can reveal more finished steps. l.mu must be held.
 func (l *lease) replace(ctx context.Context, write func() storage.Write) (storage.View, error) {
-	view, err := l.call.engine.update(ctx, storage.View{Record: &l.stored}, func(v storage.View) (_ storage.Write, err error) {
+	view, err := l.call.engine.Update(ctx, storage.View{Record: &l.stored}, func(v storage.View) (_ storage.Write, err error) {
 		switch {
 		case !machine.Owns(v, l.owner):
 			return storage.Write{}, errLeaseLost
@@ -139,7 +139,7 @@ func (l *lease) replace(ctx context.Context, write func() storage.Write) (storag
 
 // next returns the write that puts content over the attempt's own record.
 func (l *lease) next(content record.Content, ttl time.Duration) storage.Write {
-	w := l.call.write(storage.View{}, l.owner, content, ttl)
+	w := l.call.Write(storage.View{}, l.owner, content, ttl)
 	w.Expect, w.Record.CreatedAt = l.stored.Revision, l.stored.CreatedAt
 	return w
 }

@@ -8,52 +8,54 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/admission"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// leased makes one attempt at a leased method.
-func (c *Call) leased(ctx context.Context) Reply {
+// Leased makes one attempt at a leased method. known is what the caller has seen of the
+// record. If only is set, it claims no other than that.
+func (c *Call) Leased(known storage.View, only bool) Reply {
+	ctx := c.Context()
 	if c.ID.Key == "" {
+		defer c.limit(c.op.Timeout, nil).Stop()
 		ctx, cancel := context.WithTimeout(ctx, c.op.Timeout)
 		defer cancel()
 		e := c.run(ctx, func() Ending { return c.Work.Run(ctx, c, nil) })
-		return e.reply()
+		return e.Reply()
 	}
-	l, view, err := c.claim(ctx)
+	l, view, err := c.claim(ctx, known, only)
 	switch {
-	case errors.Is(err, errStop):
-		return c.answer(view)
+	case errors.Is(err, ErrStop):
+		return c.Answer(view)
 	case err != nil:
-		return unavailable(err)
+		return Unavailable(err)
 	}
 	c.lease = l
 	defer c.engine.inFlight.ended(c)
 	methodCtx, cancel := context.WithTimeout(ctx, c.op.Timeout)
 	defer cancel()
 	defer l.keep(methodCtx, cancel).Stop()
+	defer c.limit(c.op.Timeout, nil).Stop()
 	return l.finish(ctx, l.perform(methodCtx))
 }
 
-// claim takes the key, or returns errStop and the view that says why not. Most
+// claim takes the key, or returns ErrStop and the view that says why not. Most
 // keys are new, so it does not look first: a refusal brings the record.
-func (c *Call) claim(ctx context.Context) (l *lease, view storage.View, err error) {
+func (c *Call) claim(ctx context.Context, known storage.View, only bool) (l *lease, view storage.View, err error) {
 	if c.engine.saver.isFull() {
 		return nil, view, errBacklog
 	}
-	var connection place
-	if err := c.takeForClaim(&connection); err != nil {
+	var connection admission.Place
+	if err := c.TakeConnection(&connection); err != nil {
 		return nil, view, err
 	}
-	defer connection.leave()
-	if c.Due != nil {
-		view = *c.Due
-	}
-	view, err = c.engine.update(ctx, view, func(v storage.View) (w storage.Write, err error) {
+	defer connection.Leave()
+	view, err = c.engine.Update(ctx, known, func(v storage.View) (w storage.Write, err error) {
 		l = nil
-		action, _ := c.decide(v, c.policy())
-		if !action.Claims() || c.Due != nil && v.Revision() != c.Due.Revision() {
-			return w, errStop
+		action, _ := c.Decide(v, c.Policy())
+		if !action.Claims() || only && v.Revision() != known.Revision() {
+			return w, ErrStop
 		}
 		l, w, err = c.newLease(v, action)
 		return w, err
@@ -108,10 +110,10 @@ func (l *lease) finish(ctx context.Context, e Ending) Reply {
 	case err != nil:
 		c.log(slog.LevelError, "the outcome could not be stored yet; the key stays held", err)
 		if l.saveLater(e, true); !machine.TellsUnsaved(e.End, c.op.Policy) {
-			return unavailable(err)
+			return Unavailable(err)
 		}
 	}
-	return e.reply()
+	return e.Reply()
 }
 
 func (l *lease) saveLater(e Ending, isOutcome bool) {

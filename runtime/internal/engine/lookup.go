@@ -18,9 +18,9 @@ type Status struct {
 // Lookup neither claims the key nor disturbs a running call. The reply is a
 // refusal, the stored answer, or empty if there is none yet.
 func (e *Engine) Lookup(ctx context.Context, operation string, id storage.ID) (Status, Reply) {
-	view, err := e.look(outsideCall(ctx), e.operations[operation], id)
+	view, err := e.Look(outsideCall(ctx), e.operations[operation], id)
 	if err != nil {
-		return Status{}, unavailable(err)
+		return Status{}, Unavailable(err)
 	}
 	r := view.Live()
 	if r == nil {
@@ -31,7 +31,7 @@ func (e *Engine) Lookup(ctx context.Context, operation string, id storage.ID) (S
 	case r.Operation != operation: // the caller was authorized for this one's responses only
 		return Status{}, refuse(contract.OtherOperation, nil)
 	case err != nil:
-		return Status{}, unavailable(err)
+		return Status{}, Unavailable(err)
 	case s.State == storage.StateRetryable && !content.HasSteps():
 		return Status{State: storage.StateAbsent}, Reply{}
 	case s.State.Final():

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 )
 
@@ -118,17 +119,17 @@ var callerMethods = []modelMethod{
 
 // modelMethods adds those that the background finishes, whose callers never retry.
 var modelMethods = append(slices.Clone(callerMethods),
-	inBackground("resume", callerMethods[3], orderOp{Resume: true}),
-	inBackground("resume and reconcile", callerMethods[4], orderOp{Resume: true}),
-	inBackground("async transactional", callerMethods[0], orderOp{Async: true}),
-	inBackground("async hold", callerMethods[2], orderOp{Async: true}),
-	inBackground("async rerun", callerMethods[3], orderOp{Async: true}),
+	inBackground("resume", callerMethods[3], orderOp{Background: background.New, Resume: true}),
+	inBackground("resume and reconcile", callerMethods[4], orderOp{Background: background.New, Resume: true}),
+	inBackground("async transactional", callerMethods[0], orderOp{Background: background.New, Async: true}),
+	inBackground("async hold", callerMethods[2], orderOp{Background: background.New, Async: true}),
+	inBackground("async rerun", callerMethods[3], orderOp{Background: background.New, Async: true}),
 )
 
 func inBackground(name string, m modelMethod, options orderOp) modelMethod {
 	wrap := m.wrap
 	m.name, m.wrap = name, func(w *gen.Wrapper, n *node, op orderOp) *gen.Method[order, order] {
-		op.Resume, op.Async = options.Resume, options.Async
+		op.Resume, op.Async, op.Background = options.Resume, options.Async, background.New
 		return wrap(w, n, op)
 	}
 	return m

@@ -16,23 +16,23 @@ var errCannotRun = errors.New("the request was accepted and is not finished, but
 func (e *Engine) Recall(ctx context.Context, req Request, fault error) (_ Reply, ok bool) {
 	c := e.newCall(ctx, req)
 	if err := c.takeTurn(); err != nil {
-		return unavailable(err), true
+		return Unavailable(err), true
 	}
-	defer c.turn.leave()
-	view, err := e.look(outsideCall(ctx), c.op, c.ID)
+	defer c.turn.Leave()
+	view, err := e.Look(outsideCall(ctx), c.op, c.ID)
 	if err != nil {
-		return unavailable(err), true
+		return Unavailable(err), true
 	}
 	hasSteps := false
 	if r := view.Live(); r != nil {
 		content, err := record.Peek(r)
 		hasSteps = err != nil || content.HasSteps()
 	}
-	switch action, _ := c.decide(view, c.op.Policy); {
+	switch action, _ := c.Decide(view, c.op.Policy); {
 	case machine.IsNew(view, action, hasSteps):
 		return Reply{}, false
 	case action.Claims() || action == machine.Accept:
-		return unavailable(errors.Join(errCannotRun, fault)), true
+		return Unavailable(errors.Join(errCannotRun, fault)), true
 	}
-	return c.answer(view), true
+	return c.Answer(view), true
 }

@@ -33,7 +33,7 @@ func (e *Engine) Settle(ctx context.Context, id storage.ID, s Settlement) error 
 	if err != nil {
 		return err
 	}
-	_, err = e.update(ctx, view, func(v storage.View) (storage.Write, error) {
+	_, err = e.Update(ctx, view, func(v storage.View) (storage.Write, error) {
 		if s.Correct && (s.End != machine.Completed || !isSettledResult(v)) {
 			return storage.Write{}, fmt.Errorf("the key is %s, and only the result of one that was settled as completed can be corrected", v.State())
 		} else if !s.Correct && !machine.MaySettle(v) {
@@ -41,11 +41,11 @@ func (e *Engine) Settle(ctx context.Context, id storage.ID, s Settlement) error 
 		}
 		w, err := e.settled(id, *v.Record, s)
 		if err == nil && s.DryRun {
-			err = errStop
+			err = ErrStop
 		}
 		return w, err
 	})
-	if errors.Is(err, errStop) {
+	if errors.Is(err, ErrStop) {
 		return nil
 	}
 	return err
@@ -77,7 +77,7 @@ func (e *Engine) settled(id storage.ID, r storage.Record, s Settlement) (storage
 	if s.Correct { // a finished record does not say its operation's TTL
 		w.TTL = r.ExpiresAt.Sub(r.UpdatedAt)
 	}
-	content.State, content.Reason, w.Record.Owner, w.Record.Revision = state, s.Reason, token(), token()
+	content.State, content.Reason, w.Record.Owner, w.Record.Revision = state, s.Reason, Token(), Token()
 	e.Keys.Pack(id, &w.Record, content)
 	return w, err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/idemgen/idemgen/runtime/internal/admission"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -30,7 +31,7 @@ type steps struct {
 	started  map[string]string // running or passed in this attempt, each with the step that it is inside
 	unstored bool              // some that are finished are not in the store yet
 	inTx     bool              // one with a transaction is running
-	txTurns  queue             // two transactions would conflict over the record
+	txTurns  admission.Queue   // two transactions would conflict over the record
 }
 
 func (s *steps) finish(name string, data []byte) {
@@ -157,7 +158,7 @@ func (l *lease) checkpoint(ctx context.Context) error {
 }
 
 func (l *lease) withSteps(finished map[string]record.Step) storage.Write {
-	return l.next(l.call.unfinished(storage.StateProcessing, finished, nil), l.call.op.lease)
+	return l.next(l.call.Unfinished(storage.StateProcessing, finished, nil), l.call.op.lease)
 }
 
 // StepError names the step in err, if there is one.

@@ -6,39 +6,38 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/admission"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// A transaction is a store's Tx that a method or a step is using, and the context
+// A Transaction is a store's Tx that a method or a step is using, and the context
 // of the code inside it.
-type transaction struct {
+type Transaction struct {
 	context.Context
-	call       *Call
-	outer      *transaction
+	Call      *Call
+	Claim     *storage.Write // nil if it holds no key
+	Committed bool
+
+	outer      *Transaction
 	tx         Tx
-	connection place
-	limit      *time.Timer
-	claim      *storage.Write
+	connection admission.Place
 	handover   handover
-	lead       *transaction    // whose Tx a member of a batch shares
-	writes     []storage.Write // for a lead to commit
+	lead       *Transaction // whose Tx a member of a batch shares
 
 	ended, found atomic.Bool // found is set by TxFrom
-	committed    bool
 
 	mu      sync.Mutex
 	hooks   []func(context.Context)
-	running atomic.Pointer[transaction] // itself, or the member of its batch whose method runs
+	running atomic.Pointer[Transaction] // itself, or the member of its batch whose method runs
 }
 
-func (t *transaction) options() storage.TxOptions {
-	return storage.TxOptions{Isolation: t.call.op.Isolation, Timeout: t.call.op.Timeout, Savepoints: t}
+func (t *Transaction) options() storage.TxOptions {
+	return storage.TxOptions{Isolation: t.Call.op.Isolation, Timeout: t.Call.op.Timeout, Savepoints: t}
 }
 
 // Savepoint implements [storage.SavepointObserver].
-func (t *transaction) Savepoint() (undo func()) {
+func (t *Transaction) Savepoint() (undo func()) {
 	t = cmp.Or(t.running.Load(), t)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -52,21 +51,21 @@ func (t *transaction) Savepoint() (undo func()) {
 
 type transactionKey struct{}
 
-func (t *transaction) Value(key any) any {
+func (t *Transaction) Value(key any) any {
 	if key == (transactionKey{}) {
 		return t
 	}
 	return t.Context.Value(key)
 }
 
-func transactionFrom(ctx context.Context) *transaction {
-	t, _ := valueOf(ctx, transactionKey{}).(*transaction)
+func transactionFrom(ctx context.Context) *Transaction {
+	t, _ := valueOf(ctx, transactionKey{}).(*Transaction)
 	return t
 }
 
 // ownTransaction returns that of the innermost call, and not of one around it.
-func ownTransaction(ctx context.Context) *transaction {
-	if t := transactionFrom(ctx); t != nil && t.call == From(ctx) {
+func ownTransaction(ctx context.Context) *Transaction {
+	if t := transactionFrom(ctx); t != nil && t.Call == From(ctx) {
 		return t
 	}
 	return nil
@@ -99,7 +98,7 @@ func AfterCommit(ctx context.Context, fn func(context.Context)) {
 func (e *Engine) wouldBlock(ctx context.Context) bool {
 	store, ok := e.Store.(storage.SingleWriter)
 	for t := transactionFrom(ctx); ok && t != nil; t = t.outer {
-		if other, _ := t.call.engine.Store.(storage.SingleWriter); !t.owner().ended.Load() && other != nil && other.SingleWriter() == store.SingleWriter() {
+		if other, _ := t.Call.engine.Store.(storage.SingleWriter); !t.owner().ended.Load() && other != nil && other.SingleWriter() == store.SingleWriter() {
 			return true
 		}
 	}
@@ -108,17 +107,19 @@ func (e *Engine) wouldBlock(ctx context.Context) bool {
 
 // open waits for a connection unless ctx ends first, and begins. With a claim,
 // there is no transaction afterwards unless the key was free.
-func (t *transaction) open(ctx context.Context, store TxStore, claim *storage.Write, r rank) (view storage.View, err error) {
-	c := t.call
-	if t.claim = claim; claim != nil && store.handsOver() {
-		t.connection.heir = t
+func (t *Transaction) open(ctx context.Context, store TxStore, claim *storage.Write, r admission.Rank) (view storage.View, err error) {
+	c := t.Call
+	if t.Claim = claim; claim != nil && store.handsOver() {
+		t.connection.Successor = t
 	}
 	err = t.start(ctx, r, func(ctx context.Context) (tx Tx, err error) {
 		switch {
 		case t.handover != nil:
 			tx, view, err = t.handover(ctx)
 		case claim != nil:
-			tx, view, err = store.claim(ctx, *claim, t.options())
+			var views []storage.View
+			tx, views, err = store.claim(ctx, []storage.Write{*claim}, t.options())
+			view = views[0]
 		default:
 			tx, err = store.begin(ctx, c.ID.Scope, t.options())
 		}
@@ -127,73 +128,82 @@ func (t *transaction) open(ctx context.Context, store TxStore, claim *storage.Wr
 	return view, err
 }
 
-func (t *transaction) start(ctx context.Context, r rank, begin func(context.Context) (Tx, error)) error {
-	c := t.call
-	if err := c.takeConnection(ctx, &t.connection, r); err != nil {
+func (t *Transaction) start(ctx context.Context, r admission.Rank, begin func(context.Context) (Tx, error)) error {
+	c := t.Call
+	if err := c.takeWithin(ctx, c.capacity(ctx), &t.connection, r); err != nil {
 		return err
 	}
-	ctx = c.engine.storeContext(&c.detached)
+	ctx = c.engine.StoreContext(&c.detached)
 	tx, err := begin(ctx)
 	if err == nil && tx != nil {
-		t.tx, t.limit = tx, time.AfterFunc(c.op.Timeout+overtime, t.connection.leave)
+		t.tx = tx
 	}
 	return err
 }
 
+// HasBegun implements [admission.Successor].
+func (t *Transaction) HasBegun() bool { return t.handover != nil }
+
 // owner is the transaction that has the connection.
-func (t *transaction) owner() *transaction { return cmp.Or(t.lead, t) }
+func (t *Transaction) owner() *Transaction { return cmp.Or(t.lead, t) }
 
 // enter returns the context for code that runs inside the transaction.
-func (t *transaction) enter(ctx context.Context) (context.Context, error) {
+func (t *Transaction) enter(ctx context.Context) (context.Context, error) {
 	t.Context, t.outer = ctx, transactionFrom(ctx)
 	t.owner().running.Store(t)
-	if prepare := t.call.engine.TxContext; prepare != nil {
+	if prepare := t.Call.engine.TxContext; prepare != nil {
 		return prepare(t, t.tx)
 	}
 	return t, nil
 }
 
-// end commits, with w if that is not nil, or else rolls back.
-func (t *transaction) end(commit bool, w *storage.Write) (err error) {
-	defer t.connection.leave()
+// End commits, with ws, or else rolls back. Only a batch has more than one write.
+func (t *Transaction) End(commit bool, ws ...storage.Write) (err error) {
+	defer t.connection.Leave()
 	if t.tx == nil || t.ended.Swap(true) {
 		return nil
 	}
-	t.limit.Stop()
-	ctx := t.call.engine.storeContext(&t.call.detached)
+	e := t.Call.engine
+	ctx := e.StoreContext(t.Call.Context())
 	if !commit {
 		return t.tx.Rollback(ctx)
 	}
-	if batch, ok := t.tx.(batchTx); ok && t.writes != nil {
-		err = batch.CommitAll(ctx, t.writes)
-	} else if next := t.connection.bequeath(t.call.engine); next != nil {
-		defer close(next.turn)
-		heir := next.place.heir
-		// The exchange is two callers', so it has the values of neither.
-		err = heir.call.op.Transactions.commitAndClaim(t.call.engine.storeContext(context.Background()), t.tx, w, heir)
-	} else {
-		err = t.tx.Commit(ctx, w)
+	defer func() { t.Committed = err == nil }()
+	var w *storage.Write
+	if batch, ok := t.tx.(batchTx); ok && len(ws) > 1 {
+		return batch.CommitAll(ctx, ws)
+	} else if len(ws) > 0 {
+		w = &ws[0]
 	}
-	t.committed = err == nil
-	return err
+	var next *Transaction
+	wake := t.connection.PassOn(func(s admission.Successor) bool {
+		next, _ = s.(*Transaction)
+		return next.Call.engine == e
+	})
+	if wake == nil {
+		return t.tx.Commit(ctx, w)
+	}
+	defer wake()
+	// The exchange is two callers', so it has the values of neither.
+	return next.Call.op.Transactions.commitAndClaim(e.StoreContext(context.Background()), t.tx, w, next)
 }
 
-// close is deferred, so that it covers early returns and runtime.Goexit.
-func (t *transaction) close() { _ = t.end(false, nil) } // a failed rollback commits nothing either
+// Close is deferred, so that it covers early returns and runtime.Goexit.
+func (t *Transaction) Close() { _ = t.End(false) } // a failed rollback commits nothing either
 
-func (t *transaction) runHooks(ctx context.Context) {
+func (t *Transaction) runHooks(ctx context.Context) {
 	t.mu.Lock()
 	hooks := t.hooks
 	t.mu.Unlock()
-	if !t.committed || len(hooks) == 0 {
+	if !t.Committed || len(hooks) == 0 {
 		return
 	}
-	defer time.AfterFunc(t.call.op.Timeout+overtime, t.call.turn.leave).Stop()
-	ctx, cancel := context.WithTimeout(ctx, t.call.op.Timeout)
+	defer t.Call.limit(t.Call.op.Timeout, nil).Stop()
+	ctx, cancel := context.WithTimeout(ctx, t.Call.op.Timeout)
 	defer cancel()
 	for _, hook := range hooks {
 		if err := Protect(func() { hook(ctx) }); err != nil {
-			t.call.log(slog.LevelError, "an AfterCommit function failed", err)
+			t.Call.log(slog.LevelError, "an AfterCommit function failed", err)
 		}
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/admission"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -22,21 +24,22 @@ func TxStep[TX any](ctx context.Context, name string, fn StepFunc) ([]byte, erro
 		if !ok {
 			return nil, StepError(name, fmt.Errorf("a %T cannot give a %s", c.engine.Store, reflect.TypeFor[TX]()))
 		}
-		t := &transaction{call: c}
+		t := &Transaction{Call: c}
 		defer t.runHooks(ctx)
 		if l != nil {
-			var turn place
-			if err := turn.take(ctx, &l.steps.txTurns, 1, c.op.Timeout, nested); err != nil {
+			var turn admission.Place
+			if err := turn.Take(ctx, &l.steps.txTurns, 1, c.op.Timeout, admission.Nested); err != nil {
 				return nil, StepError(name, fmt.Errorf("waiting for another TxStep to end: %w", err))
 			}
-			defer turn.leave()
+			defer turn.Leave()
 			l.setInTx(ctx, true)
 			defer l.setInTx(ctx, false)
 		}
-		defer t.close()
-		if _, err := t.open(ctx, Transactions(store), nil, nested); err != nil {
+		defer t.Close()
+		if _, err := t.open(ctx, Transactions(store), nil, admission.Nested); err != nil {
 			return nil, StepError(name, err)
 		}
+		defer time.AfterFunc(c.op.Timeout+overtime, t.connection.Leave).Stop()
 		return t.runStep(ctx, l, name, fn)
 	})
 }
@@ -50,7 +53,7 @@ func (l *lease) setInTx(ctx context.Context, inTx bool) {
 	}
 }
 
-func (t *transaction) runStep(ctx context.Context, l *lease, name string, fn StepFunc) (data []byte, err error) {
+func (t *Transaction) runStep(ctx context.Context, l *lease, name string, fn StepFunc) (data []byte, err error) {
 	txCtx, err := t.enter(ctx)
 	if err == nil {
 		var done bool
@@ -60,21 +63,21 @@ func (t *transaction) runStep(ctx context.Context, l *lease, name string, fn Ste
 	}
 	switch {
 	case err == nil && l == nil:
-		return data, StepError(name, t.end(true, nil))
+		return data, StepError(name, t.End(true))
 	case err == nil:
 		return data, StepError(name, l.commitStep(ctx, t, name, data))
 	}
-	fault := t.end(false, nil)
+	fault := t.End(false)
 	if fault == nil {
 		return nil, err
 	}
-	if t.call.stepFault.Store(&fault); l != nil && errors.Is(fault, storage.ErrTxEnded) {
+	if t.Call.stepFault.Store(&fault); l != nil && errors.Is(fault, storage.ErrTxEnded) {
 		_ = l.storeStep(ctx, name, nil) // its writes may stand, so it must never run again
 	}
 	return nil, errors.Join(err, StepError(name, fault))
 }
 
-func (l *lease) commitStep(ctx context.Context, t *transaction, name string, data []byte) error {
+func (l *lease) commitStep(ctx context.Context, t *Transaction, name string, data []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -88,7 +91,7 @@ func (l *lease) commitStep(ctx context.Context, t *transaction, name string, dat
 	finished := map[string]record.Step{name: {Value: data}}
 	maps.Copy(finished, l.steps.finished)
 	w := l.withSteps(finished)
-	err := t.end(true, &w)
+	err := t.End(true, w)
 	if err == nil {
 		l.stored, l.steps.finished, l.steps.unstored = w.Record, finished, false
 		l.call.stepFault.Store(nil)
@@ -100,7 +103,7 @@ func (l *lease) commitStep(ctx context.Context, t *transaction, name string, dat
 	// The commit may have happened. Writing over the revision it expected either
 	// confirms that it did or makes sure that it never will.
 	fenceErr := l.checkpoint(ctx)
-	if t.committed = fenceErr == nil && l.steps.finished[name].Value != nil; t.committed {
+	if t.Committed = fenceErr == nil && l.steps.finished[name].Value != nil; t.Committed {
 		return nil
 	}
 	return errors.Join(err, fenceErr)

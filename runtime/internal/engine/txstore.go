@@ -14,12 +14,12 @@ type Tx interface {
 
 // A TxStore is a [storage.TxStore] of any type. [Transactions] makes one.
 type TxStore interface {
-	claim(context.Context, storage.Write, storage.TxOptions) (Tx, storage.View, error)
-	begin(context.Context, string, storage.TxOptions) (Tx, error)
+	// claim takes several keys only if claimsAll says that it can.
+	claim(context.Context, []storage.Write, storage.TxOptions) (Tx, []storage.View, error)
 	claimsAll() bool
-	claimAll(context.Context, []storage.Write, storage.TxOptions) (Tx, []storage.View, error)
+	begin(context.Context, string, storage.TxOptions) (Tx, error)
 	handsOver() bool
-	commitAndClaim(context.Context, Tx, *storage.Write, *transaction) error
+	commitAndClaim(context.Context, Tx, *storage.Write, *Transaction) error
 }
 
 // A handover finishes a claim that another call's commit has started.
@@ -38,8 +38,12 @@ func Handle[TX any](tx Tx) (handle TX, ok bool) {
 
 type txStore[TX any] struct{ storage.TxStore[TX] }
 
-func (s txStore[TX]) claim(ctx context.Context, w storage.Write, o storage.TxOptions) (Tx, storage.View, error) {
-	return s.Claim(ctx, w, o)
+func (s txStore[TX]) claim(ctx context.Context, ws []storage.Write, o storage.TxOptions) (Tx, []storage.View, error) {
+	if store, ok := s.TxStore.(storage.BatchStore[TX]); ok && len(ws) > 1 {
+		return store.ClaimAll(ctx, ws, o)
+	}
+	tx, view, err := s.Claim(ctx, ws[0], o)
+	return tx, []storage.View{view}, err
 }
 
 func (s txStore[TX]) begin(ctx context.Context, scope string, o storage.TxOptions) (Tx, error) {
@@ -51,13 +55,13 @@ func (s txStore[TX]) handsOver() bool {
 	return ok
 }
 
-func (s txStore[TX]) commitAndClaim(ctx context.Context, tx Tx, w *storage.Write, next *transaction) error {
+func (s txStore[TX]) commitAndClaim(ctx context.Context, tx Tx, w *storage.Write, next *Transaction) error {
 	store, _ := s.TxStore.(storage.HandoverStore[TX])
 	own, ok := tx.(storage.Tx[TX])
 	if !ok {
 		return tx.Commit(ctx, w)
 	}
-	claim, err := store.CommitAndClaim(ctx, own, w, *next.claim, next.options())
+	claim, err := store.CommitAndClaim(ctx, own, w, *next.Claim, next.options())
 	if claim != nil {
 		next.handover = func(ctx context.Context) (Tx, storage.View, error) { return claim(ctx) }
 	}
@@ -71,9 +75,4 @@ type batchTx interface {
 func (s txStore[TX]) claimsAll() bool {
 	_, ok := s.TxStore.(storage.BatchStore[TX])
 	return ok
-}
-
-func (s txStore[TX]) claimAll(ctx context.Context, ws []storage.Write, o storage.TxOptions) (Tx, []storage.View, error) {
-	store, _ := s.TxStore.(storage.BatchStore[TX])
-	return store.ClaimAll(ctx, ws, o)
 }

@@ -4,12 +4,10 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
-	"time"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/record"
-	"github.com/idemgen/idemgen/runtime/internal/sqlstate"
 )
 
 // Work is a request's payload, and the function to run on it. It keeps the answer
@@ -30,11 +28,13 @@ type Ending struct {
 	Content    record.Content // if the end is final
 	Cause      error          // the method's error, or why its result cannot be encoded
 	KeepWrites bool
+	Passing    bool // the cause is a temporary fault of a database
 
 	refusal *contract.Refusal // if set, takes the place of the work's answer
 }
 
-func (e *Ending) reply() Reply { return Reply{Refusal: e.refusal, Cause: e.Cause} }
+// Reply is that of a caller whose own run ended so.
+func (e *Ending) Reply() Reply { return Reply{Refusal: e.refusal, Cause: e.Cause} }
 
 func uncertain(refusal *contract.Refusal, cause error) Ending {
 	return Ending{End: machine.Uncertain, Cause: cause, refusal: refusal}
@@ -48,18 +48,17 @@ func (c *Call) Denial() machine.End {
 		defer l.mu.Unlock()
 		begun = l.action != machine.Run || len(l.steps.finished) > 0
 	}
-	return machine.AfterDenial(begun, c.op.Policy.Async, c.Due != nil)
+	return machine.AfterDenial(begun, c.op.Policy.Async, c.Unattended)
 }
 
 // run calls the service's code, and judges its ending by what happened meanwhile.
 func (c *Call) run(ctx context.Context, fn func() Ending) (e Ending) {
-	defer time.AfterFunc(c.op.Timeout+overtime, c.turn.leave).Stop()
-	c.Header, c.Status, c.ran = nil, 0, true
-	c.CalledRPC.Store(false)
+	c.Header, c.Status, c.Ran = nil, 0, true
+	c.CalledOut.Store(false)
 	if err := Protect(func() { e = fn() }); err != nil {
 		return uncertain(contract.Internal, err)
 	}
-	transactional, passing := c.op.Transactions != nil, sqlstate.Passing(e.Cause)
+	transactional, passing := c.op.Transactions != nil, e.Passing
 	fault := context.Cause(ctx)
 	if met := c.stepFault.Load(); met != nil {
 		fault = *met

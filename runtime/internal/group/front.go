@@ -4,7 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/idemgen/idemgen/runtime/internal/recent"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -24,7 +23,6 @@ type Records interface {
 // a member, that member does alone.
 type Front struct {
 	records Records
-	recent  *recent.Set
 	shares  bool
 
 	reads Queue[*read]
@@ -33,8 +31,8 @@ type Front struct {
 }
 
 // NewFront returns a front that makes groups only if shares is set.
-func NewFront(records Records, recent *recent.Set, shares bool) *Front {
-	f := &Front{records: records, recent: recent, shares: shares}
+func NewFront(records Records, shares bool) *Front {
+	f := &Front{records: records, shares: shares}
 	f.reads.Send, f.inserts.Send, f.updates.Send = f.readAll, f.writeAll, f.writeAll
 	return f
 }
@@ -78,17 +76,6 @@ func (f *Front) readAll(ctx context.Context, reads []*read) {
 	}
 }
 
-// Peek implements [storage.PeekStore]. Without groups, a burst of retries would take the whole pool.
-func (f *Front) Peek(ctx context.Context, id storage.ID) (view storage.View, err error) {
-	if f.shares && f.recent.Likely(id) {
-		view, err = f.Read(ctx, id)
-	}
-	if !view.Vacant() {
-		f.recent.Guess(id).Learn(true)
-	}
-	return view, err
-}
-
 // A write that has neither a record nor an error was not applied.
 type write struct {
 	storage.Write
@@ -102,13 +89,7 @@ type write struct {
 func (f *Front) Swap(ctx context.Context, w storage.Write, mayShare bool) (view storage.View, ok bool, err error) {
 	queue := &f.updates
 	if w.Expect == 0 {
-		guess := f.recent.Guess(w.ID)
-		defer func() { guess.Learn(!ok) }()
-		if queue = &f.inserts; guess.Likely {
-			if view, err = f.Read(ctx, w.ID); err != nil || view.Record != nil {
-				return view, false, storage.NotSent(err)
-			}
-		}
+		queue = &f.inserts
 	}
 	if !f.shares || !mayShare || !IsSmall(w) {
 		return f.records.Write(ctx, w)

@@ -61,6 +61,7 @@ func (p *Problem) blamesCaller() bool {
 type Table struct {
 	Mapper    func(error) *Problem
 	sentinels []*Problem
+	readers   []*StatusReader
 }
 
 // Add registers a sentinel.
@@ -96,7 +97,7 @@ func (t *Table) find(err error) *Problem {
 // Classify turns a method's error into the client's answer. If the method has
 // asked for the request again, an error that would be final leaves the key free.
 func (t *Table) Classify(err error, run Run) (*Problem, machine.End) {
-	marked, status := outermost(err, false)
+	marked, status := outermost(err, t.readers, false)
 	if _, ok := marked.(Retryable); ok {
 		return New(contract.Unavailable, err), machine.Retry
 	}

@@ -1,9 +1,12 @@
 package problem
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"reflect"
+	"slices"
+	"sync/atomic"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
@@ -17,12 +20,26 @@ type Status struct {
 	own     bool
 }
 
-// StatusReaders each return the [Status] that an error is, without unwrapping it, or nil.
-// The package for an RPC library adds its own, so that no other program links that library.
-var StatusReaders []func(error) *Status
+// A StatusReader knows the errors of one RPC library. That library's package has it, so
+// that no other program links the library.
+type StatusReader struct {
+	// Read returns the [Status] that an error is, without unwrapping it, or nil.
+	Read func(error) *Status
+	// Watch, unless it is nil, returns a context that sets called when a client uses it.
+	Watch func(ctx context.Context, called *atomic.Bool) context.Context
+}
+
+// With returns the table for a method that may return the errors of those libraries.
+func (t Table) With(readers []*StatusReader) *Table {
+	t.readers = readers
+	return &t
+}
 
 // OwnStatus marks a status as the method's own answer.
-type OwnStatus struct{ Err error }
+type OwnStatus struct {
+	Err    error
+	Reader *StatusReader
+}
 
 func (e OwnStatus) Error() string { return e.Err.Error() }
 func (e OwnStatus) Unwrap() error { return e.Err }
@@ -37,9 +54,9 @@ type Run struct {
 
 // outermost returns the first error in a tree that says how it is to be treated, and
 // the status that this is, if any. A status is own if an [OwnStatus] is around it.
-func outermost(err error, own bool) (classified, *Status) {
-	for _, read := range StatusReaders {
-		if s := read(err); s != nil {
+func outermost(err error, readers []*StatusReader, own bool) (classified, *Status) {
+	for _, reader := range readers {
+		if s := reader.Read(err); s != nil {
 			s.own = own
 			return nil, s
 		}
@@ -48,10 +65,10 @@ func outermost(err error, own bool) (classified, *Status) {
 	case classified:
 		return e, nil
 	case OwnStatus:
-		own = true
+		own, readers = true, append(slices.Clip(readers), e.Reader)
 	}
 	for _, inner := range inside(err) {
-		if c, s := outermost(inner, own); c != nil || s != nil {
+		if c, s := outermost(inner, readers, own); c != nil || s != nil {
 			return c, s
 		}
 	}

@@ -1,5 +1,5 @@
-// Package recent guesses whether a request is a retry, so that a store can start
-// with its cheapest read. It only chooses the command: every answer still comes
+// Package recent guesses whether a request is a retry, so that the engine can start
+// with the cheapest read. It only chooses the command: every answer still comes
 // from the store.
 package recent
 
@@ -20,12 +20,6 @@ type Set struct {
 
 // New returns an empty set.
 func New() *Set { return &Set{seed: maphash.MakeSeed()} }
-
-// Add reports whether id was already there.
-func (s *Set) Add(id storage.ID) bool {
-	slot, tag := s.find(id)
-	return slot.Swap(tag) == tag
-}
 
 // Forget is for a key that was claimed and left without a record, as by a rollback.
 func (s *Set) Forget(id storage.ID) {
@@ -49,16 +43,10 @@ type Guess struct {
 // Guess adds id. Behind a load balancer most retries come to a process that has not
 // seen their keys, so it also goes by what the latest such keys turned out to be.
 func (s *Set) Guess(id storage.ID) Guess {
-	if s.Add(id) {
+	if slot, tag := s.find(id); slot.Swap(tag) == tag {
 		return Guess{Likely: true}
 	}
 	return Guess{s.mostlyRetries(), s}
-}
-
-// Likely is what Guess would say. It does not add id.
-func (s *Set) Likely(id storage.ID) bool {
-	slot, tag := s.find(id)
-	return slot.Load() == tag || s.mostlyRetries()
 }
 
 func (s *Set) mostlyRetries() bool { return s.retries.Load() > maxRetries/2 }

@@ -2,9 +2,13 @@ package record
 
 import (
 	"encoding/json"
+	"errors"
 
 	"github.com/idemgen/idemgen/runtime/storage"
 )
+
+// ErrLapsed is how an attempt ended that stored nothing.
+var ErrLapsed = errors.New("the attempt has stored no outcome: its process stopped, or could not reach the store")
 
 // LastError opens a sealed record's error. It does not need r's body, which a
 // listing leaves out.

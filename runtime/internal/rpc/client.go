@@ -123,7 +123,7 @@ func isTransient(s *spb.Status) bool {
 // which it now returns may be this one.
 func NoteFailure(ctx context.Context, err error) error {
 	if c := engine.From(ctx); c != nil && err != nil {
-		c.CalledRPC.Store(true)
+		c.CalledOut.Store(true)
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/transport"
 	_ "github.com/idemgen/idemgen/runtime/protobuf" // to hash messages
@@ -39,19 +40,21 @@ type Server struct {
 }
 
 // The earlier list is that of stored records which have no RequestID, and of all downstream keys.
-var handler = transport.Handler[Request]{Run: run, Label: "Method", Earlier: [][]string{{"content", "method", "-request_id"}}}
+func handler(statuses *gen.StatusReader) transport.Handler[Request] {
+	return transport.Handler[Request]{Run: run, Label: "Method", Earlier: [][]string{{"content", "method", "-request_id"}}, Statuses: []*gen.StatusReader{statuses}}
+}
 
 // Leased returns a server whose handlers run at most once for a key.
-func Leased(store idempotent.Store, c Config, opts []idempotent.Option) (*Server, error) {
+func Leased(store idempotent.Store, c Config, statuses *gen.StatusReader, opts []idempotent.Option) (*Server, error) {
 	return newServer(c, func(o transport.Options) (transport.Method[Request], error) {
-		return transport.Leased(store, o, handler, opts)
+		return transport.Leased(store, o, handler(statuses), opts)
 	})
 }
 
 // Transactional returns a server whose handlers find a transaction in their context.
-func Transactional[TX any](store idempotent.TxStore[TX], c Config, opts []idempotent.Option) (*Server, error) {
+func Transactional[TX any](store idempotent.TxStore[TX], c Config, statuses *gen.StatusReader, opts []idempotent.Option) (*Server, error) {
 	return newServer(c, func(o transport.Options) (transport.Method[Request], error) {
-		return transport.Transactional(store, o, handler, opts)
+		return transport.Transactional(store, o, handler(statuses), opts)
 	})
 }
 

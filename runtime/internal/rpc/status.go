@@ -48,7 +48,7 @@ var meanings = map[code.Code]meaning{
 	code.Code_DEADLINE_EXCEEDED:   {machine.Uncertain, http.StatusGatewayTimeout},
 }
 
-// Read is the body of a function in [problem.StatusReaders]. It changes s.
+// Read is the body of [problem.StatusReader.Read]. It changes s.
 func Read(s *spb.Status, remote bool) *problem.Status {
 	c := code.Code(s.GetCode())
 	if c == code.Code_OK {

@@ -18,7 +18,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/idemgen/idemgen/internal/testproto"
+	"github.com/idemgen/idemgen/runtime/connectidem"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/grpcidem"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/rpc"
 )
@@ -152,7 +154,8 @@ func TestOwnStatusIsFinalAfterACallToAnotherService(t *testing.T) {
 // direct serves an annotated method, as a handler with no interceptor does.
 func direct(t *testing.T, r *rig, after func(context.Context) error) caller {
 	w, h := gen.NewWrapper(r.store, r.opts...), r.paying(after)
-	method := gen.Leased(w, gen.Operation[*pb.PayRequest, *pb.Receipt]{Name: "pay", KeyField: "RequestId"}, func(ctx context.Context, req *pb.PayRequest) (*pb.Receipt, error) {
+	op := gen.Operation[*pb.PayRequest, *pb.Receipt]{Name: "pay", KeyField: "RequestId", Statuses: []*gen.StatusReader{connectidem.Statuses, grpcidem.Statuses}}
+	method := gen.Leased(w, op, func(ctx context.Context, req *pb.PayRequest) (*pb.Receipt, error) {
 		return h(ctx, req)
 	})
 	must(t, w.Start())
@@ -220,6 +223,9 @@ func TestOutermostAnswerDecides(t *testing.T) {
 			connect.NewError(connect.CodeInternal, tooMany),
 			connect.NewError(connect.CodeInternal, l.own(l.fail(codes.Aborted, "mine"))),
 		} {
+			if _, isConnects := errors.AsType[*connect.Error](l.fail(codes.Internal, "")); i >= 2 && !isConnects {
+				break // only Connect's errors can wrap others
+			}
 			call(t.Context(), pay, payment(fmt.Sprint(i)))
 			call(t.Context(), pay, payment(fmt.Sprint(i)))
 			r.want(0, int64(i+1))

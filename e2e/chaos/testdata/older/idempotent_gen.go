@@ -7,14 +7,15 @@ import (
 	"database/sql"
 	"errors"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 	"time"
 )
 
-// If this does not compile, update github.com/idemgen/idemgen: it is older than the generator.
-const _ = gen.SupportsV2
+// If this does not compile, run go generate: another release of idemgen wrote this file.
+const _ = gen.SupportsV3
 
 // LeasedMethods is what IdempotentLeased needs of Leased.
 type LeasedMethods interface {
@@ -60,11 +61,12 @@ func NewIdempotentLeased(svc LeasedMethods, store idempotent.Store, scopes Lease
 		Routed:  true,
 	}, svc.Rerun)
 	api.resume = gen.Leased(api.wrapper, gen.Operation[Payment, Receipt]{
-		Name:    "resume",
-		Scopes:  []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-		Timeout: 1 * time.Second,
-		Resume:  true,
-		Routed:  true,
+		Name:       "resume",
+		Scopes:     []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Timeout:    1 * time.Second,
+		Resume:     true,
+		Background: background.New,
+		Routed:     true,
 	}, svc.Resume)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package batchtest
+package batch_test
 
 import (
 	"bytes"
@@ -62,9 +62,9 @@ func (d mysqlDatabase) wantEffects(want string) {
 
 func TestMySQLFailureUndoesOnlyItsOwnItem(t *testing.T) {
 	d := openMySQL(t)
-	m, batch := wrap(t, mysqlstore.New(d.db), applyMySQL), events("a", "b INSERT INTO nodes VALUES (1, 0)", "c", "d nonsense", "e")
-	want(t, m.CallAll(t.Context(), batch), "a refused c internal e")
-	want(t, m.CallAll(t.Context(), batch), "a+ refused+ c+ internal e+")
+	m, requests := wrap(t, mysqlstore.New(d.db), applyMySQL), events("a", "b INSERT INTO nodes VALUES (1, 0)", "c", "d nonsense", "e")
+	want(t, m.CallAll(t.Context(), requests), "a refused c internal e")
+	want(t, m.CallAll(t.Context(), requests), "a+ refused+ c+ internal e+")
 	d.wantEffects("a c e")
 }
 
@@ -92,13 +92,13 @@ func TestMySQLMethodThatEndsTheTransactionRepeatsNoNeighbour(t *testing.T) {
 	for _, end := range []string{"Commit()", "Rollback()", "COMMIT", "ROLLBACK", "BEGIN", "CREATE TABLE IF NOT EXISTS more (id int)"} {
 		t.Run(end, func(t *testing.T) {
 			d := openMySQL(t)
-			m, batch := wrap(t, mysqlstore.New(d.db), applyMySQL), events("a", "b "+end, "c", "d", "e")
-			m.CallAll(t.Context(), batch)
-			for i, r := range m.CallAll(t.Context(), batch) {
+			m, requests := wrap(t, mysqlstore.New(d.db), applyMySQL), events("a", "b "+end, "c", "d", "e")
+			m.CallAll(t.Context(), requests)
+			for i, r := range m.CallAll(t.Context(), requests) {
 				var n int
-				must(t, d.db.QueryRow("SELECT count(*) FROM effects WHERE id = ?", batch[i].ID).Scan(&n))
+				must(t, d.db.QueryRow("SELECT count(*) FROM effects WHERE id = ?", requests[i].ID).Scan(&n))
 				if n > 1 || r.Err == nil && n != 1 || r.Err != nil && i != 1 && !errors.Is(r.Err, idempotent.ErrOutcomeUnknown) {
-					t.Errorf("%s has %d effects, and got %+v", batch[i].ID, n, r)
+					t.Errorf("%s has %d effects, and got %+v", requests[i].ID, n, r)
 				}
 			}
 		})

@@ -1,5 +1,4 @@
-// Package batchtest tests batch calls on PostgreSQL and MySQL.
-package batchtest
+package batch_test
 
 import (
 	"cmp"
@@ -23,6 +22,7 @@ import (
 
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/gen"
+	"github.com/idemgen/idemgen/runtime/gen/batch"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
@@ -90,6 +90,10 @@ type method struct {
 	*gen.Wrapper
 }
 
+func (m method) CallAll(ctx context.Context, events []event) []idempotent.BatchResult[string] {
+	return batch.Call(ctx, m.Method, events)
+}
+
 func wrap[TX any](t *testing.T, store idempotent.TxStore[TX], fn func(context.Context, TX, event) error, opts ...idempotent.Option) method {
 	w := gen.NewWrapper(store, append(opts, idempotent.WithLogger(slog.New(slog.DiscardHandler)), idempotent.WithErrorMapper(func(err error) *idempotent.Problem {
 		if e, ok := errors.AsType[*pgconn.PgError](err); ok && strings.HasPrefix(e.Code, "23") {
@@ -97,7 +101,7 @@ func wrap[TX any](t *testing.T, store idempotent.TxStore[TX], fn func(context.Co
 		}
 		return nil
 	}))...)
-	op := gen.Operation[event, string]{Name: "apply", KeyField: "ID", Scopes: []gen.Scope{{Name: "tenant", Field: "Tenant"}}}
+	op := gen.Operation[event, string]{Name: "apply", KeyField: "ID", Isolation: sql.LevelReadCommitted, Scopes: []gen.Scope{{Name: "tenant", Field: "Tenant"}}}
 	m := gen.Transactional(w, store, op, func(ctx context.Context, tx TX, e event) (string, error) { return e.ID + e.Note, fn(ctx, tx, e) })
 	must(t, w.Start())
 	t.Cleanup(func() { must(t, w.Shutdown(context.Background())) })
@@ -174,9 +178,9 @@ func onEachDriver(t *testing.T, test func(*testing.T, database, func(url string)
 
 func TestDeferredConstraintFailsOnlyItsOwnItem(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, db database, on func(string) method) {
-		m, batch := on(db.url), events("a", "b INSERT INTO nodes VALUES (1, 2)", "c")
-		want(t, m.CallAll(t.Context(), batch), "a refused c")
-		want(t, m.CallAll(t.Context(), batch), "a+ refused+ c+")
+		m, requests := on(db.url), events("a", "b INSERT INTO nodes VALUES (1, 2)", "c")
+		want(t, m.CallAll(t.Context(), requests), "a refused c")
+		want(t, m.CallAll(t.Context(), requests), "a+ refused+ c+")
 		db.wantEffects("a c")
 	})
 }
@@ -217,26 +221,26 @@ func TestLostCommitReplyRepeatsNothing(t *testing.T) {
 }
 
 // wantRepliesThenReplays lets the first call of a, b and c fail, but not for good.
-func (m method) wantRepliesThenReplays(t *testing.T, batch []event) {
-	for i, r := range m.CallAll(t.Context(), batch) {
-		if r.Err == nil && r.Value != batch[i].ID || idempotent.IsFinal(r.Err) {
+func (m method) wantRepliesThenReplays(t *testing.T, requests []event) {
+	for i, r := range m.CallAll(t.Context(), requests) {
+		if r.Err == nil && r.Value != requests[i].ID || idempotent.IsFinal(r.Err) {
 			t.Errorf("got %+v", r)
 		}
 	}
-	testserver.Eventually(t, "a replay", func() bool { return summary(m.CallAll(t.Context(), batch)) == "a+ b+ c+" })
+	testserver.Eventually(t, "a replay", func() bool { return summary(m.CallAll(t.Context(), requests)) == "a+ b+ c+" })
 }
 
 func TestMethodThatEndsTheTransactionRepeatsNoNeighbour(t *testing.T) {
 	for _, end := range []string{"Commit()", "Rollback()", "COMMIT", "ROLLBACK"} {
 		t.Run(end, func(t *testing.T) {
 			onEachDriver(t, func(t *testing.T, db database, on func(string) method) {
-				m, batch := on(db.url), events("a", "b "+end, "c", "d", "e")
-				m.CallAll(t.Context(), batch)
-				for i, r := range m.CallAll(t.Context(), batch) {
+				m, requests := on(db.url), events("a", "b "+end, "c", "d", "e")
+				m.CallAll(t.Context(), requests)
+				for i, r := range m.CallAll(t.Context(), requests) {
 					var n int
-					must(t, db.pool.QueryRow(t.Context(), "SELECT count(*) FROM effects WHERE id = $1", batch[i].ID).Scan(&n))
+					must(t, db.pool.QueryRow(t.Context(), "SELECT count(*) FROM effects WHERE id = $1", requests[i].ID).Scan(&n))
 					if n > 1 || r.Err == nil && n != 1 || r.Err != nil && i != 1 && !errors.Is(r.Err, idempotent.ErrOutcomeUnknown) {
-						t.Errorf("%s has %d effects, and got %+v", batch[i].ID, n, r)
+						t.Errorf("%s has %d effects, and got %+v", requests[i].ID, n, r)
 					}
 				}
 			})
@@ -286,11 +290,11 @@ func TestEachScopeHasItsOwnDatabaseAndTxContext(t *testing.T) {
 		_, err := tx.Exec(ctx, "SELECT set_config('app.tenant', 'unset', true) WHERE coalesce(current_setting('app.tenant', true), '') = ''")
 		return ctx, err
 	}))
-	batch := events("a", "b", "c", "d", "e", "f", "g", "h")
+	requests := events("a", "b", "c", "d", "e", "f", "g", "h")
 	for i, tenant := range []string{"acme", "acme", "globex", "globex", "initech", "nobody", "nobody", "acme"} {
-		batch[i].Tenant = tenant
+		requests[i].Tenant = tenant
 	}
-	want(t, m.CallAll(t.Context(), batch), "a b c d e unavailable unavailable h")
+	want(t, m.CallAll(t.Context(), requests), "a b c d e unavailable unavailable h")
 	acme.wantEffects("acme:a acme:b acme:h")
 	others.wantEffects("globex:c globex:d initech:e")
 }
@@ -344,9 +348,9 @@ func TestObserverHearsOfEachItemOnce(t *testing.T) {
 
 func TestRepeatedItemHasItsWholeRequest(t *testing.T) {
 	t.Parallel()
-	batch := events("a", "b", "c nonsense")
-	batch[0].Note = "note"
-	want(t, wrap(t, pgstore.New(open(t).pool), apply).CallAll(t.Context(), batch), "anote b internal")
+	requests := events("a", "b", "c nonsense")
+	requests[0].Note = "note"
+	want(t, wrap(t, pgstore.New(open(t).pool), apply).CallAll(t.Context(), requests), "anote b internal")
 }
 
 func TestAfterCommitFindsItsNeighboursFinished(t *testing.T) {
@@ -368,26 +372,26 @@ func TestAfterCommitFindsItsNeighboursFinished(t *testing.T) {
 }
 
 func TestLongBatchHoldsFewItemsAtOnce(t *testing.T) {
-	batch := make([]event, 20_000)
+	requests := make([]event, 20_000)
 	padding := strings.Repeat("x", 4<<10) // 80 MB if every copy were kept
-	for i := range batch {
-		batch[i] = event{ID: strconv.Itoa(i), Tenant: "acme", SQL: padding}
+	for i := range requests {
+		requests[i] = event{ID: strconv.Itoa(i), Tenant: "acme", SQL: padding}
 	}
 	var stats runtime.MemStats
 	runs := 0
 	m := wrap(t, memstore.WithTx(0), func(context.Context, int, event) error {
-		if runs++; runs == len(batch) {
+		if runs++; runs == len(requests) {
 			runtime.GC()
 			runtime.ReadMemStats(&stats)
 		}
 		return nil
 	})
-	for i, r := range m.CallAll(t.Context(), batch) {
-		if r.Err != nil || r.Value != batch[i].ID {
+	for i, r := range m.CallAll(t.Context(), requests) {
+		if r.Err != nil || r.Value != requests[i].ID {
 			t.Fatalf("item %d got %+v", i, r)
 		}
 	}
-	if runs != len(batch) || stats.HeapAlloc > 40<<20 {
+	if runs != len(requests) || stats.HeapAlloc > 40<<20 {
 		t.Errorf("%d runs, with %d MB in use", runs, stats.HeapAlloc>>20)
 	}
 }
