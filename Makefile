@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.bin
 TOOLS := PATH="$(BIN):$$PATH"
 SQLC_PROJECTS := . examples/quickstart examples/payments
 
-.PHONY: demo payments test bench chaos soak lint generate check-generated
+.PHONY: demo payments test newest bench chaos soak lint generate check-generated
 
 demo: ## Serve the quickstart on SQLite and send it duplicates.
 	cd examples && go generate ./quickstart/... && go run ./quickstart -demo
@@ -15,7 +15,10 @@ payments: ## Kill a payment service half-way, send no retry, and count the charg
 
 test: .bin/sqlc ## Run every module's tests on real servers, skipping nothing.
 	@scripts/install-servers initdb redis-server mariadbd pgbouncer pgpool psql curl gcc
-	@for m in $(MODULES); do (cd $$m && $(TOOLS) IDEMGEN_TEST_ALL=1 go test -race -vet=off -count=1 -timeout 30m ./...) || exit 1; done
+	@$(TOOLS) scripts/test
+
+newest: ## Run the root module's tests on today's releases of Go, each library, PostgreSQL and MySQL.
+	@scripts/newest
 
 bench: ## Time generated handlers beside an unprotected one and a baseline.
 	@scripts/install-servers initdb redis-server mariadbd
