@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -13,6 +14,17 @@ import (
 )
 
 const repoRoot = "../.."
+
+// The tests spend most of their time in the go command, on packages that run briefly or
+// not at all. So it does not optimize them, and it collects garbage less often.
+func TestMain(m *testing.M) {
+	flags, err := exec.Command("go", "env", "GOFLAGS").Output()
+	quick := strings.TrimSpace(string(flags)) + " '-gcflags=example.com/...=-N -l -dwarf=false' -ldflags=-w"
+	if err := errors.Join(err, os.Setenv("GOFLAGS", quick), os.Setenv("GOGC", "400")); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // vetFraming is the part of go vet's output that differs between releases.
 var vetFraming = regexp.MustCompile(`(?m)^# .*\n|^\./`)

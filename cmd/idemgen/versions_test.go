@@ -247,7 +247,7 @@ func TestEveryVersionServesTheRetriesOfEarlierOnes(t *testing.T) {
 		removeOutput(t, work)
 	}
 	write(t, filepath.Join(kept, "main.go"), fmt.Sprintf(versionsProgram, imports, "{"+strings.Join(lists, "}, {")+"}"))
-	if out := goCommand(t, kept, "run", "-gcflags=example.com/shop/...=-N -l", "."); out != fmt.Sprint(seeds*versions*(versions-1)/2) {
+	if out := goCommand(t, kept, "run", "."); out != fmt.Sprint(seeds*versions*(versions-1)/2) {
 		t.Error(out)
 	}
 }

@@ -128,6 +128,7 @@ func TestResultsOutliveAnOutageThatRefusesThousands(t *testing.T) {
 }
 
 func TestShutdownSavesResultsOnceTheStoreIsBack(t *testing.T) {
+	t.Parallel()
 	const running = 200
 	onEach(t, allDrivers, func(t *testing.T, d *deployment) {
 		p, finish := d.interrupt(d.store, running)
@@ -145,6 +146,7 @@ func TestShutdownSavesResultsOnceTheStoreIsBack(t *testing.T) {
 }
 
 func TestShutdownCountsTheResultsThatItLoses(t *testing.T) {
+	t.Parallel()
 	const running = 37
 	onEach(t, allDrivers, func(t *testing.T, d *deployment) {
 		p, finish := d.interrupt(d.store, running)

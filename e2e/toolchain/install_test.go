@@ -88,7 +88,8 @@ func isolatedEnv(t *testing.T) []string {
 		"GOMODCACHE=" + filepath.Join(p.dir, "modules"),
 		"GOPROXY=" + strict.URL + ",file://" + goEnv("GOMODCACHE") + "/cache/download," + goEnv("GOPROXY"),
 		// Without -trimpath, a new module cache would make the build cache useless.
-		"GOFLAGS=-modcacherw -trimpath " + goEnv("GOFLAGS"),
+		// Each route compiles idemgen again, under a version of its own.
+		"GOFLAGS=-modcacherw -trimpath '-gcflags=github.com/idemgen/...=-N -l -dwarf=false' " + goEnv("GOFLAGS"),
 		"GIT_CONFIG_GLOBAL=" + filepath.Join(p.dir, "gitconfig"),
 		"GIT_ALLOW_PROTOCOL=file",
 	}

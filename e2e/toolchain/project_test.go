@@ -1,6 +1,8 @@
 package toolchain
 
 import (
+	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,7 +14,22 @@ import (
 	"github.com/idemgen/idemgen/internal/testserver"
 )
 
-func TestMain(m *testing.M) { testserver.Main(m) }
+func TestMain(m *testing.M) {
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
+		hurryGo()
+	}
+	testserver.Main(m)
+}
+
+// The tests spend most of their time in the go command, on packages that run briefly or
+// not at all. After hurryGo it does not optimize them, and it collects garbage less often.
+func hurryGo() {
+	flags, err := exec.Command("go", "env", "GOFLAGS").Output()
+	quick := strings.TrimSpace(string(flags)) + " '-gcflags=example.com/...=-N -l -dwarf=false' -ldflags=-w"
+	if err := errors.Join(err, os.Setenv("GOFLAGS", quick), os.Setenv("GOGC", "400")); err != nil {
+		panic(err)
+	}
+}
 
 // A project is a folder outside the checkout, in which commands run.
 type project struct {
