@@ -119,20 +119,29 @@ func runStmt[T any](ctx context.Context, s *stmt, send func(runner, *Tx) (T, err
 	if err != nil {
 		return result, err
 	} else if onPool {
-		if result, err = send(s.shared.Stmt, nil); errors.Is(err, driver.ErrBadConn) {
-			err = errors.New(err.Error()) // the pool has made its tries, and our caller must make no more
-		}
-		return result, err
+		return tried(send(s.shared.Stmt, nil))
 	}
 	return run(ctx, c, call, func(on *session) (T, error) {
 		if tx, ok := on.Target.(*sql.Tx); ok && s.shared != nil && on.statements[s] == nil {
 			on.keep(s, tx.StmtContext(ctx, s.shared.Stmt))
 		}
 		if prepared := on.statements[s]; prepared != nil {
-			return send(prepared, call)
+			result, err := send(prepared, call)
+			if call == nil {
+				return tried(result, err)
+			}
+			return result, err // the call must see the fault, and then refuses further tries
 		}
 		return send(text{on, s.query}, call)
 	}, s.query)
+}
+
+// tried hides ErrBadConn. A *sql.Stmt has made its tries, and our caller must make no more.
+func tried[T any](result T, err error) (T, error) {
+	if errors.Is(err, driver.ErrBadConn) {
+		err = errors.New(err.Error())
+	}
+	return result, err
 }
 
 // A runner is a *sql.Stmt or a [text].
