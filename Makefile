@@ -2,7 +2,7 @@ MODULES := . examples e2e
 BIN := $(CURDIR)/.bin
 # Set in each recipe: make's own export does not reach commands that it runs without a shell.
 TOOLS := PATH="$(BIN):$$PATH"
-SQLC_PROJECTS := . examples/quickstart examples/payments
+SQLC_PROJECTS := . examples/quickstart examples/payments e2e/libraries
 
 .PHONY: demo payments test newest bench chaos soak lint generate check-generated
 

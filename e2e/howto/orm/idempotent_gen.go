@@ -14,35 +14,40 @@ import (
 // If this does not compile, run go generate: another release of idemgen wrote this file.
 const _ = gen.SupportsV3
 
-// SqlxServiceMethods is what IdempotentSqlxService needs of SqlxService.
-type SqlxServiceMethods interface {
-	Create(ctx context.Context, sqlTx *sql.Tx, order Order) (Order, error)
+// BoundMethods is what IdempotentBound needs of Bound.
+type BoundMethods interface {
+	Gorm(ctx context.Context, tx *sql.Tx, order Order) (Order, error)
+	Sqlx(ctx context.Context, sqlTx *sql.Tx, order Order) (Order, error)
 }
 
-// SqlxServiceScopes says who owns a caller's keys. Every function is required;
-// one that returns an error or an empty string refuses the request.
-type SqlxServiceScopes struct {
+// BoundScopes says who owns a caller's keys. Every function is required; one
+// that returns an error or an empty string refuses the request.
+type BoundScopes struct {
 	Tenant func(context.Context) (string, error)
 }
 
-// IdempotentSqlxService guards the annotated methods of SqlxService with
-// idempotency keys.
-type IdempotentSqlxService struct {
+// IdempotentBound guards the annotated methods of Bound with idempotency keys.
+type IdempotentBound struct {
 	wrapper *gen.Wrapper
-	create  *gen.Method[Order, Order]
+	gorm    *gen.Method[Order, Order]
+	sqlx    *gen.Method[Order, Order]
 }
 
-// NewIdempotentSqlxService wraps svc, and keeps its records in store. Call
-// Shutdown before closing the store.
-func NewIdempotentSqlxService(svc SqlxServiceMethods, store idempotent.TxStore[*sql.Tx], scopes SqlxServiceScopes, opts ...idempotent.Option) (*IdempotentSqlxService, error) {
-	if svc == nil || svc == (*SqlxService)(nil) {
+// NewIdempotentBound wraps svc, and keeps its records in store. Call Shutdown
+// before closing the store.
+func NewIdempotentBound(svc BoundMethods, store idempotent.TxStore[*sql.Tx], scopes BoundScopes, opts ...idempotent.Option) (*IdempotentBound, error) {
+	if svc == nil || svc == (*Bound)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentSqlxService{wrapper: gen.NewWrapper(store, opts...)}
-	api.create = gen.Transactional(api.wrapper, store, gen.Operation[Order, Order]{
-		Name:   "howto/orm.SqlxService.Create",
+	api := &IdempotentBound{wrapper: gen.NewWrapper(store, opts...)}
+	api.gorm = gen.Transactional(api.wrapper, store, gen.Operation[Order, Order]{
+		Name:   "howto/orm.Bound.Gorm",
 		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-	}, svc.Create)
+	}, svc.Gorm)
+	api.sqlx = gen.Transactional(api.wrapper, store, gen.Operation[Order, Order]{
+		Name:   "howto/orm.Bound.Sqlx",
+		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+	}, svc.Sqlx)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
 	}
@@ -50,66 +55,92 @@ func NewIdempotentSqlxService(svc SqlxServiceMethods, store idempotent.TxStore[*
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentSqlxService) RegisterRoutes(mux gen.Router) {}
+func (api *IdempotentBound) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.
-func (api *IdempotentSqlxService) Shutdown(ctx context.Context) error {
+func (api *IdempotentBound) Shutdown(ctx context.Context) error {
 	return api.wrapper.Shutdown(ctx)
 }
 
-// Create calls SqlxService.Create for a new key, and replays its outcome for a
-// repeated one. It is transactional: what it writes through its transaction
-// commits exactly once.
-func (api *IdempotentSqlxService) Create(ctx context.Context, key string, req Order) (idempotent.Result[Order], error) {
-	return api.create.Call(ctx, key, req)
+// Gorm calls Bound.Gorm for a new key, and replays its outcome for a repeated
+// one. It is transactional: what it writes through its transaction commits
+// exactly once.
+func (api *IdempotentBound) Gorm(ctx context.Context, key string, req Order) (idempotent.Result[Order], error) {
+	return api.gorm.Call(ctx, key, req)
 }
 
-// CreateHandler serves Create over HTTP.
-func (api *IdempotentSqlxService) CreateHandler() http.Handler {
-	return api.create.Handler()
+// GormHandler serves Gorm over HTTP.
+func (api *IdempotentBound) GormHandler() http.Handler {
+	return api.gorm.Handler()
 }
 
-// LookupCreate reports what became of the call to Create with this key, in the
+// LookupGorm reports what became of the call to Gorm with this key, in the
 // caller's scope.
-func (api *IdempotentSqlxService) LookupCreate(ctx context.Context, key string) (idempotent.Status[Order], error) {
-	return api.create.Lookup(ctx, key)
+func (api *IdempotentBound) LookupGorm(ctx context.Context, key string) (idempotent.Status[Order], error) {
+	return api.gorm.Lookup(ctx, key)
 }
 
-// CreateStatusHandler serves LookupCreate over HTTP.
-func (api *IdempotentSqlxService) CreateStatusHandler() http.Handler {
-	return api.create.StatusHandler()
+// GormStatusHandler serves LookupGorm over HTTP.
+func (api *IdempotentBound) GormStatusHandler() http.Handler {
+	return api.gorm.StatusHandler()
 }
 
-// GormServiceMethods is what IdempotentGormService needs of GormService.
-type GormServiceMethods interface {
-	Create(ctx context.Context, tx *sql.Tx, order Order) (Order, error)
+// Sqlx calls Bound.Sqlx for a new key, and replays its outcome for a repeated
+// one. It is transactional: what it writes through its transaction commits
+// exactly once.
+func (api *IdempotentBound) Sqlx(ctx context.Context, key string, req Order) (idempotent.Result[Order], error) {
+	return api.sqlx.Call(ctx, key, req)
 }
 
-// GormServiceScopes says who owns a caller's keys. Every function is required;
-// one that returns an error or an empty string refuses the request.
-type GormServiceScopes struct {
+// SqlxHandler serves Sqlx over HTTP.
+func (api *IdempotentBound) SqlxHandler() http.Handler {
+	return api.sqlx.Handler()
+}
+
+// LookupSqlx reports what became of the call to Sqlx with this key, in the
+// caller's scope.
+func (api *IdempotentBound) LookupSqlx(ctx context.Context, key string) (idempotent.Status[Order], error) {
+	return api.sqlx.Lookup(ctx, key)
+}
+
+// SqlxStatusHandler serves LookupSqlx over HTTP.
+func (api *IdempotentBound) SqlxStatusHandler() http.Handler {
+	return api.sqlx.StatusHandler()
+}
+
+// ServiceMethods is what IdempotentService needs of Service.
+type ServiceMethods interface {
+	Create(ctx context.Context, order Order) (Order, error)
+}
+
+// ServiceScopes says who owns a caller's keys. Every function is required; one
+// that returns an error or an empty string refuses the request.
+type ServiceScopes struct {
 	Tenant func(context.Context) (string, error)
 }
 
-// IdempotentGormService guards the annotated methods of GormService with
-// idempotency keys.
-type IdempotentGormService struct {
+// IdempotentService guards the annotated methods of Service with idempotency
+// keys.
+type IdempotentService struct {
 	wrapper *gen.Wrapper
 	create  *gen.Method[Order, Order]
 }
 
-// NewIdempotentGormService wraps svc, and keeps its records in store. Call
-// Shutdown before closing the store.
-func NewIdempotentGormService(svc GormServiceMethods, store idempotent.TxStore[*sql.Tx], scopes GormServiceScopes, opts ...idempotent.Option) (*IdempotentGormService, error) {
-	if svc == nil || svc == (*GormService)(nil) {
+// NewIdempotentService wraps svc, and keeps its records in store. Call Shutdown
+// before closing the store.
+func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[*sql.Tx], scopes ServiceScopes, opts ...idempotent.Option) (*IdempotentService, error) {
+	if svc == nil || svc == (*Service)(nil) {
 		return nil, errors.New("idempotent: the service is nil")
 	}
-	api := &IdempotentGormService{wrapper: gen.NewWrapper(store, opts...)}
+	api := &IdempotentService{wrapper: gen.NewWrapper(store, opts...)}
 	api.create = gen.Transactional(api.wrapper, store, gen.Operation[Order, Order]{
-		Name:   "howto/orm.GormService.Create",
-		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
-	}, svc.Create)
+		Name:        "howto/orm.Service.Create",
+		Scopes:      []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		TxInContext: true,
+	}, func(ctx context.Context, _ *sql.Tx, req Order) (Order, error) {
+		return svc.Create(ctx, req)
+	})
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err
 	}
@@ -117,33 +148,33 @@ func NewIdempotentGormService(svc GormServiceMethods, store idempotent.TxStore[*
 }
 
 // RegisterRoutes adds the handler of each method that has a route= option.
-func (api *IdempotentGormService) RegisterRoutes(mux gen.Router) {}
+func (api *IdempotentService) RegisterRoutes(mux gen.Router) {}
 
 // Shutdown refuses new calls, and waits until running ones have stored their
 // outcomes or ctx is done.
-func (api *IdempotentGormService) Shutdown(ctx context.Context) error {
+func (api *IdempotentService) Shutdown(ctx context.Context) error {
 	return api.wrapper.Shutdown(ctx)
 }
 
-// Create calls GormService.Create for a new key, and replays its outcome for a
+// Create calls Service.Create for a new key, and replays its outcome for a
 // repeated one. It is transactional: what it writes through its transaction
 // commits exactly once.
-func (api *IdempotentGormService) Create(ctx context.Context, key string, req Order) (idempotent.Result[Order], error) {
+func (api *IdempotentService) Create(ctx context.Context, key string, req Order) (idempotent.Result[Order], error) {
 	return api.create.Call(ctx, key, req)
 }
 
 // CreateHandler serves Create over HTTP.
-func (api *IdempotentGormService) CreateHandler() http.Handler {
+func (api *IdempotentService) CreateHandler() http.Handler {
 	return api.create.Handler()
 }
 
 // LookupCreate reports what became of the call to Create with this key, in the
 // caller's scope.
-func (api *IdempotentGormService) LookupCreate(ctx context.Context, key string) (idempotent.Status[Order], error) {
+func (api *IdempotentService) LookupCreate(ctx context.Context, key string) (idempotent.Status[Order], error) {
 	return api.create.Lookup(ctx, key)
 }
 
 // CreateStatusHandler serves LookupCreate over HTTP.
-func (api *IdempotentGormService) CreateStatusHandler() http.Handler {
+func (api *IdempotentService) CreateStatusHandler() http.Handler {
 	return api.create.StatusHandler()
 }

@@ -1,4 +1,4 @@
-// Package orm uses sqlx and GORM inside a method's transaction.
+// Package orm uses GORM on a handle.
 package orm
 
 import (
@@ -6,10 +6,12 @@ import (
 	"database/sql"
 	"net/http"
 
-	"github.com/jmoiron/sqlx"
+	"gorm.io/driver/postgres"
 	"gorm.io/gorm"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/pgstore"
+	"github.com/idemgen/idemgen/runtime/sqlhandle"
 )
 
 //go:generate go tool idemgen
@@ -25,51 +27,34 @@ const creditLimit = 100
 
 var errOverLimit = &idempotent.Problem{Status: http.StatusPaymentRequired, Code: "over-limit"}
 
-// SqlxService works through sqlx.
-type SqlxService struct{ db *sqlx.DB }
+// A Service takes orders.
+type Service struct{ db *gorm.DB }
 
-// Create places an order, unless that takes all orders over the credit limit.
+func open(pool *sql.DB) (*Service, *pgstore.SQLStore, error) {
+	handle := sqlhandle.New(pool)
+	db, err := gorm.Open(postgres.New(postgres.Config{Conn: handle})) // was Conn: pool
+	store := pgstore.NewSQL(handle)
+	return &Service{db}, store, err
+}
+
+// Create places an order, and refuses it if that takes all orders over the credit limit.
 //
-//idempotent:scope=tenant
-func (s *SqlxService) Create(ctx context.Context, sqlTx *sql.Tx, order Order) (Order, error) {
-	tx := &sqlx.Tx{Tx: sqlTx, Mapper: s.db.Mapper}
-	query, args, err := s.db.BindNamed("INSERT INTO orders (item, amount) VALUES (:item, :amount) RETURNING id, item, amount", order)
+//idempotent:scope=tenant tx=sql
+func (s *Service) Create(ctx context.Context, order Order) (Order, error) {
+	err := s.db.WithContext(ctx).Transaction(func(tx *gorm.DB) error { // a savepoint, inside a protected call
+		return tx.Create(&order).Error
+	})
 	if err != nil {
 		return Order{}, err
 	}
-	if err := tx.GetContext(ctx, &order, query, args...); err != nil {
-		return Order{}, err
-	}
-
-	var total int64
-	if err = tx.GetContext(ctx, &total, "SELECT sum(amount) FROM orders"); total > creditLimit {
-		return Order{}, errOverLimit
-	}
-	return order, err
+	return order, checkLimit(s.db.WithContext(ctx))
 }
 
-// GormService works through GORM.
-type GormService struct{ db *gorm.DB }
-
-func inTx(ctx context.Context, db *gorm.DB, tx *sql.Tx) *gorm.DB {
-	db = db.WithContext(ctx) // a copy, so the next line leaves the shared handle alone
-	db.Statement.ConnPool = tx
-	return db
-}
-
-// Create is [SqlxService.Create] on GORM.
-//
-//idempotent:scope=tenant
-func (s *GormService) Create(ctx context.Context, tx *sql.Tx, order Order) (Order, error) {
-	db := inTx(ctx, s.db, tx)
-	if err := db.Create(&order).Error; err != nil {
-		return Order{}, err
-	}
-
+func checkLimit(db *gorm.DB) error {
 	var total int64
 	err := db.Model(&Order{}).Select("sum(amount)").Scan(&total).Error
 	if total > creditLimit {
-		return Order{}, errOverLimit
+		return errOverLimit
 	}
-	return order, err
+	return err
 }

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jmoiron/sqlx"
 	_ "github.com/lib/pq"
 	"gorm.io/driver/postgres"
@@ -29,13 +28,6 @@ func openSqlx(t *testing.T, url string) *sqlx.DB {
 	db.SetMaxOpenConns(8)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
-}
-
-func openGorm(t *testing.T, pool *pgxpool.Pool) (*gorm.DB, *pgstore.PoolStore) {
-	store := pgstore.OpenSQL(pool)
-	db, err := gorm.Open(postgres.New(postgres.Config{Conn: store.DB()}))
-	try.Must(t, err)
-	return db, store
 }
 
 type create = func(context.Context, string, Order) (idempotent.Result[Order], error)
@@ -62,70 +54,28 @@ func wantExactlyOnce(t *testing.T, db try.Database, create create) {
 	db.Want("SELECT item, amount FROM orders", "(tea,60)")
 }
 
-func TestSqlxWritesCommitWithTheRecord(t *testing.T) {
-	database := try.Open(t, try.Orders)
-	pool := database.Pool
-	store := pgstore.OpenSQL(pool)
-	db := sqlx.NewDb(store.DB(), "pgx")
-	api, err := NewIdempotentSqlxService(&SqlxService{db}, store, SqlxServiceScopes{Tenant: auth.TenantID})
-	try.Must(t, err)
-	try.ShutDown(t, api)
-	wantExactlyOnce(t, database, api.Create)
-}
-
-func TestSqlxOnLibPq(t *testing.T) {
-	database := try.Open(t, try.Orders)
-	db := openSqlx(t, database.URL)
-	api, err := NewIdempotentSqlxService(&SqlxService{db}, pgstore.NewSQL(db.DB), SqlxServiceScopes{Tenant: auth.TenantID})
-	try.Must(t, err)
-	try.ShutDown(t, api)
-	wantExactlyOnce(t, database, api.Create)
-}
-
 func TestGormWritesCommitWithTheRecord(t *testing.T) {
 	database := try.Open(t, try.Orders)
-	db, store := openGorm(t, database.Pool)
-	api, err := NewIdempotentGormService(&GormService{db}, store, GormServiceScopes{Tenant: auth.TenantID})
+	service, store, err := open(openSqlx(t, database.URL).DB)
+	try.Must(t, err)
+	api, err := NewIdempotentService(service, store, ServiceScopes{Tenant: auth.TenantID})
 	try.Must(t, err)
 	try.ShutDown(t, api)
 	wantExactlyOnce(t, database, api.Create)
-	try.Must(t, db.First(&Order{}).Error) // the shared handle is still on the pool
 }
 
-// gormFunc is a GormServiceMethods with any body.
-type gormFunc func(*sql.Tx) error
-
-func (f gormFunc) Create(_ context.Context, tx *sql.Tx, o Order) (Order, error) { return o, f(tx) }
-
-// callTwice returns the error of a retry of a method with the given body.
-func callTwice(t *testing.T, database try.Database, body func(*gorm.DB) error) error {
-	ctx := auth.WithTenant(t.Context(), "acme")
-	db, store := openGorm(t, database.Pool)
-	svc := gormFunc(func(tx *sql.Tx) error { return body(inTx(ctx, db, tx)) })
-	api, err := NewIdempotentGormService(svc, store, GormServiceScopes{Tenant: auth.TenantID})
-	try.Must(t, err)
-	try.ShutDown(t, api)
-	_, _ = api.Create(ctx, "k", Order{})
-	_, err = api.Create(ctx, "k", Order{})
-	return err
-}
-
-func TestGormTransactionIsASavepoint(t *testing.T) {
-	database := try.Open(t, try.Orders)
-	try.Must(t, callTwice(t, database, func(db *gorm.DB) error {
-		_ = db.Transaction(func(db *gorm.DB) error { return errors.Join(db.Create(&Order{Item: "undone"}).Error, errOverLimit) })
-		return db.Transaction(func(db *gorm.DB) error { return db.Create(&Order{Item: "kept"}).Error })
-	}))
-	database.Want("SELECT item FROM orders", "(kept)")
-}
-
-func TestEarlyCommitIsRefused(t *testing.T) {
-	database := try.Open(t, try.Orders)
-	err := callTwice(t, database, func(db *gorm.DB) error { return db.Create(&Order{Item: "tea"}).Commit().Error })
-	if err == nil || errors.Is(err, idempotent.ErrOutcomeUnknown) {
-		t.Errorf("got %v", err)
+// Earlier releases had users bind GORM or sqlx, which were on the pool, to the method's transaction.
+func TestLibraryThatIsBoundToTheTransaction(t *testing.T) {
+	for _, library := range []string{"GORM", "sqlx"} {
+		database := try.Open(t, try.Orders)
+		pool := openSqlx(t, database.URL)
+		db, err := gorm.Open(postgres.New(postgres.Config{Conn: pool.DB}))
+		try.Must(t, err)
+		api, err := NewIdempotentBound(&Bound{db, pool}, pgstore.NewSQL(pool.DB), BoundScopes{Tenant: auth.TenantID})
+		try.Must(t, err)
+		try.ShutDown(t, api)
+		wantExactlyOnce(t, database, map[string]create{"GORM": api.Gorm, "sqlx": api.Sqlx}[library])
 	}
-	database.Want("SELECT item FROM orders", "")
 }
 
 func TestStoreOnLibPq(t *testing.T) {
@@ -148,12 +98,4 @@ func TestStoreOnLibPq(t *testing.T) {
 			return n, err
 		},
 	})
-}
-
-func TestSqlxTxDoesNotKnowItsPlaceholders(t *testing.T) {
-	db := openSqlx(t, testserver.Postgres(t))
-	tx := &sqlx.Tx{Mapper: db.Mapper}
-	if got := tx.Rebind("?") + " " + db.Rebind("?"); got != "? $1" {
-		t.Errorf("got %s; the page's advice to bind through the DB may be out of date", got)
-	}
 }
