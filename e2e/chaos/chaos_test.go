@@ -50,6 +50,7 @@ func TestGuaranteesHold(t *testing.T) {
 		t.Cleanup(printTotals)
 	}
 	t.Run("faults", everyFault)
+	t.Run("batches", batches)
 	t.Run("standby", postgresFailover)
 	t.Run("sentinel", sentinelFailover)
 	t.Run("pgbouncer", throughPgBouncer)

@@ -309,6 +309,169 @@ func (api *IdempotentBackgroundSQL) PayStatusHandler() http.Handler {
 	return api.pay.StatusHandler()
 }
 
+// BatchPgxMethods is what IdempotentBatchPgx needs of BatchPgx.
+type BatchPgxMethods interface {
+	Pay(ctx context.Context, tx pgx.Tx, p Payment) (Receipt, error)
+}
+
+// BatchPgxScopes says who owns a caller's keys. Every function is required; one
+// that returns an error or an empty string refuses the request.
+type BatchPgxScopes struct {
+	Tenant func(context.Context) (string, error)
+}
+
+// IdempotentBatchPgx guards the annotated methods of BatchPgx with idempotency
+// keys.
+type IdempotentBatchPgx struct {
+	wrapper *gen.Wrapper
+	pay     *gen.Method[Payment, Receipt]
+}
+
+// NewIdempotentBatchPgx wraps svc, and keeps its records in store. Call
+// Shutdown before closing the store.
+func NewIdempotentBatchPgx(svc BatchPgxMethods, store idempotent.TxStore[pgx.Tx], scopes BatchPgxScopes, opts ...idempotent.Option) (*IdempotentBatchPgx, error) {
+	if svc == nil || svc == (*BatchPgx)(nil) {
+		return nil, errors.New("idempotent: the service is nil")
+	}
+	api := &IdempotentBatchPgx{wrapper: gen.NewWrapper(store, opts...)}
+	api.pay = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
+		Name:     "chaos.BatchPgx.Pay",
+		Scopes:   []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		KeyField: "Ref",
+		Timeout:  1 * time.Second,
+	}, svc.Pay)
+	if err := api.wrapper.Start(); err != nil {
+		return nil, err
+	}
+	return api, nil
+}
+
+// RegisterRoutes adds the handler of each method that has a route= option.
+func (api *IdempotentBatchPgx) RegisterRoutes(mux gen.Router) {}
+
+// Shutdown refuses new calls, and waits until running ones have stored their
+// outcomes or ctx is done.
+func (api *IdempotentBatchPgx) Shutdown(ctx context.Context) error {
+	return api.wrapper.Shutdown(ctx)
+}
+
+// Pay calls BatchPgx.Pay for a new key, and replays its outcome for a repeated
+// one. It is transactional: what it writes through its transaction commits
+// exactly once. The key is Ref.
+func (api *IdempotentBatchPgx) Pay(ctx context.Context, req Payment) (idempotent.Result[Receipt], error) {
+	return api.pay.Call(ctx, "", req)
+}
+
+// PayBatch is Pay for each request, in order. Neighbours in one scope share a
+// transaction, and one that fails does not affect the others.
+func (api *IdempotentBatchPgx) PayBatch(ctx context.Context, req []Payment) []idempotent.BatchResult[Receipt] {
+	return api.pay.CallAll(ctx, req)
+}
+
+// PayHandler serves Pay over HTTP.
+func (api *IdempotentBatchPgx) PayHandler() http.Handler {
+	return api.pay.Handler()
+}
+
+// LookupPay reports what became of the call to Pay with this key, in the
+// caller's scope.
+func (api *IdempotentBatchPgx) LookupPay(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.pay.Lookup(ctx, key)
+}
+
+// PayStatusHandler serves LookupPay over HTTP.
+func (api *IdempotentBatchPgx) PayStatusHandler() http.Handler {
+	return api.pay.StatusHandler()
+}
+
+// If this does not compile, a field that the annotation of Pay names has
+// changed. Update the annotation and run go generate.
+func _(req Payment) {
+	_ = &req.Ref
+}
+
+// BatchSQLMethods is what IdempotentBatchSQL needs of BatchSQL.
+type BatchSQLMethods interface {
+	Pay(ctx context.Context, tx *sql.Tx, p Payment) (Receipt, error)
+}
+
+// BatchSQLScopes says who owns a caller's keys. Every function is required; one
+// that returns an error or an empty string refuses the request.
+type BatchSQLScopes struct {
+	Tenant func(context.Context) (string, error)
+}
+
+// IdempotentBatchSQL guards the annotated methods of BatchSQL with idempotency
+// keys.
+type IdempotentBatchSQL struct {
+	wrapper *gen.Wrapper
+	pay     *gen.Method[Payment, Receipt]
+}
+
+// NewIdempotentBatchSQL wraps svc, and keeps its records in store. Call
+// Shutdown before closing the store.
+func NewIdempotentBatchSQL(svc BatchSQLMethods, store idempotent.TxStore[*sql.Tx], scopes BatchSQLScopes, opts ...idempotent.Option) (*IdempotentBatchSQL, error) {
+	if svc == nil || svc == (*BatchSQL)(nil) {
+		return nil, errors.New("idempotent: the service is nil")
+	}
+	api := &IdempotentBatchSQL{wrapper: gen.NewWrapper(store, opts...)}
+	api.pay = gen.Transactional(api.wrapper, store, gen.Operation[Payment, Receipt]{
+		Name:      "chaos.BatchSQL.Pay",
+		Scopes:    []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		KeyField:  "Ref",
+		Timeout:   1 * time.Second,
+		Isolation: sql.LevelReadCommitted,
+	}, svc.Pay)
+	if err := api.wrapper.Start(); err != nil {
+		return nil, err
+	}
+	return api, nil
+}
+
+// RegisterRoutes adds the handler of each method that has a route= option.
+func (api *IdempotentBatchSQL) RegisterRoutes(mux gen.Router) {}
+
+// Shutdown refuses new calls, and waits until running ones have stored their
+// outcomes or ctx is done.
+func (api *IdempotentBatchSQL) Shutdown(ctx context.Context) error {
+	return api.wrapper.Shutdown(ctx)
+}
+
+// Pay calls BatchSQL.Pay for a new key, and replays its outcome for a repeated
+// one. It is transactional: what it writes through its transaction commits
+// exactly once. The key is Ref.
+func (api *IdempotentBatchSQL) Pay(ctx context.Context, req Payment) (idempotent.Result[Receipt], error) {
+	return api.pay.Call(ctx, "", req)
+}
+
+// PayBatch is Pay for each request, in order. Neighbours in one scope share a
+// transaction, and one that fails does not affect the others.
+func (api *IdempotentBatchSQL) PayBatch(ctx context.Context, req []Payment) []idempotent.BatchResult[Receipt] {
+	return api.pay.CallAll(ctx, req)
+}
+
+// PayHandler serves Pay over HTTP.
+func (api *IdempotentBatchSQL) PayHandler() http.Handler {
+	return api.pay.Handler()
+}
+
+// LookupPay reports what became of the call to Pay with this key, in the
+// caller's scope.
+func (api *IdempotentBatchSQL) LookupPay(ctx context.Context, key string) (idempotent.Status[Receipt], error) {
+	return api.pay.Lookup(ctx, key)
+}
+
+// PayStatusHandler serves LookupPay over HTTP.
+func (api *IdempotentBatchSQL) PayStatusHandler() http.Handler {
+	return api.pay.StatusHandler()
+}
+
+// If this does not compile, a field that the annotation of Pay names has
+// changed. Update the annotation and run go generate.
+func _(req Payment) {
+	_ = &req.Ref
+}
+
 // LeasedMethods is what IdempotentLeased needs of Leased.
 type LeasedMethods interface {
 	Hold(ctx context.Context, p Payment) (Receipt, error)

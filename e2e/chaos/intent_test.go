@@ -22,13 +22,14 @@ const day = 24 * time.Hour
 var (
 	transactional = []operation{{"/pay", day, false}, {"/pay", day, false}, {"/pay", day, false}, {"/strict", day, false}, {"/pay-brief", BriefRetention, false}}
 	leased        = []operation{{"/hold", day, true}, {"/steps", day, true}, {"/rerun", day, false}, {"/reconciled", day, false}, {"/hold-brief", BriefRetention, true}}
+	batched       = []operation{{"/pay-batch", day, false}}
 	steady        = []operation{{"/charge", day, true}, {"/checkout", day, true}, {"/transfer", day, false}}
 	background    = []operation{{"/resume", day, false}, {"/resume", day, false}, {"/async", day, false}, {"/async-hold", day, true}, {"/async-pay", day, false}}
 	versioned     = []operation{{"/steps", day, true}, {"/rerun", day, false}, {"/resume", day, false}, {"/pay", day, false}, {"/strict", day, false}}
 )
 
 func (op operation) inTransaction() bool {
-	return op.path == "/transfer" || op.path == "/async-pay" || slices.Contains(transactional, op)
+	return op.path == "/transfer" || op.path == "/async-pay" || op == batched[0] || slices.Contains(transactional, op)
 }
 
 // on returns those of ops that the store can serve.

@@ -137,10 +137,9 @@ func serveSQL(driver string) func(*http.ServeMux, role) {
 }
 
 func serveMySQL(mux *http.ServeMux, r role) {
-	insertPayment = `INSERT INTO payments VALUES (?, ?, ?, ?, ?)`
 	db := must(sql.Open("mysql", r.Store))
 	borrow := limit(db)
-	serveServices(mux, r, mysqlstore.New(db), borrow)
+	serveServices(mux, r, mysqlstore.New(must(UseMySQL(db))), borrow)
 }
 
 // limit gives db the size of every pool here.

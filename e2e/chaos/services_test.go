@@ -58,6 +58,7 @@ func serveServices(mux *http.ServeMux, r role, store idempotent.Store, borrow bo
 		serveNewer(mux, r, store, service)
 	default:
 		serveRetried(mux, store, service)
+		serveBatches(mux, store)
 	}
 }
 

@@ -7,13 +7,30 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"gorm.io/driver/mysql"
+	"gorm.io/gorm"
+	"gorm.io/gorm/logger"
+
+	"github.com/idemgen/idemgen/runtime/sqlhandle"
 )
 
 // Schema is the business table, for every SQL database.
 const Schema = `CREATE TABLE payments (run bigint, tenant text, ref text, amount bigint, at bigint)`
 
-// insertPayment is a variable because a server on MySQL needs other placeholders.
-var insertPayment = `INSERT INTO payments VALUES ($1, $2, $3, $4, $5)`
+var (
+	insertPayment = `INSERT INTO payments VALUES ($1, $2, $3, $4, $5)`
+	orm           *gorm.DB // nil except on MySQL
+)
+
+// UseMySQL sets the process up for that database, and returns the handle for its store.
+// From then on, half of its writes go through GORM, in a transaction of GORM's own.
+func UseMySQL(pool *sql.DB) (handle *sql.DB, err error) {
+	insertPayment, handle = `INSERT INTO payments VALUES (?, ?, ?, ?, ?)`, sqlhandle.New(pool)
+	// The database may be down when a server starts.
+	dialector := mysql.New(mysql.Config{Conn: handle, SkipInitializeWithVersion: true})
+	orm, err = gorm.Open(dialector, &gorm.Config{DisableAutomaticPing: true, Logger: logger.Discard})
+	return handle, err
+}
 
 // An execer is a way to write to the business table.
 type execer func(ctx context.Context, query string, args ...any) error
@@ -31,6 +48,9 @@ func onPgx(tx pgxExecer) execer {
 
 func onSQL(tx *sql.Tx) execer {
 	return func(ctx context.Context, query string, args ...any) error {
+		if orm != nil && oneIn(2) {
+			return orm.WithContext(ctx).Transaction(func(own *gorm.DB) error { return own.Exec(query, args...).Error })
+		}
 		_, err := tx.ExecContext(ctx, query, args...)
 		return err
 	}
