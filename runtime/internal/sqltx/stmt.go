@@ -21,10 +21,17 @@ func (s *session) keep(owner *stmt, prepared *sql.Stmt) {
 }
 
 func (s *session) closeStatement(owner *stmt) {
-	if prepared := s.statements[owner]; prepared != nil {
+	if prepared := s.statements[owner]; prepared != nil && !s.isDropped() {
 		_ = prepared.Close() // a broken connection shows in its next statement
-		delete(s.statements, owner)
 	}
+	delete(s.statements, owner)
+}
+
+// isDropped reports whether database/sql has given the connection up. It would still close
+// a statement on it, and so write to one that a pgx pool is closing or has lent to another.
+func (s *session) isDropped() bool {
+	conn, ok := s.Target.(*sql.Conn)
+	return ok && conn.Raw(func(any) error { return nil }) != nil
 }
 
 func (s *session) closeStatements() {
