@@ -112,11 +112,13 @@ func (r *run) write(path string, code []byte, notes ...string) error {
 }
 
 func summaries(services []*model.Service) []string {
-	var notes []string
+	var notes, unseen []string
 	for _, s := range services {
 		for _, m := range s.Methods {
-			notes = append(notes, m.Summary())
+			if notes = append(notes, m.Summary()); m.Tx != nil {
+				unseen = []string{"the transaction checks cannot see every effect; test a retry with package runtime/idemtest"}
+			}
 		}
 	}
-	return notes
+	return append(notes, unseen...)
 }

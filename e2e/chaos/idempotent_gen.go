@@ -8,6 +8,7 @@ import (
 	"errors"
 	"github.com/idemgen/idemgen/runtime/gen"
 	genbackground "github.com/idemgen/idemgen/runtime/gen/background"
+	genbatch "github.com/idemgen/idemgen/runtime/gen/batch"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/jackc/pgx/v5"
 	"net/http"
@@ -365,7 +366,7 @@ func (api *IdempotentBatchPgx) Pay(ctx context.Context, req Payment) (idempotent
 // PayBatch is Pay for each request, in order. Neighbours in one scope share a
 // transaction, and one that fails does not affect the others.
 func (api *IdempotentBatchPgx) PayBatch(ctx context.Context, req []Payment) []idempotent.BatchResult[Receipt] {
-	return api.pay.CallAll(ctx, req)
+	return genbatch.Call(ctx, api.pay, req)
 }
 
 // PayHandler serves Pay over HTTP.
@@ -447,7 +448,7 @@ func (api *IdempotentBatchSQL) Pay(ctx context.Context, req Payment) (idempotent
 // PayBatch is Pay for each request, in order. Neighbours in one scope share a
 // transaction, and one that fails does not affect the others.
 func (api *IdempotentBatchSQL) PayBatch(ctx context.Context, req []Payment) []idempotent.BatchResult[Receipt] {
-	return api.pay.CallAll(ctx, req)
+	return genbatch.Call(ctx, api.pay, req)
 }
 
 // PayHandler serves Pay over HTTP.
