@@ -219,7 +219,7 @@ func (r *run) noteKeyChange(m *model.Method) {
 func (r *run) describe(op *operation) *lock.Operation {
 	module := op.unit.Module
 	now, uses := op.method.Locked(module), steps.Find(module, op.unit.Dir, op.method)
-	now.Method, now.Name = op.label, op.name
+	now.Method, now.Name, op.method.Protobuf = op.label, op.name, op.unit.needsProtobuf(op.method, uses)
 	addStep := func(path string, use steps.Use, args model.TypeArgs) {
 		if now.Values.At(path) == nil {
 			op.method.NoteStep(use.Name, use.Result, args, use.Pos, r.warnings)

@@ -55,7 +55,7 @@ func TestEngineKnowsNoHTTP(t *testing.T) {
 }
 
 func TestMinimalServiceLinksOnlyWhatItUses(t *testing.T) {
-	optional := []string{"runtime/gen/background", "runtime/gen/batch", "runtime/internal/payload", "runtime/admin", "runtime/protobuf"}
+	optional := []string{"runtime/gen/background", "runtime/gen/batch", "runtime/internal/payload", "runtime/admin", "runtime/protobuf", "runtime/internal/protomsg", "internal/typerule/storable"}
 	for _, pkg := range []string{"gen", "pgstore", "mysqlstore", "sqlitestore", "redisstore", "memstore", "middleware", "pgxhandle", "sqlhandle"} {
 		for _, dep := range list(t, `{{join .Deps " "}}`, "runtime/"+pkg) {
 			if slices.Contains(optional, strings.TrimPrefix(dep, root)) {
@@ -88,7 +88,7 @@ var libraries = map[string][]string{
 	"google.golang.org/grpc":         {"grpcidem"},
 	"connectrpc.com/":                {"connectidem"},
 	"google.golang.org/genproto/":    {"grpcidem", "connectidem", "internal/rpc"},
-	"google.golang.org/protobuf/":    {"grpcidem", "connectidem", "internal/rpc", "protobuf"},
+	"google.golang.org/protobuf/":    {"grpcidem", "connectidem", "internal/rpc", "internal/protomsg", "protobuf"},
 }
 
 func TestLibrariesAreLinkedOnlyByThePackagesAboutThem(t *testing.T) {

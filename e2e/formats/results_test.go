@@ -12,7 +12,7 @@ import (
 
 	"github.com/idemgen/idemgen/e2e/protobuf/openpb"
 	"github.com/idemgen/idemgen/runtime/gen"
-	_ "github.com/idemgen/idemgen/runtime/protobuf"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 // The second release stored a client's members as they came, beside its own.
@@ -30,7 +30,7 @@ func TestResultWithOurMemberNamesOpens(t *testing.T) {
 		check(t, err)
 	}
 	store, dump := openSQLite(t, string(old))
-	m := gen.Leased(gen.NewWrapper(store, quiet), gen.Operation[gen.NoRequest, result]{Name: "echo", TTL: century},
+	m := gen.Leased(gen.NewWrapper(store, quiet), gen.Operation[gen.NoRequest, result]{Protobuf: protobuf.Support(), Name: "echo", TTL: century},
 		func(context.Context, gen.NoRequest) (result, error) { return want, nil })
 	got := must(m.Call(t.Context(), "k", gen.NoRequest{}))
 	if err != nil {

@@ -17,12 +17,13 @@ import (
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 func downstream[R any](t *testing.T, want string, req R, hash ...string) {
 	t.Helper()
 	w := gen.NewWrapper(memstore.New(), idempotent.WithSweepInterval(0))
-	m := gen.Leased(w, gen.Operation[R, string]{Name: "pay", Hash: hash},
+	m := gen.Leased(w, gen.Operation[R, string]{Protobuf: protobuf.Support(), Name: "pay", Hash: hash},
 		func(ctx context.Context, _ R) (string, error) { return idempotent.DownstreamKey(ctx, "charge"), nil })
 	if err := w.Start(); err != nil {
 		t.Fatalf("%s: %v", want, err)
@@ -62,7 +63,7 @@ func TestOrderOfAMapInAnAnyChangesNoDownstreamKey(t *testing.T) {
 	for _, url := range []string{"type.googleapis.com/test.open.Receipt", "example.com/not.Linked"} {
 		keys := map[string]bool{}
 		for _, value := range [][]byte{slices.Concat(a, b), slices.Concat(b, a)} {
-			m := gen.Leased(gen.NewWrapper(memstore.New()), gen.Operation[*openpb.Receipt, string]{},
+			m := gen.Leased(gen.NewWrapper(memstore.New()), gen.Operation[*openpb.Receipt, string]{Protobuf: protobuf.Support()},
 				func(ctx context.Context, _ *openpb.Receipt) (string, error) {
 					return idempotent.DownstreamKey(ctx, "charge"), nil
 				})

@@ -8,6 +8,7 @@ import (
 	"github.com/idemgen/idemgen/e2e/protobuf/openpb"
 	"github.com/idemgen/idemgen/runtime/client"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 	"net/http"
 )
 
@@ -29,18 +30,18 @@ func NewServiceClient(baseURL string, httpClient *http.Client) (*ServiceClient, 
 
 // Place sends POST /orders. An empty key stands for a new UUID.
 func (api *ServiceClient) Place(ctx context.Context, key string, req *opaquepb.Order) (res idempotent.Result[*opaquepb.Order], err error) {
-	err = client.Call(ctx, api.server, client.Route{Method: "POST", Path: "/orders"}, key, req, &res)
+	err = client.Call(ctx, api.server, client.Route{Method: "POST", Path: "/orders", Protobuf: protobuf.Support()}, key, req, &res)
 	return res, err
 }
 
 // Print sends POST /receipts. An empty key stands for a new UUID.
 func (api *ServiceClient) Print(ctx context.Context, key string, req *openpb.Receipt) (res idempotent.Result[*openpb.Receipt], err error) {
-	err = client.Call(ctx, api.server, client.Route{Method: "POST", Path: "/receipts"}, key, req, &res)
+	err = client.Call(ctx, api.server, client.Route{Method: "POST", Path: "/receipts", Protobuf: protobuf.Support()}, key, req, &res)
 	return res, err
 }
 
 // Import sends POST /shops/{shop}/batches. An empty key stands for a new UUID.
 func (api *ServiceClient) Import(ctx context.Context, key string, req Batch) (res idempotent.Result[Batch], err error) {
-	err = client.Call(ctx, api.server, client.Route{Method: "POST", Path: "/shops/{shop}/batches"}, key, req, &res)
+	err = client.Call(ctx, api.server, client.Route{Method: "POST", Path: "/shops/{shop}/batches", Protobuf: protobuf.Support()}, key, req, &res)
 	return res, err
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/idemgen/idemgen/e2e/protobuf/openpb"
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
-	_ "github.com/idemgen/idemgen/runtime/protobuf"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 	"net/http"
 )
 
@@ -45,8 +45,9 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.Store, scopes Ser
 	}
 	api := &IdempotentService{wrapper: gen.NewWrapper(store, opts...)}
 	api.place = gen.Leased(api.wrapper, gen.Operation[*opaquepb.Order, *opaquepb.Order]{
-		Name:   "protobuf.Service.Place",
-		Routed: true,
+		Name:     "protobuf.Service.Place",
+		Protobuf: protobuf.Support(),
+		Routed:   true,
 	}, svc.Place)
 	api.amend = gen.Leased(api.wrapper, gen.Operation[*opaquepb.Order, *opaquepb.Item]{
 		Name:     "protobuf.Service.Amend",
@@ -54,14 +55,17 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.Store, scopes Ser
 		Hash:     []string{"TotalAmount", "Item.Sku", "Payment"},
 		KeyField: "RequestId",
 		Label:    "Item.Sku",
+		Protobuf: protobuf.Support(),
 	}, svc.Amend)
 	api.print = gen.Leased(api.wrapper, gen.Operation[*openpb.Receipt, *openpb.Receipt]{
-		Name:   "print",
-		Routed: true,
+		Name:     "print",
+		Protobuf: protobuf.Support(),
+		Routed:   true,
 	}, svc.Print)
 	api.importMethod = gen.Leased(api.wrapper, gen.Operation[Batch, Batch]{
-		Name:   "protobuf.Service.Import",
-		Routed: true,
+		Name:     "protobuf.Service.Import",
+		Protobuf: protobuf.Support(),
+		Routed:   true,
 	}, svc.Import)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 func parsed(text string) (v any) {
@@ -26,7 +27,7 @@ func parsed(text string) (v any) {
 func wantEcho[T any](t *testing.T, body string, change func(*T) error) {
 	t.Helper()
 	runs, f := 0, fixture{ServeMux: http.NewServeMux()}
-	m := gen.Leased(gen.NewWrapper(memstore.New(), quiet), gen.Operation[T, T]{}, func(_ context.Context, req T) (T, error) {
+	m := gen.Leased(gen.NewWrapper(memstore.New(), quiet), gen.Operation[T, T]{Protobuf: protobuf.Support()}, func(_ context.Context, req T) (T, error) {
 		runs++
 		err := change(&req)
 		return req, err
@@ -66,7 +67,7 @@ func TestClientsMembersAreNeverReadAsOurs(t *testing.T) {
 
 func TestProblemsMembersAreNeverReadAsOurs(t *testing.T) {
 	f := fixture{ServeMux: http.NewServeMux()}
-	f.Handle("/", gen.Leased(gen.NewWrapper(memstore.New(), quiet), gen.Operation[gen.NoRequest, any]{}, func(context.Context, gen.NoRequest) (any, error) {
+	f.Handle("/", gen.Leased(gen.NewWrapper(memstore.New(), quiet), gen.Operation[gen.NoRequest, any]{Protobuf: protobuf.Support()}, func(context.Context, gen.NoRequest) (any, error) {
 		return nil, &idempotent.Problem{Status: 402, Extensions: map[string]any{"echo": map[string]string{"@idemgen.wire": "CAU="}}}
 	}).Handler())
 	for range 2 {
@@ -77,7 +78,7 @@ func TestProblemsMembersAreNeverReadAsOurs(t *testing.T) {
 }
 
 func TestMessageInAnInterfaceComesBackWithoutOurMember(t *testing.T) {
-	m := gen.Leased(gen.NewWrapper(memstore.New()), gen.Operation[gen.NoRequest, []any]{}, func(context.Context, gen.NoRequest) ([]any, error) {
+	m := gen.Leased(gen.NewWrapper(memstore.New()), gen.Operation[gen.NoRequest, []any]{Protobuf: protobuf.Support()}, func(context.Context, gen.NoRequest) ([]any, error) {
 		return []any{withUnknown(&openpb.Receipt{TotalAmount: 5}, 1)}, nil
 	})
 	if got := must(m.Call(t.Context(), "k", gen.NoRequest{})).Value; !reflect.DeepEqual(got, parsed(`[{"totalAmount":"5"}]`)) {

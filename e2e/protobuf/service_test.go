@@ -24,6 +24,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 const full = `{"requestId":"r1","tenant":"acme","totalAmount":"9007199254740993","item":{"sku":"tea","unitCount":2},"extras":[{"sku":"cup"}],` +
@@ -200,10 +201,10 @@ func TestBodyFromEncodingJSONIsTheSameRequest(t *testing.T) {
 func reopen[T any](t *testing.T, data string) (T, error) {
 	t.Helper()
 	store := memstore.New()
-	write := gen.Leased(gen.NewWrapper(store), gen.Operation[gen.NoRequest, json.RawMessage]{},
+	write := gen.Leased(gen.NewWrapper(store), gen.Operation[gen.NoRequest, json.RawMessage]{Protobuf: protobuf.Support()},
 		func(context.Context, gen.NoRequest) (json.RawMessage, error) { return json.RawMessage(data), nil })
 	must(write.Call(t.Context(), "k", gen.NoRequest{}))
-	res, err := gen.Leased(gen.NewWrapper(store, quiet), gen.Operation[gen.NoRequest, T]{}, nil).Call(t.Context(), "k", gen.NoRequest{})
+	res, err := gen.Leased(gen.NewWrapper(store, quiet), gen.Operation[gen.NoRequest, T]{Protobuf: protobuf.Support()}, nil).Call(t.Context(), "k", gen.NoRequest{})
 	return res.Value, err
 }
 
@@ -235,7 +236,7 @@ func TestStoredFieldIsNotLostInSilence(t *testing.T) {
 
 func TestStepResumesWithItsMessage(t *testing.T) {
 	want, charges, later := order(), 0, idempotent.Retryable(errors.New("later"))
-	m := gen.Leased(gen.NewWrapper(memstore.New(), quiet), gen.Operation[gen.NoRequest, *opaquepb.Order]{},
+	m := gen.Leased(gen.NewWrapper(memstore.New(), quiet), gen.Operation[gen.NoRequest, *opaquepb.Order]{Protobuf: protobuf.Support()},
 		func(ctx context.Context, _ gen.NoRequest) (*opaquepb.Order, error) {
 			o, err := idempotent.Step(ctx, "charge", func(context.Context) (*opaquepb.Order, error) { charges++; return want, nil })
 			err, later = errors.Join(err, later), nil

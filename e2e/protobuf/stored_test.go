@@ -12,13 +12,14 @@ import (
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/memstore"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 // inBackground returns the request as an async method gets it.
 func inBackground[R any](t *testing.T, req R) R {
 	t.Helper()
 	w, got := gen.NewWrapper(memstore.New()), make(chan R, 1)
-	m := gen.Leased(w, gen.Operation[R, int]{Name: "stored", Background: background.New, Async: true, Wait: time.Minute}, func(_ context.Context, req R) (int, error) {
+	m := gen.Leased(w, gen.Operation[R, int]{Protobuf: protobuf.Support(), Name: "stored", Background: background.New, Async: true, Wait: time.Minute}, func(_ context.Context, req R) (int, error) {
 		got <- req
 		return 0, nil
 	})

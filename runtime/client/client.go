@@ -40,8 +40,9 @@ func New(baseURL string, httpClient *http.Client) (*Client, error) {
 // A Route describes one routed method. Generated code fills it in.
 type Route struct {
 	Method   string
-	Path     string // with the pattern's wildcards
-	KeyField string // keyfield=
+	Path     string         // with the pattern's wildcards
+	KeyField string         // keyfield=
+	Protobuf codec.Protobuf // protobuf.Support(), if the method may meet a message
 }
 
 // Call sends req under key, or under a new UUID if key is "", and fills in
@@ -70,7 +71,7 @@ func Call[R, T any](ctx context.Context, c *Client, route Route, key string, req
 			return err
 		}
 	default:
-		if err = decode(body, &result.Value); err == nil {
+		if err = decode(route, body, &result.Value); err == nil {
 			return nil
 		}
 		err = fmt.Errorf("the server answered %d, but not with the method's result: %w", res.StatusCode, err)
@@ -79,9 +80,9 @@ func Call[R, T any](ctx context.Context, c *Client, route Route, key string, req
 }
 
 // decode takes any JSON for no result, since a newer server may have one. A proxy's page is not JSON.
-func decode[T any](body []byte, value *T) error {
+func decode[T any](route Route, body []byte, value *T) error {
 	if _, none := any(value).(*idempotent.NoResult); !none {
-		return codec.Codec{}.Unmarshal(body, value, 0)
+		return codec.Codec{Protobuf: route.Protobuf}.Unmarshal(body, value, 0)
 	}
 	if len(body) == 0 {
 		return nil

@@ -29,7 +29,7 @@ func (c *Client) newRequest(ctx context.Context, route Route, key string, req an
 	if !v.IsValid() {
 		return nil, "", fmt.Errorf("the request is a nil %T", req)
 	}
-	body, err := bodyOf(v)
+	body, err := bodyOf(codec.Codec{Protobuf: route.Protobuf}, v)
 	if err != nil {
 		return nil, "", err
 	}
@@ -90,10 +90,10 @@ func checkHeaders(h http.Header) error {
 }
 
 // bodyOf returns the request's JSON without the members that travel elsewhere.
-func bodyOf(req reflect.Value) ([]byte, error) {
-	body, err := (codec.Codec{}).Marshal(fields.Addr(req).Interface())
+func bodyOf(c codec.Codec, req reflect.Value) ([]byte, error) {
+	body, err := c.Marshal(fields.Addr(req).Interface())
 	if err == nil {
-		body, err = codec.Public(body)
+		body, err = c.Public(body)
 	}
 	if err != nil {
 		return nil, err

@@ -3,14 +3,11 @@ package gen
 import (
 	"context"
 	"fmt"
-	"reflect"
 
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/answer"
-	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
-	"github.com/idemgen/idemgen/runtime/internal/fields"
 	"github.com/idemgen/idemgen/runtime/internal/identity"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 )
@@ -23,39 +20,24 @@ type Exchange[R any] interface {
 	SetHeader(name, value string)
 	// Request returns the call's key and request, given the key from its headers or "".
 	Request(headerKey string) (key string, req R, refusal *idempotent.Problem)
-	// Message returns the request's protobuf message.
-	Message() any
-	// Lossy reports whether decoding has dropped any fields that the message's type lacks.
-	Lossy() bool
-	// Unordered returns the request in a form that does not depend on the order of unknown maps.
-	Unordered(req R) (R, error)
+	// Hash returns what stands for the request in its record, given its identity.
+	Hash(id *identity.Identity, req R) (engine.Hash, error)
 	// Replay is given the body of a stored success, and fails if it cannot read that.
 	Replay(body []byte) error
 }
 
 // addSchema makes the hash of a request that holds protobuf messages say which fields were known.
 func (c *call[R, T]) addSchema(request *engine.Request) *problem.Problem {
-	if fields.Protobuf == nil || c.id.Key == "" || request.Hash != engine.Hash(&c.identity) || c.exchange == nil && !codec.MayHoldMessage(c.method.request) {
-		return nil
-	}
-	x, hash := c.exchange, identity.WithSchema{Identity: &c.identity}
-	if x == nil {
-		hash.Schema = fields.Protobuf.Schema(c.req)
-	} else { // its label is its method, which is hashed
-		hash.Schema, hash.Lossy, request.LabelDecides = fields.Protobuf.Schema(x.Message()), x.Lossy(), true
-	}
-	if hash.Schema.Size > 0 {
-		request.Hash = hash
-	}
-	if x == nil || !hash.Schema.Unknown {
-		return nil
-	}
-	unordered, err := x.Unordered(c.req)
-	if err == nil {
-		err = c.identity.SeedFrom(reflect.ValueOf(&unordered).Elem())
-	}
-	if err != nil {
-		return problem.New(contract.Internal, err)
+	var err error
+	switch m := c.method; {
+	case m.op.Protobuf == nil || c.id.Key == "" || request.Hash != engine.Hash(&c.identity):
+	case c.exchange != nil:
+		request.LabelDecides = true // its label is its method, which is hashed
+		if request.Hash, err = c.exchange.Hash(&c.identity, c.req); err != nil {
+			return problem.New(contract.Internal, err)
+		}
+	default:
+		request.Hash = m.op.Protobuf.WithSchema(&c.identity, c.req)
 	}
 	return nil
 }

@@ -90,11 +90,11 @@ func (m *Method[R, T]) handler(unsafe error, serve func(http.ResponseWriter, *ht
 
 // public removes from a result what only the store needs.
 func (m *Method[R, T]) public(r *http.Request, a answer.Answer) answer.Answer {
-	if codec.Protobuf == nil || !codec.MayHoldMessage(reflect.TypeFor[T]()) {
+	if m.op.Protobuf == nil || !codec.MayHoldMessage(reflect.TypeFor[T]()) {
 		return a
 	}
 	var err error
-	if a.Body, err = codec.Public(a.Body); err != nil {
+	if a.Body, err = m.codec.Public(a.Body); err != nil {
 		a = answer.Refuse(contract.Internal, err)
 		(&call[R, T]{method: m}).log(r.Context(), a.Problem)
 	}

@@ -65,8 +65,9 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 		op.Status = cmp.Or(op.Status, http.StatusNoContent)
 	}
 	op.Status, op.TTL, op.Timeout = cmp.Or(op.Status, http.StatusOK), cmp.Or(op.TTL, contract.DefaultTTL), cmp.Or(op.Timeout, contract.DefaultTimeout)
-	m := &Method[R, T]{wrapper: w, op: op, run: run, codec: codec.Codec{Dropped: op.Dropped}, request: fields.Deref(reflect.TypeFor[R]())}
-	m.rules = answer.Rules{Status: op.Status, MaxStored: w.config.Engine.MaxStored, Errors: w.config.Errors.With(op.Statuses)}
+	op.Protobuf = cmp.Or(op.Protobuf, w.config.Protobuf)
+	m := &Method[R, T]{wrapper: w, op: op, run: run, codec: codec.Codec{Dropped: op.Dropped, Protobuf: op.Protobuf}, request: fields.Deref(reflect.TypeFor[R]())}
+	m.rules = answer.Rules{Status: op.Status, Codec: m.codec, MaxStored: w.config.Engine.MaxStored, Errors: w.config.Errors.With(op.Statuses)}
 	policy := machine.Policy{Reconcile: op.Reconcile != nil, Async: op.Async}
 	if op.Rerun || op.Resume {
 		policy.RerunFor = op.TTL
@@ -83,7 +84,7 @@ func add[R, T any](w *Wrapper, op Operation[R, T], store engine.TxStore, run fun
 	if w.fail(op.Name, m.inspect()); op.Routed {
 		w.fail(op.Name, m.checkServable())
 	}
-	if w.fail(op.Name, codec.Supports(reflect.TypeFor[T]())); op.Rebuild != nil {
+	if w.fail(op.Name, cmp.Or(m.codec.Supports(m.request), m.codec.Supports(reflect.TypeFor[T]()))); op.Rebuild != nil {
 		w.fail(op.Name, op.Rebuild.fault)
 	}
 	return m
@@ -102,7 +103,7 @@ func (m *Method[R, T]) inspect() (faults error) {
 		}
 		return read
 	}
-	spec := reqhash.Spec{Names: []string{m.op.Name}, Fields: m.op.Hash, None: m.op.HashNone, Earlier: m.op.Earlier}
+	spec := reqhash.Spec{Names: []string{m.op.Name}, Fields: m.op.Hash, None: m.op.HashNone, Earlier: m.op.Earlier, Protobuf: m.op.Protobuf}
 	for _, s := range m.op.Scopes {
 		if s.Field == "" && s.Value == nil {
 			faults = errors.Join(faults, fmt.Errorf("the function for scope %q is nil", s.Name))

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/config"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 )
 
@@ -42,6 +43,7 @@ type Operation[R, T any] struct {
 
 	Background Background      // background.New, with unknown=resume or async=true
 	Statuses   []*StatusReader // grpcidem.Statuses or connectidem.Statuses, if the method may return their errors
+	Protobuf   Protobuf        // protobuf.Support(), if the method may meet a message
 
 	Routed      bool // route= is given
 	TxInContext bool // tx= is given
@@ -53,6 +55,9 @@ type Operation[R, T any] struct {
 
 // A StatusReader tells what the errors of an RPC library mean.
 type StatusReader = problem.StatusReader
+
+// Protobuf hashes, stores and sends protobuf messages.
+type Protobuf = config.Protobuf
 
 // A Scope is one name of a scope= option, with either the function that finds
 // its value for a caller or the request field that holds it.

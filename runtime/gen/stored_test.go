@@ -98,8 +98,12 @@ func TestMessageWithoutSupportIsAnError(t *testing.T) {
 	w := gen.NewWrapper(r.store)
 	gen.Leased(w, gen.Operation[*message, order]{Name: "request"}, nil)
 	gen.Leased(w, gen.Operation[order, []*message]{Name: "result"}, nil)
-	_, step := idempotent.Step(t.Context(), "s", func(context.Context) (*message, error) { return m, nil })
-	_, inStep := idempotent.Step(t.Context(), "s", func(context.Context) (any, error) { return m, nil })
+	var step, inStep error
+	_, _ = leased(r, orderOp{}, func(ctx context.Context, o order) (order, error) {
+		_, step = idempotent.Step(ctx, "typed", func(context.Context) (*message, error) { panic("the step ran") })
+		_, inStep = idempotent.Step(ctx, "any", func(context.Context) (any, error) { return m, nil })
+		return o, inStep
+	}).Call(t.Context(), "steps", order{})
 	type dynamic struct{ V any }
 	_, inRequest := leased(r, gen.Operation[dynamic, dynamic]{}, echo).Call(t.Context(), "k", dynamic{m})
 	started := w.Start()
@@ -111,5 +115,5 @@ func TestMessageWithoutSupportIsAnError(t *testing.T) {
 	if got := fmt.Sprint(started); !strings.Contains(got, "request: ") || !strings.Contains(got, "result: ") {
 		t.Errorf("got %s", got)
 	}
-	r.wantRuns(0)
+	r.wantRuns(1)
 }

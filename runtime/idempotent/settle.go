@@ -38,7 +38,7 @@ type Settlement[T any] struct {
 // Settle ends the doubt about a record that is unknown, or that stopped after some
 // steps. It is for operators: it asks no authorizer. Once it has returned, the
 // first attempt can store nothing. To store an answer in a sealed record, pass the
-// wrapper's [WithSealing].
+// wrapper's [WithSealing]. To store a protobuf message, pass protobuf.WithSupport.
 func Settle[T any](ctx context.Context, store Store, id ID, s Settlement[T], opts ...Option) error {
 	c, err := config.New(store, opts)
 	end, ok := map[State]machine.End{StateCompleted: machine.Completed, StateFailed: machine.Failed, StateRetryable: machine.Retry}[s.State]
@@ -46,7 +46,8 @@ func Settle[T any](ctx context.Context, store Store, id ID, s Settlement[T], opt
 		err = fmt.Errorf("the state must be completed, failed or retryable, not %q", s.State)
 	}
 	if err == nil {
-		err = engine.New(c.Engine).Settle(ctx, id, engine.Settlement{End: end, Answer: s.content, Reason: s.Reason, DryRun: s.DryRun, Correct: s.Correct})
+		content := func(status int) (record.Content, error) { return s.content(codec.Codec{Protobuf: c.Protobuf}, status) }
+		err = engine.New(c.Engine).Settle(ctx, id, engine.Settlement{End: end, Answer: content, Reason: s.Reason, DryRun: s.DryRun, Correct: s.Correct})
 	}
 	if err != nil {
 		return fmt.Errorf("idempotent: settle: %w", err)
@@ -54,17 +55,18 @@ func Settle[T any](ctx context.Context, store Store, id ID, s Settlement[T], opt
 	return nil
 }
 
-func (s Settlement[T]) content(status int) (record.Content, error) {
+func (s Settlement[T]) content(c codec.Codec, status int) (record.Content, error) {
 	switch {
 	case s.State == StateFailed && !IsFinal(s.Problem):
 		return record.Content{}, errors.New("a failure needs a Problem with a final 4xx status")
 	case s.State == StateFailed:
-		_, leftOut := problem.Encode(s.Problem)
-		return answer.Failed(s.Problem), leftOut
+		p := problem.WithMessagesAsJSON(s.Problem, c)
+		_, leftOut := problem.Encode(p)
+		return answer.Failed(p), leftOut
 	case status == http.StatusNoContent:
 		return record.Content{Status: status}, nil
 	}
-	result, err := answer.Encode(codec.Codec{}, &s.Value)
+	result, err := answer.Encode(c, &s.Value)
 	result.Status = cmp.Or(result.Status, status)
 	return result.Content(), err
 }

@@ -2,6 +2,7 @@ package idempotent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -37,15 +38,22 @@ func TxStep[TX, T any](ctx context.Context, name string, fn func(context.Context
 type stepRunner = func(context.Context, string, engine.StepFunc) ([]byte, error)
 
 func step[T any](ctx context.Context, name string, run stepRunner, fn func(context.Context, engine.Tx) (T, error)) (value T, err error) {
-	if err := codec.Check(reflect.TypeFor[T]()); err != nil {
+	call := engine.From(ctx)
+	c, ran := call.Codec(), false
+	if err = codec.Check(reflect.TypeFor[T]()); err == nil && call != nil {
+		err = c.Supports(reflect.TypeFor[T]())
+	}
+	if err != nil {
 		return value, engine.StepError(name, fmt.Errorf("its result cannot be stored and replayed: %w", err))
 	}
-	c, ran := engine.From(ctx).Codec(), false
 	data, err := run(ctx, name, func(ctx context.Context, tx engine.Tx) (data []byte, done bool, err error) {
 		if value, err = fn(ctx, tx); err != nil {
 			return nil, false, err
 		}
-		if data, err = c.Marshal(&value); err == nil {
+		// Outside a call, nothing could give protobuf support, so a message stays as it is.
+		if data, err = c.Marshal(&value); call == nil && (errors.Is(err, codec.ErrNoProtobuf) || c.Supports(reflect.TypeFor[T]()) != nil) {
+			err = nil
+		} else if err == nil {
 			value, err = codec.DecodeOwn[T](c, data)
 		}
 		if ran = true; err != nil {
@@ -57,7 +65,7 @@ func step[T any](ctx context.Context, name string, run stepRunner, fn func(conte
 		return value, err
 	}
 	if value, err = codec.Decode[T](c, data); err != nil {
-		engine.From(ctx).StepFailed(name)
+		call.StepFailed(name)
 	}
 	return value, engine.StepError(name, err)
 }

@@ -1,20 +1,24 @@
 // Package protobuf lets idemgen hash and store protobuf messages by their content, and
-// send them as protojson. It has no API: importing it is enough.
+// send them as protojson. A service without messages does not link it.
 //
-// Generated code imports it if a method's request or result holds a message. Import it
-// yourself if messages appear only as the results of steps, or inside an interface:
-//
-//	import _ "github.com/idemgen/idemgen/runtime/protobuf"
-//
-// Without it, a message is an error.
+// Generated code and the RPC interceptors use it by themselves. The middleware and
+// [idempotent.Settle] need [WithSupport] before they can store a message.
 package protobuf
 
 import (
-	"github.com/idemgen/idemgen/runtime/internal/codec"
-	"github.com/idemgen/idemgen/runtime/internal/fields"
+	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/internal/config"
+	"github.com/idemgen/idemgen/runtime/internal/protomsg"
 )
 
-type support struct{}
+// Support is what generated code gives to a method that may meet a message.
+func Support() config.Protobuf { return protomsg.Support{} }
 
-// A step, a settlement and a client have no wrapper that could be given this.
-func init() { fields.Protobuf, codec.Protobuf = support{}, support{} } //nolint:gochecknoinits // see above
+// WithSupport lets every method of a wrapper use messages, also where the generator
+// cannot see them. Without support, a message is an error.
+func WithSupport() idempotent.Option {
+	return func(c *config.Config[idempotent.Access, idempotent.Event]) error {
+		c.Protobuf = Support()
+		return nil
+	}
+}

@@ -11,7 +11,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/gen/batch"
 	"github.com/idemgen/idemgen/runtime/grpcidem"
 	"github.com/idemgen/idemgen/runtime/idempotent"
-	_ "github.com/idemgen/idemgen/runtime/protobuf"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 	"github.com/jackc/pgx/v5"
 	"net/http"
 )
@@ -49,6 +49,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[pgx.Tx], 
 		Scopes:   []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
 		KeyField: "RequestId",
 		Statuses: []*gen.StatusReader{connectidem.Statuses, grpcidem.Statuses},
+		Protobuf: protobuf.Support(),
 	}, svc.CreateOrder)
 	if err := api.wrapper.Start(); err != nil {
 		return nil, err

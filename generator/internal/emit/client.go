@@ -61,6 +61,9 @@ func (m method) clientCall() {
 	if m.KeyPath != "" {
 		route, keyNote = append(route, keyed("KeyField", jen.Lit(m.KeyPath))), " The key is "+m.KeyField.Text+"."
 	}
+	if m.Protobuf {
+		route = append(route, keyed("Protobuf", s.protobufSupport()))
+	}
 	c, names := m.callShape(), m.paramNames()
 	s.hidden = slices.AppendSeq(s.hidden, maps.Keys(names))
 	res, err := names.Fresh(s.locals.res), names.Fresh(s.locals.err)

@@ -59,9 +59,7 @@ func (p *Package) File(services []*model.Service, constraint string) ([]byte, er
 	f.out.Comment("If this does not compile, run go generate: another release of idemgen wrote this file.")
 	f.out.Const().Id("_").Op("=").Add(f.gen("SupportsV3"))
 	for _, s := range services {
-		if f.service(s); slices.ContainsFunc(s.Methods, (*model.Method).UsesProtobuf) {
-			f.out.Anon(model.ProtobufPath)
-		}
+		f.service(s)
 	}
 	return f.render()
 }
@@ -139,6 +137,8 @@ func (f *file) runtime(name string) *jen.Statement {
 }
 
 func (f *file) gen(name string) *jen.Statement { return f.qual(model.GenPath, "gen", name) }
+
+func (f *file) protobufSupport() jen.Code { return f.std(model.ProtobufPath, "Support").Call() }
 
 func (f *file) middleware(name string) *jen.Statement {
 	return f.qual(model.MiddlewarePath, "middleware", name)

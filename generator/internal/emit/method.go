@@ -129,8 +129,8 @@ func (m method) callShape() callShape {
 
 func (m method) directCall() {
 	s, c := m.s, m.callShape()
-	s.doc(m.contract(m.Func.Name())...)
-	s.wrapperMethod(c.receiver, m.Func.Name()).Params(c.params...).
+	s.doc(m.contract(m.CallName())...)
+	s.wrapperMethod(c.receiver, m.CallName()).Params(c.params...).
 		Params(s.runtime("Result").Types(m.resultType()), jen.Error()).
 		Block(jen.Return(jen.Id(c.receiver).Dot(m.field).Dot("Call").Call(jen.Id(c.ctx), c.key, c.request)))
 }

@@ -64,6 +64,7 @@ func (m method) descriptor() []jen.Code {
 	list("Secrets", m.Secrets)
 	add("Earlier", len(m.Earlier) > 0, m.earlier)
 	list("Dropped", m.Dropped)
+	add("Protobuf", m.Protobuf, s.protobufSupport)
 	flag("Routed", m.Route.Given())
 	flag("TxInContext", m.Tx != nil && m.Tx.Param == nil)
 	add("Decode", m.Plain, func() jen.Code { return s.middleware("Decode") })

@@ -63,6 +63,8 @@ type Method struct {
 
 	Reconciler, Rebuilder, Decoder *types.Func
 
+	Protobuf bool // it may meet a message
+
 	// What the lock remembers, as the runtime takes it.
 	Earlier [][]string
 	Dropped []string

@@ -75,6 +75,15 @@ func (s *Service) ClientName() string { return Exported(s.Type.Name()) + "Client
 // HasClient reports whether a generated client could call any method.
 func (s *Service) HasClient() bool { return slices.ContainsFunc(s.Methods, (*Method).HasClient) }
 
+// CallName names the wrapper's direct call. Shutdown and RegisterRoutes mean the same
+// on every wrapper, so an annotated method with one of those names gives way.
+func (m *Method) CallName() string {
+	if name := m.Func.Name(); name == "Shutdown" || name == "RegisterRoutes" {
+		return "Call" + name
+	}
+	return m.Func.Name()
+}
+
 // HandlerName names the wrapper's method that returns the HTTP handler.
 func (m *Method) HandlerName() string { return m.Func.Name() + "Handler" }
 
@@ -109,7 +118,7 @@ func (m *Method) WrapperMethods() []string {
 	if batch := m.BatchName(); batch != "" {
 		names = append(names, batch)
 	}
-	return append([]string{m.Func.Name()}, names...)
+	return append([]string{m.CallName()}, names...)
 }
 
 // CheckNames reports generated names that the package declares, or that two of
@@ -143,9 +152,6 @@ func CheckNames(services []*Service, declared map[string]token.Pos, clients bool
 func checkWrapperNames(s *Service, diags *diag.List) {
 	owners := map[string]*Method{}
 	for _, m := range s.Methods {
-		if name := m.Func.Name(); !m.Plain && (name == "RegisterRoutes" || name == "Shutdown") {
-			diags.Addf(m.Method.Pos(), "%s has a method %s of its own", s.WrapperName(), name).Hintf("rename the annotated method")
-		}
 		for _, name := range m.WrapperMethods() {
 			if other, ok := owners[name]; ok {
 				diags.Addf(m.Method.Pos(), "%s and %s at %s would both give %s a method %s", m.Method, other.Method, diags.Where(other.Method.Pos()), s.WrapperName(), name).

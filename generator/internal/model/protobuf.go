@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/internal/typerule"
 )
 
 // ProtobufPath is the package that generated code imports for protobuf messages.
@@ -24,24 +25,38 @@ const (
 	connectPath = "github.com/idemgen/idemgen/runtime/connectidem"
 )
 
-// UsesProtobuf reports whether the method's request or result holds a message.
-func (m *Method) UsesProtobuf() bool {
-	return slices.ContainsFunc([]types.Type{m.Request.Type(), m.Result}, func(t types.Type) bool { return t != nil && holdsMessage(t, new(visited)) })
+// Holdings are what some types can hold.
+type Holdings struct {
+	Message   bool // a protobuf message
+	Interface bool // and so a value of any type
 }
 
-func holdsMessage(t types.Type, seen *visited) bool {
-	switch s, isStruct := t.Underlying().(*types.Struct); {
-	case IsMessage(t):
-		return true
-	case !seen.first(t):
-		return false
-	case isStruct:
-		// Unexported fields are hashed only inside a type with a marshaller.
-		return slices.ContainsFunc(slices.Collect(s.Fields()), func(v *types.Var) bool {
-			return (v.Exported() || v.Embedded() || marshals(t)) && holdsMessage(v.Type(), seen)
-		})
+// Add looks at all that is hashed or stored of a t, which may be nil.
+func (h *Holdings) Add(t types.Type, args TypeArgs) {
+	if t != nil {
+		h.add((&typeSet{args: args}).of(t), false, map[goType][]bool{})
 	}
-	return elementOf(t) != nil && holdsMessage(elementOf(t), seen)
+}
+
+// add goes into unexported fields only inside a type with a marshaller, as the hash does.
+func (h *Holdings) add(t goType, inside bool, seen map[goType][]bool) {
+	if inside = inside || typerule.Marshals(t); slices.Contains(seen[t], inside) {
+		return
+	}
+	switch seen[t] = append(seen[t], inside); {
+	case typerule.IsMessage(t):
+		h.Message = true
+	case t.Kind() == reflect.Interface:
+		h.Interface = true
+	case typerule.HasElem(t):
+		h.add(t.Elem(), inside, seen)
+	case t.Kind() == reflect.Struct:
+		for _, f := range t.Fields() {
+			if f.Exported || f.Embedded || inside {
+				h.add(f.Type, inside, seen)
+			}
+		}
+	}
 }
 
 func tagged(s *types.Struct, i int) contract.Field {

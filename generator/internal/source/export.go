@@ -13,6 +13,12 @@ import (
 // protoimplPath is imported by every package of generated protobuf messages.
 const protoimplPath = "google.golang.org/protobuf/runtime/protoimpl"
 
+// SeesMessages reports whether the package imports protobuf messages, at any depth.
+func (t *Target) SeesMessages() bool {
+	protoimpl := t.Module.listed[protoimplPath]
+	return protoimpl != nil && t.needs(protoimpl)
+}
+
 func (l *loader) readExport(listed *packages.Package) (*types.Package, error) {
 	file, err := os.Open(listed.ExportFile)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
@@ -35,6 +36,7 @@ func Refuse(r *contract.Refusal, cause error) Answer { return Answer{Problem: pr
 // Rules are one operation's.
 type Rules struct {
 	Status    int // of a success
+	Codec     codec.Codec
 	MaxStored int
 	Errors    *problem.Table
 	Run       problem.Run // what holds for every run
@@ -88,6 +90,7 @@ func (r Rules) Failure(err error, running *engine.Call) (Answer, engine.Ending) 
 	stored, sent := splitHeader(running.Header)
 	r.Run.AsksAgain, r.Run.CalledRPC = asksAgain(sent), running.CalledOut.Load()
 	p, end := r.Errors.Classify(err, r.Run)
+	p = problem.WithMessagesAsJSON(p, r.Codec)
 	_, flaw := problem.Encode(p)
 	if end == machine.Retry && (p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden) {
 		end = running.Denial()

@@ -25,7 +25,7 @@ func Check(t reflect.Type) error {
 func check(t reflect.Type) error {
 	switch _, fault := typerule.Result(fields.Type{Type: t}); {
 	case fault == nil:
-		return Supports(t)
+		return nil
 	case len(fault.Path) == 0:
 		return fmt.Errorf("%s %s", fault.Type, fault.Why)
 	default:

@@ -11,7 +11,8 @@ import (
 
 // A Codec uses encoding/json, and protojson for protobuf messages.
 type Codec struct {
-	Dropped []string // members that were removed on purpose, which stored data may have
+	Dropped  []string // members that were removed on purpose, which stored data may have
+	Protobuf Protobuf // nil makes a message an error
 }
 
 // A Mode says how to read. The zero value ignores unknown members.
@@ -23,14 +24,16 @@ const (
 	Stored                  // Marshal wrote the data
 )
 
-// Marshal returns the form of v that is stored. Pass it to [Public] before it is sent.
+// Marshal returns the form of v that is stored. Pass it to [Codec.Public] before it is sent.
 func (c Codec) Marshal(v any) ([]byte, error) {
 	var found finding
 	switch found.dynamic(v, 0); {
 	case found.err != nil:
 		return nil, found.err
-	case found.message:
-		return Protobuf.Marshal(c, reflect.ValueOf(v))
+	case found.message != nil && c.Protobuf == nil:
+		return nil, c.Supports(found.message)
+	case found.message != nil:
+		return c.Protobuf.Marshal(c, reflect.ValueOf(v))
 	}
 	data, err := json.Marshal(v)
 	return Escape(data), err
@@ -42,10 +45,10 @@ func (c Codec) Unmarshal(data []byte, v any, mode Mode) error {
 		if err := c.Unmarshal(data, new(json.RawMessage), mode); err != nil {
 			return err
 		}
-		if err := Supports(reflect.TypeOf(v)); err != nil {
+		if err := c.Supports(reflect.TypeOf(v)); err != nil {
 			return err
 		}
-		return Protobuf.Unmarshal(c, data, reflect.ValueOf(v).Elem(), mode)
+		return c.Protobuf.Unmarshal(c, data, reflect.ValueOf(v).Elem(), mode)
 	}
 	d := json.NewDecoder(bytes.NewReader(data))
 	if d.UseNumber(); mode&Strict != 0 {

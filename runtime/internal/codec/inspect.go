@@ -20,7 +20,7 @@ var errTooDeep = errors.New("the value contains itself or is nested too deeply")
 // A finding is what encoding/json would get wrong in a value: a protobuf message, or
 // a marshaller with a pointer receiver, which it skips in a map or an interface.
 type finding struct {
-	message bool
+	message reflect.Type
 	err     error
 }
 
@@ -54,7 +54,7 @@ func (f *finding) value(v reflect.Value, depth int) {
 	switch t, traits := v.Type(), traitsOf(v.Type()); {
 	case !traits.addressed && !traits.dynamic && traits.message == nil:
 	case traits.message == t:
-		f.message, f.err = true, fields.NeedProtobuf(t)
+		f.message = t
 	case traits.marshals && traits.addressed && !v.CanAddr():
 		f.err = fmt.Errorf("encoding/json cannot call the marshaller of a %[1]s that a map or an interface holds by value; use a *%[1]s", t)
 	case traits.marshals:

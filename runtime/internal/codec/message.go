@@ -2,24 +2,36 @@ package codec
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"reflect"
-
-	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
-// Protobuf takes over for values that hold messages. It is set together with
-// [fields.Protobuf].
-var Protobuf interface {
+// Protobuf takes over for values that hold messages. It is a value, so that a service
+// without messages does not link that library.
+type Protobuf interface {
 	Marshal(c Codec, v reflect.Value) ([]byte, error)
 	Unmarshal(c Codec, data []byte, v reflect.Value, mode Mode) error
 	CheckRenames(c Codec, data []byte, message any) error
 	Public(data []byte) ([]byte, error)
+
+	// Content returns bytes that depend only on the values of m's fields. keep
+	// chooses fields and oneofs by name; unknown fields and extensions are "".
+	Content(m any, keep func(name string) bool) ([]byte, error)
+	// Unordered is Content with the entries sorted of unknown fields that may be maps.
+	// Two lists that differ only in their order can be alike in it.
+	Unordered(m any, keep func(name string) bool) ([]byte, error)
+	// Numbers lists the fields that m's type knows.
+	Numbers(m any) []int
 }
 
-// Supports fails if t holds a message that this program cannot read.
-func Supports(t reflect.Type) error {
-	if message := traitsOf(t).message; message != nil {
-		return fields.NeedProtobuf(message)
+// ErrNoProtobuf is in the error for a message that meets a Codec without Protobuf.
+var ErrNoProtobuf = errors.New("a protobuf message needs the option WithSupport() of github.com/idemgen/idemgen/runtime/protobuf")
+
+// Supports fails if t holds a message that c cannot read.
+func (c Codec) Supports(t reflect.Type) error {
+	if message := traitsOf(t).message; message != nil && c.Protobuf == nil {
+		return fmt.Errorf("%s: %w", message, ErrNoProtobuf)
 	}
 	return nil
 }
@@ -43,9 +55,9 @@ func Escape(data []byte) []byte {
 }
 
 // Public returns marshalled data without what is kept for the store alone.
-func Public(data []byte) ([]byte, error) {
-	if Protobuf == nil {
+func (c Codec) Public(data []byte) ([]byte, error) {
+	if c.Protobuf == nil {
 		return data, nil
 	}
-	return Protobuf.Public(data)
+	return c.Protobuf.Public(data)
 }

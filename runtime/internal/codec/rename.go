@@ -27,8 +27,8 @@ func (m Member) IsCalled(name string) bool {
 
 func (c Codec) checkRenames(data []byte, t reflect.Type) error {
 	switch t = fields.Deref(t); {
-	case fields.IsMessage(t):
-		return Protobuf.CheckRenames(c, data, reflect.New(t).Interface())
+	case fields.IsMessage(t) && c.Protobuf != nil:
+		return c.Protobuf.CheckRenames(c, data, reflect.New(t).Interface())
 	case fields.Unmarshals(t): // only it knows its members
 	case fields.Elem(t) != nil:
 		return CheckItems(data, func(item []byte) error { return c.checkRenames(item, t.Elem()) })

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/httpx"
 	"github.com/idemgen/idemgen/runtime/internal/identity"
@@ -22,11 +23,19 @@ type Config[Access, Event any] struct {
 	Errors              problem.Table
 	HashSecrets         []identity.Secret
 	Workers, MaxBacklog int
+	Protobuf            Protobuf // for methods that have none of their own
 	AllowUnknown        bool
 	Authorize           func(context.Context, Access) error
 	ResumeContext       func(context.Context, Access) (context.Context, error)
 	ValidateKey         func(string) error
 	Observe             func(context.Context, string) (context.Context, func(Event))
+}
+
+// Protobuf is all that a method needs to work with messages. runtime/protobuf has the only one.
+type Protobuf interface {
+	codec.Protobuf
+	// WithSchema makes the hash of a request say which fields of its messages were known.
+	WithSchema(id *identity.Identity, request any) engine.Hash
 }
 
 // New applies options to the defaults, and returns all that is wrong with them.

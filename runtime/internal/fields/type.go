@@ -56,7 +56,10 @@ func (t Type) IsTime() bool {
 
 // Has implements [typerule.Type].
 func (t Type) Has(m typerule.Method) bool {
-	return Type{reflect.PointerTo(t.Type)}.HasByValue(m) || t.HasByValue(m)
+	if k := t.Kind(); k != reflect.Pointer && k != reflect.Interface {
+		t.Type = reflect.PointerTo(t.Type)
+	}
+	return t.HasByValue(m)
 }
 
 // HasByValue implements [typerule.Type].

@@ -18,7 +18,7 @@ func (id *Identity) compareVersion1(s *stored) (matched digest, same bool, err e
 		if matched = legacy.Sum(list); s.secret.apply(matched) != s.after {
 			continue
 		}
-		if same, err = true, errNewMember; !id.before[reqhash.Exact].HasNewer(list) {
+		if same, err = true, ErrNewMember; !id.before[reqhash.Exact].HasNewer(list) {
 			return matched, true, nil
 		}
 	}

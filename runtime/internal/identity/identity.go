@@ -15,7 +15,7 @@ import (
 var (
 	errOtherList  = errors.New("its hash covers fields that this version of the service does not know; a newer version wrote it, or idempotent.lock has lost a line")
 	errOtherShape = errors.New("its request had other types in the version that wrote it, so the two cannot be compared")
-	errNewMember  = errors.New("the request has a member that one of this version and the one that wrote the record does not know")
+	ErrNewMember  = errors.New("the request has a member that one of this version and the one that wrote the record does not know")
 	errValidate   = errors.New("the request came with the same hashed fields, but Validate gave them other values, perhaps from fields that are not hashed; " +
 		"if Validate fills in the time or a random value, leave that field out of the hash")
 )
@@ -139,6 +139,15 @@ func (id *Identity) Continue(hash []byte) {
 	}
 }
 
+// SeedFrom gives the identity the downstream keys of another request.
+func (id *Identity) SeedFrom(request reflect.Value) error {
+	other := Identity{Plan: id.Plan}
+	defer other.Release()
+	_, err := other.Take(request, nil)
+	id.seed = other.seed
+	return err
+}
+
 // Keep is for a request that was restored from a record. That has only its form after
 // Validate, so the record's hash must stay as it is.
 func (id *Identity) Keep(hash []byte) error {
@@ -162,7 +171,7 @@ func (id *Identity) Matches(hash []byte) (bool, error) {
 
 // compare also returns the plain digest that matched.
 func (id *Identity) compare(s *stored) (matched digest, same bool, err error) {
-	if s.version != version {
+	if s.version != Version {
 		return id.compareVersion1(s)
 	}
 	list, mode := id.Plan.Find(s.contract.List)
@@ -185,7 +194,7 @@ func (id *Identity) compare(s *stored) (matched digest, same bool, err error) {
 	case !same && !sameTypes:
 		err = errOtherShape
 	case same && (id.before[reqhash.Exact].HasNewer(list) || !sameTypes && id.Ignored != nil && id.Ignored()):
-		err = errNewMember
+		err = ErrNewMember
 	}
 	return matched, same, err
 }

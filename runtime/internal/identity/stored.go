@@ -25,7 +25,8 @@ const (
 	allFlags = 1<<iota - 1
 )
 
-const version = 2
+// Version is the first byte of a hash.
+const Version = 2
 
 var errNewer = errors.New("its hash is in the format of a newer release; upgrade idemgen")
 
@@ -42,7 +43,7 @@ type stored struct {
 }
 
 func (s *stored) bytes() []byte {
-	b := append(append(make([]byte, 0, 48), version), s.contract.List[:]...)
+	b := append(append(make([]byte, 0, 48), Version), s.contract.List[:]...)
 	b = append(append(b, s.contract.Shape[:]...), s.flags)
 	b = append(append(b, s.secret.name...), s.after[:]...)
 	if s.flags&hasBefore != 0 {
@@ -62,7 +63,7 @@ func parse(b []byte, secrets []Secret) (s stored, err error) {
 	}
 	var head [1]byte
 	take(head[:])
-	if s.version = head[0]; s.version == version {
+	if s.version = head[0]; s.version == Version {
 		take(s.contract.List[:])
 		take(s.contract.Shape[:])
 		take(head[:])
@@ -83,7 +84,7 @@ func parse(b []byte, secrets []Secret) (s stored, err error) {
 		take(s.seed[:])
 	}
 	switch i := slices.IndexFunc(secrets, func(secret Secret) bool { return bytes.Equal(secret.name, name[:]) }); {
-	case s.version == 0 || s.version > version || s.flags > allFlags || short || len(b) > 0:
+	case s.version == 0 || s.version > Version || s.flags > allFlags || short || len(b) > 0:
 		return s, errNewer
 	case s.flags&isKeyed == 0:
 	case i < 0:

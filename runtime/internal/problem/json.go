@@ -25,9 +25,6 @@ func Encode(p *Problem) (data []byte, leftOut error) {
 	data, _ = json.Marshal((*members)(p)) // strings and an int
 	for _, name := range slices.Sorted(maps.Keys(p.Extensions)) {
 		value, err := codec.Codec{}.Marshal(p.Extensions[name])
-		if err == nil {
-			value, err = codec.Public(value)
-		}
 		if isOwnMember(name) {
 			err = errors.New("a Problem has a field of that name")
 		}
@@ -39,6 +36,29 @@ func Encode(p *Problem) (data []byte, leftOut error) {
 		data = fmt.Appendf(data[:len(data)-1], ",%s:%s}", quoted, value)
 	}
 	return data, leftOut
+}
+
+// WithMessagesAsJSON returns p with c's encoding of each extension that holds a protobuf
+// message, which [Encode] would leave out.
+func WithMessagesAsJSON(p *Problem, c codec.Codec) *Problem {
+	if c.Protobuf == nil || len(p.Extensions) == 0 {
+		return p
+	}
+	plain := *p
+	plain.Extensions = maps.Clone(p.Extensions)
+	for name, value := range p.Extensions {
+		if _, err := (codec.Codec{}).Marshal(value); !errors.Is(err, codec.ErrNoProtobuf) {
+			continue
+		}
+		data, err := c.Marshal(value)
+		if err == nil {
+			data, err = c.Public(data)
+		}
+		if err == nil {
+			plain.Extensions[name] = json.RawMessage(data)
+		}
+	}
+	return &plain
 }
 
 // MarshalJSON writes the extensions beside the other members, as RFC 9457 has them.

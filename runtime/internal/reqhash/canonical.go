@@ -95,8 +95,8 @@ func (s *state) typed(v reflect.Value) {
 	if encode == nil {
 		return
 	}
-	own := state{mode: s.mode, depth: s.depth, checksText: true}
-	if s.mode != Legacy {
+	own := s.inner()
+	if own.checksText = true; s.mode != Legacy {
 		encode(&own, v)
 	}
 	t, isTime := reflect.TypeAssert[time.Time](v)

@@ -193,7 +193,8 @@ func sortedMap(key, elem codec) codec {
 		value reflect.Value
 	}
 	return func(s *state, v reflect.Value) bool {
-		keys := state{depth: s.depth, mode: s.mode, checksText: s.checksText}
+		keys := s.inner()
+		keys.checksText = s.checksText
 		entries := make([]entry, 0, v.Len())
 		for k, value := range v.Seq2() {
 			start := len(keys.buf)

@@ -49,11 +49,11 @@ func (p *Plan) addList(t reflect.Type, names, current []string) {
 		})
 		l.hashed, l.newer = append(l.hashed, slices.Contains(hashed, name) || m.Bookkeeping && opaque), append(l.newer, !existed && slices.Contains(current, name))
 		if slices.Contains(hashed, name) {
-			describe(shape, name, m.Type, false, map[shaped]bool{})
+			p.describe(shape, name, m.Type, false, map[shaped]bool{})
 		}
 	}
 	if p.whole != nil {
-		describe(shape, "", t, false, map[shaped]bool{})
+		p.describe(shape, "", t, false, map[shaped]bool{})
 	}
 	l.Contract.Shape = [3]byte(shape.Sum(nil))
 	l.Partial = slices.ContainsFunc(dataFields(t), func(f fields.Field) bool { return !slices.Contains(hashed, f.Wire()) })
@@ -69,7 +69,7 @@ type shaped struct {
 
 // describe writes what of a type could change its encoding. To say too much only
 // turns a mismatch with an older record into "cannot tell".
-func describe(w io.Writer, name string, t reflect.Type, inside bool, seen map[shaped]bool) {
+func (p *Plan) describe(w io.Writer, name string, t reflect.Type, inside bool, seen map[shaped]bool) {
 	_, _ = fmt.Fprintf(w, "%q %s %t(", name, t.Kind(), fields.Marshals(t))
 	inside = (inside || fields.Marshals(t)) && !fields.IsMessage(t)
 	switch key := (shaped{t, inside}); {
@@ -77,20 +77,20 @@ func describe(w io.Writer, name string, t reflect.Type, inside bool, seen map[sh
 	case t.Kind() == reflect.Struct && inside:
 		seen[key] = true
 		for _, f := range ownFields(t) {
-			describe(w, f.Name, f.Type.Type, inside, seen)
+			p.describe(w, f.Name, f.Type.Type, inside, seen)
 		}
 	case t.Kind() == reflect.Struct:
-		if seen[key] = true; fields.IsMessage(t) && fields.Protobuf != nil {
-			_, _ = fmt.Fprint(w, fields.Protobuf.Numbers(reflect.New(t).Interface()))
+		if seen[key] = true; fields.IsMessage(t) && p.protobuf != nil {
+			_, _ = fmt.Fprint(w, p.protobuf.Numbers(reflect.New(t).Interface()))
 		}
 		all := fields.OfValue(t)
 		slices.SortFunc(all, func(a, b fields.Field) int { return strings.Compare(a.Name, b.Name) })
 		for _, f := range slices.DeleteFunc(all, func(f fields.Field) bool { return f.Unhashed || f.Bookkeeping }) {
-			describe(w, f.Name, f.Type, inside, seen)
+			p.describe(w, f.Name, f.Type, inside, seen)
 		}
 	case fields.Elem(t) != nil:
 		seen[key] = true
-		describe(w, "", t.Elem(), inside, seen)
+		p.describe(w, "", t.Elem(), inside, seen)
 		delete(seen, key)
 	}
 	_, _ = io.WriteString(w, ")")

@@ -134,8 +134,8 @@ func (m *marshaller) hiddenState(s *state, v reflect.Value) bool {
 func (m *marshaller) replace(s *state, start int, v reflect.Value, text []byte, skip paths) {
 	// What differs between two readings of one text, such as the time of reading, is not data.
 	var volatile paths
-	if a, b := m.parse(text), m.parse(text); a.IsValid() && b.IsValid() {
-		volatile = differences(a, b, nil)
+	if a, b := m.parse(s, text), m.parse(s, text); a.IsValid() && b.IsValid() {
+		volatile = (&state{protobuf: s.protobuf}).differences(a, b, nil)
 	}
 	r := read(s, v, append(skip, volatile...))
 	if !r.incomplete && volatile == nil {
@@ -148,9 +148,9 @@ func (m *marshaller) replace(s *state, start int, v reflect.Value, text []byte, 
 }
 
 // parse returns the value that text stands for, or an invalid one.
-func (m *marshaller) parse(text []byte) reflect.Value {
+func (m *marshaller) parse(s *state, text []byte) reflect.Value {
 	p := reflect.New(m.t)
-	if !attempt(func() bool { return jsoncodec.Codec{}.Unmarshal(text, p.Interface(), 0) == nil }) {
+	if !attempt(func() bool { return jsoncodec.Codec{Protobuf: s.protobuf}.Unmarshal(text, p.Interface(), 0) == nil }) {
 		return reflect.Value{}
 	}
 	return p.Elem()
@@ -160,7 +160,7 @@ func (m *marshaller) parse(text []byte) reflect.Value {
 func (m *marshaller) carries(text []byte, zero bool, v reflect.Value, r *reading) bool {
 	other := reflect.New(m.t).Elem()
 	if !zero {
-		other = m.parse(text)
+		other = m.parse(&r.state, text)
 	}
 	return other.IsValid() && r.err == nil && attempt(func() bool {
 		// This also fills the caches that marshalling has filled in v.

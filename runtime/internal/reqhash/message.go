@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	jsoncodec "github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -14,18 +15,25 @@ func byContent(keep func(name string) bool, legacy codec) codec {
 		if s.mode == Legacy || s.mode == Downstream {
 			return legacy == nil || legacy(s, v)
 		}
-		content, err := fields.Protobuf.Content(fields.Addr(v).Interface(), keep)
-		s.fail(err)
-		s.bytes(tagMessage, content)
-		s.diverged = true
-		return len(content) == 0
+		return s.message(v, jsoncodec.Protobuf.Content, keep)
 	}
 }
 
-func (c *compiler) message(t reflect.Type) (codec, error) {
-	if err := fields.NeedProtobuf(t); err != nil {
-		return nil, err
+type contentReader = func(p jsoncodec.Protobuf, message any, keep func(string) bool) ([]byte, error)
+
+func (s *state) message(v reflect.Value, read contentReader, keep func(string) bool) (zero bool) {
+	if s.protobuf == nil {
+		s.fail(jsoncodec.Codec{}.Supports(v.Type()))
+		return true
 	}
+	content, err := read(s.protobuf, fields.Addr(v).Interface(), keep)
+	s.fail(err)
+	s.bytes(tagMessage, content)
+	s.diverged = true
+	return len(content) == 0
+}
+
+func (c *compiler) message(t reflect.Type) (codec, error) {
 	legacy, err := c.plain(t)
 	all := func(string) bool { return true }
 	encode := byContent(all, legacy)
@@ -37,19 +45,12 @@ func (c *compiler) message(t reflect.Type) (codec, error) {
 			return encode(s, v)
 		}
 		// The Go fields of an Any hold wire bytes, which have no fixed order.
-		content, err := fields.Protobuf.Unordered(fields.Addr(v).Interface(), all)
-		s.fail(err)
-		s.bytes(tagMessage, content)
-		s.diverged = true
-		return len(content) == 0
+		return s.message(v, jsoncodec.Protobuf.Unordered, all)
 	}, err
 }
 
 // messageField returns the codec for one field of a message. It takes the message.
 func (c *compiler) messageField(f fields.Field) (codec, error) {
-	if err := fields.NeedProtobuf(f.Message); err != nil {
-		return nil, err
-	}
 	keep := func(name string) bool { return name == f.Proto }
 	if f.Hidden {
 		return byContent(keep, nil), nil
@@ -59,11 +60,11 @@ func (c *compiler) messageField(f fields.Field) (codec, error) {
 }
 
 // messageRest encodes what a request that is a message has beside its Go fields.
-func messageRest(t reflect.Type, legacy codec) (codec, error) {
+func messageRest(t reflect.Type, legacy codec) codec {
 	all := fields.OfValue(t)
 	return byContent(func(name string) bool {
 		return name == "" || !slices.ContainsFunc(all, func(f fields.Field) bool { return f.Proto == name })
-	}, legacy), fields.NeedProtobuf(t)
+	}, legacy)
 }
 
 // legacyOnly is for the bookkeeping of an Opaque message, which the first release

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/idemgen/idemgen/internal/typerule"
+	jsoncodec "github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -22,11 +23,14 @@ type Spec struct {
 	// Earlier are the lists under which records were made before, oldest first, as
 	// [fields.Field.Wire] names them. - comes before a field that was not hashed.
 	Earlier [][]string
+	// Protobuf reads the request's messages. Without it, one is an error.
+	Protobuf jsoncodec.Protobuf
 }
 
 // A Plan encodes requests of one type. It is safe for concurrent use.
 type Plan struct {
 	prefix    []byte
+	protobuf  jsoncodec.Protobuf
 	members   []member       // those of all lists, in the order of their labels
 	unhashed  []fields.Field // in no list, and not left out by a tag
 	rest      []member       // all that the current list leaves out
@@ -45,7 +49,7 @@ func New(t reflect.Type, spec Spec) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{prefix: prefix(spec.Names)}
+	p := &Plan{prefix: prefix(spec.Names), protobuf: spec.Protobuf}
 	for f := range t.Fields() {
 		if f.Type == reflect.TypeFor[StandIn]() {
 			p.standIn = f.Index
@@ -90,7 +94,7 @@ func beyondFields(t reflect.Type) (whole codec, err error) {
 		return nil, unreadable(t)
 	}
 	if fields.IsMessage(t) {
-		return messageRest(t, whole)
+		return messageRest(t, whole), nil
 	}
 	return whole, nil
 }
@@ -185,8 +189,8 @@ type StandIn struct{ Request any }
 // Encode returns the encoding of request, a value of the plan's struct type.
 func (p *Plan) Encode(request reflect.Value, mode Mode) (*Encoding, error) {
 	e, _ := p.encodings.Get().(*Encoding)
-	e.state, e.ends = state{buf: append(e.buf[:0], p.prefix...), mode: mode, countsNull: p.mayHoldRaw && mode <= Exact}, e.ends[:0]
-	if e.aside = (state{buf: e.aside.buf[:0], mode: Exact, countsNull: true}); mode == Whole {
+	e.state, e.ends = state{buf: append(e.buf[:0], p.prefix...), mode: mode, protobuf: p.protobuf, countsNull: p.mayHoldRaw && mode <= Exact}, e.ends[:0]
+	if e.aside = (state{buf: e.aside.buf[:0], mode: Exact, protobuf: p.protobuf, countsNull: true}); mode == Whole {
 		e.rest, e.aside.rest = &e.aside, &e.aside
 		e.setAside(p.rest, request)
 	}

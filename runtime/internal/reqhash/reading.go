@@ -44,7 +44,7 @@ func (all paths) under(i int) (rest paths, ends bool) {
 }
 
 func read(from *state, v reflect.Value, skip paths) *reading {
-	r := &reading{state: state{mode: from.mode, depth: from.depth}}
+	r := &reading{state: from.inner()}
 	if r.mode == Downstream { // the first release read no structure, so there is no key to keep
 		r.mode = Exact
 	}
@@ -164,13 +164,13 @@ func (r *reading) structure(s *state, v reflect.Value, skip paths) bool {
 const maxPath = 8
 
 // differences returns the innermost fields in which a and b differ.
-func differences(a, b reflect.Value, at []int) (all paths) {
-	if bytes.Equal(read(new(state), a, nil).buf, read(new(state), b, nil).buf) {
+func (s *state) differences(a, b reflect.Value, at []int) (all paths) {
+	if bytes.Equal(read(s, a, nil).buf, read(s, b, nil).buf) {
 		return nil
 	}
 	if a, b = reflect.Indirect(a), reflect.Indirect(b); a.Kind() == reflect.Struct && b.IsValid() && !isTime(a.Type()) && !isFaithful(a.Type()) && len(at) < maxPath {
 		for i := range a.NumField() {
-			all = append(all, differences(fields.Open(a, i), fields.Open(b, i), append(slices.Clone(at), i))...)
+			all = append(all, s.differences(fields.Open(a, i), fields.Open(b, i), append(slices.Clone(at), i))...)
 		}
 	} else if len(at) > 0 {
 		all = paths{at}

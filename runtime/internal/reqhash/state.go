@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"unicode/utf8"
+
+	jsoncodec "github.com/idemgen/idemgen/runtime/internal/codec"
 )
 
 // Every value starts with a tag, and a length or an end tag bounds it, so no
@@ -44,14 +46,18 @@ type state struct {
 	memos []memo
 
 	mode       Mode
-	rest       *state // takes the fields that are not hashed, in the Whole mode
-	countsNull bool   // a json.RawMessage that holds null is not zero
-	hasNull    bool   // and there was one
-	diverged   bool   // the Legacy mode may give other bytes
+	protobuf   jsoncodec.Protobuf // nil makes a message an error
+	rest       *state             // takes the fields that are not hashed, in the Whole mode
+	countsNull bool               // a json.RawMessage that holds null is not zero
+	hasNull    bool               // and there was one
+	diverged   bool               // the Legacy mode may give other bytes
 	times      int
 	beyondJSON bool // a field is set that JSON leaves out, or a text has bytes that it replaces
 	checksText bool // look for such bytes, which later Go releases replace without an escape
 }
+
+// inner returns a state for a part of the value that is encoded apart from the rest.
+func (s *state) inner() state { return state{mode: s.mode, protobuf: s.protobuf, depth: s.depth} }
 
 func (s *state) tag(t byte) { s.buf = append(s.buf, t) }
 

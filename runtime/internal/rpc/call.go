@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -13,8 +14,10 @@ import (
 	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/codec"
-	"github.com/idemgen/idemgen/runtime/internal/fields"
+	"github.com/idemgen/idemgen/runtime/internal/engine"
+	"github.com/idemgen/idemgen/runtime/internal/identity"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
+	"github.com/idemgen/idemgen/runtime/internal/protomsg"
 )
 
 // A Call is one unary call, as an RPC library has it. Its messages have no type
@@ -71,10 +74,10 @@ func (x *exchange) Request(headerKey string) (key string, req Request, p *proble
 	case key == "":
 		return "", req, problem.Saying(contract.KeyMissing, errors.New("the request needs a key in the metadata idempotency-key"))
 	}
-	content, err := fields.Protobuf.Content(message, m.isContent)
+	content, err := protomsg.Support{}.Content(message, m.isContent)
 	var id []byte
 	if err == nil && m.hashesID {
-		id, err = fields.Protobuf.Content(message, func(name string) bool { return name == defaultKeyField })
+		id, err = protomsg.Support{}.Content(message, func(name string) bool { return name == defaultKeyField })
 	}
 	if err != nil {
 		return "", req, problem.Saying(contract.RequestInvalid, err)
@@ -82,15 +85,18 @@ func (x *exchange) Request(headerKey string) (key string, req Request, p *proble
 	return key, Request{message, m.name, content, id, x.Call}, nil
 }
 
-// Lossy holds for JSON, and for a GET, which has no content type.
-func (x *exchange) Lossy() bool {
+// Hash gives a request with unknown fields downstream keys that do not depend on their order.
+func (x *exchange) Hash(id *identity.Identity, req Request) (_ engine.Hash, err error) {
+	// JSON drops the fields that the message's type lacks. So may a GET, which has no content type.
 	contentType := strings.ToLower(cmp.Or(x.Header("Content-Type")...))
-	return contentType == "" || strings.Contains(contentType, "json")
-}
-
-func (x *exchange) Unordered(req Request) (_ Request, err error) {
-	req.Content, err = fields.Protobuf.Unordered(req.Message, x.method.isContent)
-	return req, err
+	hash, unknown := protomsg.HashOfCall(id, req.Message, contentType == "" || strings.Contains(contentType, "json"))
+	if !unknown {
+		return hash, nil
+	}
+	if req.Content, err = (protomsg.Support{}).Unordered(req.Message, x.method.isContent); err != nil {
+		return nil, err
+	}
+	return hash, id.SeedFrom(reflect.ValueOf(&req).Elem())
 }
 
 // wireMark starts a stored response. The wire format follows, which keeps its meaning
@@ -115,5 +121,5 @@ func (x *exchange) Replay(stored []byte) error {
 	if wire, ok := bytes.CutPrefix(stored, []byte{wireMark}); ok {
 		return proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(wire, x.replay)
 	}
-	return codec.Codec{}.Unmarshal(stored, x.replay, codec.Stored|codec.Strict)
+	return codec.Codec{Protobuf: protomsg.Support{}}.Unmarshal(stored, x.replay, codec.Stored|codec.Strict)
 }

@@ -29,6 +29,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/connectidem"
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 func describe(text string) protoreflect.FileDescriptor {
@@ -186,7 +187,7 @@ func TestUnknownMapIsFoundWhereverAMessageIs(t *testing.T) {
 		Other proto.Message
 	}
 	r := newRig(t, libraries[0], false)
-	m := gen.Leased(gen.NewWrapper(r.store, quiet), gen.Operation[request, *pb.Receipt]{}, func(ctx context.Context, _ request) (*pb.Receipt, error) {
+	m := gen.Leased(gen.NewWrapper(r.store, quiet), gen.Operation[request, *pb.Receipt]{Protobuf: protobuf.Support()}, func(ctx context.Context, _ request) (*pb.Receipt, error) {
 		return r.paying(nil)(ctx, nil)
 	})
 	for key, holding := range map[string]func(wire string) request{

@@ -12,7 +12,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/transport"
-	_ "github.com/idemgen/idemgen/runtime/protobuf" // to hash messages
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 // A Config is documented by package grpcidem.
@@ -41,7 +41,7 @@ type Server struct {
 
 // The earlier list is that of stored records which have no RequestID, and of all downstream keys.
 func handler(statuses *gen.StatusReader) transport.Handler[Request] {
-	return transport.Handler[Request]{Run: run, Label: "Method", Earlier: [][]string{{"content", "method", "-request_id"}}, Statuses: []*gen.StatusReader{statuses}}
+	return transport.Handler[Request]{Protobuf: protobuf.Support(), Run: run, Label: "Method", Earlier: [][]string{{"content", "method", "-request_id"}}, Statuses: []*gen.StatusReader{statuses}}
 }
 
 // Leased returns a server whose handlers run at most once for a key.

@@ -16,6 +16,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/grpcidem"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 func TestRetryIsReplayedAndMarked(t *testing.T) {
@@ -149,7 +150,7 @@ func TestUnknownKeyIsSettledWithAMessageOrJSON(t *testing.T) {
 			wantError(t, call(ctx, pay, payment(key)), codes.Unknown, "outcome-unknown", false)
 			return idempotent.ID{Scope: idempotent.EncodeScope("", "acme"), Key: key}
 		}
-		must(t, idempotent.Settle(ctx, r.store, id("a"), idempotent.Settlement[*pb.Receipt]{State: idempotent.StateCompleted, Reason: "checked", Value: &pb.Receipt{Outcome: &pb.Receipt_PaymentId{PaymentId: 7}}}))
+		must(t, idempotent.Settle(ctx, r.store, id("a"), idempotent.Settlement[*pb.Receipt]{State: idempotent.StateCompleted, Reason: "checked", Value: &pb.Receipt{Outcome: &pb.Receipt_PaymentId{PaymentId: 7}}}, protobuf.WithSupport()))
 		for key, text := range map[string]string{"b": `{"paymentId": 8}`, "c": `{"paymentID": 9}`} {
 			must(t, idempotent.Settle(ctx, r.store, id(key), idempotent.Settlement[json.RawMessage]{State: idempotent.StateCompleted, Reason: "checked", Value: []byte(text)}))
 		}

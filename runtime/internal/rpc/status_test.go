@@ -23,6 +23,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/grpcidem"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/rpc"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 var (
@@ -154,7 +155,7 @@ func TestOwnStatusIsFinalAfterACallToAnotherService(t *testing.T) {
 // direct serves an annotated method, as a handler with no interceptor does.
 func direct(t *testing.T, r *rig, after func(context.Context) error) caller {
 	w, h := gen.NewWrapper(r.store, r.opts...), r.paying(after)
-	op := gen.Operation[*pb.PayRequest, *pb.Receipt]{Name: "pay", KeyField: "RequestId", Statuses: []*gen.StatusReader{connectidem.Statuses, grpcidem.Statuses}}
+	op := gen.Operation[*pb.PayRequest, *pb.Receipt]{Protobuf: protobuf.Support(), Name: "pay", KeyField: "RequestId", Statuses: []*gen.StatusReader{connectidem.Statuses, grpcidem.Statuses}}
 	method := gen.Leased(w, op, func(ctx context.Context, req *pb.PayRequest) (*pb.Receipt, error) {
 		return h(ctx, req)
 	})
@@ -246,7 +247,7 @@ func TestStatusFromBeforeAClaimIsAWrappersRefusal(t *testing.T) {
 		wantViolation(t, call(t.Context(), pay, payment("k")), codes.InvalidArgument, false)
 		inner.want(0, 0)
 
-		nested := gen.Leased(gen.NewWrapper(inner.store, authorizer), gen.Operation[*pb.TipRequest, *pb.TipRequest]{}, nil)
+		nested := gen.Leased(gen.NewWrapper(inner.store, authorizer), gen.Operation[*pb.TipRequest, *pb.TipRequest]{Protobuf: protobuf.Support()}, nil)
 		call = outer.start(func(ctx context.Context) error {
 			_, err := nested.Call(ctx, "k", &pb.TipRequest{})
 			return err

@@ -27,6 +27,7 @@ type Options struct {
 type Handler[R any] struct {
 	Run      func(context.Context, R) (idempotent.Response, error)
 	Decode   func(*http.Request) (R, error)
+	Protobuf gen.Protobuf
 	Label    string     // as label=
 	Earlier  [][]string // as in [gen.Operation]
 	Statuses []*gen.StatusReader
@@ -61,7 +62,7 @@ func Transactional[TX, R any](store idempotent.TxStore[TX], o Options, h Handler
 
 func operation[R any](o Options, h Handler[R]) gen.Operation[R, idempotent.Response] {
 	op := gen.Operation[R, idempotent.Response]{
-		Name: o.Name, Keyspace: o.Keyspace, TTL: o.TTL, Timeout: o.Timeout, Wait: o.Wait,
+		Protobuf: h.Protobuf, Name: o.Name, Keyspace: o.Keyspace, TTL: o.TTL, Timeout: o.Timeout, Wait: o.Wait,
 		NoKeyRun: o.NoKeyRun, Rerun: o.Rerun, Isolation: o.Isolation, Decode: h.Decode, Label: h.Label, Earlier: h.Earlier, Statuses: h.Statuses,
 	}
 	if !o.Global {

@@ -1,4 +1,4 @@
-package protobuf
+package protomsg
 
 import (
 	"encoding/json"
@@ -94,7 +94,7 @@ func member(f protoreflect.FieldDescriptor) codec.Member {
 	return codec.Member{Names: []string{f.JSONName(), string(f.Name())}}
 }
 
-func (support) CheckRenames(c codec.Codec, data []byte, message any) error {
+func (Support) CheckRenames(c codec.Codec, data []byte, message any) error {
 	if _, ok := wireIn(data); ok {
 		return nil // its fields go by number
 	}

@@ -1,4 +1,4 @@
-package protobuf
+package protomsg
 
 import (
 	"fmt"
@@ -14,16 +14,22 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
+// A schema is what this version of the service knows of the messages in a request.
+type schema struct {
+	Size, Sum uint32 // how many fields and enum values their types have, and a checksum of those
+	Unknown   bool   // they hold something that the types do not describe
+}
+
 // A survey goes through a request, and adds up the schemas of its messages.
 type survey struct {
-	fields.Schema
+	schema
 	seen map[any]bool // types that are counted, and pointers that were followed
 }
 
-func (support) Schema(request any) fields.Schema {
+func schemaIn(request any) schema {
 	s := survey{seen: map[any]bool{}}
 	s.value(reflect.ValueOf(request))
-	return s.Schema
+	return s.schema
 }
 
 func (s *survey) isFirst(v any) bool {
@@ -105,15 +111,15 @@ var schemas sync.Map // the result of schemaOf, by its argument
 
 // schemaOf covers every field and enum value that a message of type d can hold. Names
 // count, because JSON goes by them.
-func schemaOf(d protoreflect.MessageDescriptor) fields.Schema {
+func schemaOf(d protoreflect.MessageDescriptor) schema {
 	cached, _ := schemas.Load(d)
-	if known, ok := cached.(fields.Schema); ok {
+	if known, ok := cached.(schema); ok {
 		return known
 	}
 	s := survey{seen: map[any]bool{}}
 	s.describe(d)
-	schemas.Store(d, s.Schema)
-	return s.Schema
+	schemas.Store(d, s.schema)
+	return s.schema
 }
 
 func (s *survey) describe(d protoreflect.MessageDescriptor) {

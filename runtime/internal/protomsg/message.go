@@ -1,4 +1,4 @@
-package protobuf
+package protomsg
 
 import (
 	"bytes"
@@ -34,7 +34,7 @@ var (
 	aloneObject  = regexp.MustCompile(regexp.QuoteMeta(wireAlone) + base64Text + `"}`)
 )
 
-func (support) Public(data []byte) ([]byte, error) {
+func (Support) Public(data []byte) ([]byte, error) {
 	if aloneObject.Match(data) {
 		return nil, errors.New("a message has no protojson form: it has a value out of range, or an Any whose type is not linked")
 	}

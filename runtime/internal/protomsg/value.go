@@ -1,4 +1,4 @@
-package protobuf
+package protomsg
 
 import (
 	"bytes"
@@ -67,7 +67,7 @@ func structOutline(t reflect.Type) *outline {
 }
 
 // Marshal writes v, in which the codec has found a message.
-func (support) Marshal(c codec.Codec, v reflect.Value) ([]byte, error) {
+func (Support) Marshal(c codec.Codec, v reflect.Value) ([]byte, error) {
 	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
 		v = v.Elem()
 	}
@@ -139,7 +139,7 @@ func reach(v reflect.Value, index []int, allocate bool) reflect.Value {
 }
 
 // Unmarshal fills v, whose type holds a message, from valid JSON.
-func (s support) Unmarshal(c codec.Codec, data []byte, v reflect.Value, mode codec.Mode) error {
+func (s Support) Unmarshal(c codec.Codec, data []byte, v reflect.Value, mode codec.Mode) error {
 	switch t := v.Type(); {
 	case string(bytes.TrimSpace(data)) == "null":
 		return nil

@@ -1,4 +1,4 @@
-package protobuf
+package protomsg
 
 import (
 	"bytes"
@@ -22,11 +22,11 @@ func reflected(message any) protoreflect.Message {
 
 // Content is the wire format in a fixed order. So a field counts the same whether
 // this version of the service knows it or not.
-func (support) Content(message any, keep func(string) bool) ([]byte, error) {
+func (Support) Content(message any, keep func(string) bool) ([]byte, error) {
 	return order{}.content(message, keep)
 }
 
-func (support) Unordered(message any, keep func(string) bool) ([]byte, error) {
+func (Support) Unordered(message any, keep func(string) bool) ([]byte, error) {
 	return order{unknownMaps: true}.content(message, keep)
 }
 
@@ -55,7 +55,7 @@ func (o order) content(message any, keep func(string) bool) ([]byte, error) {
 	return o.canonical(data, m.Descriptor(), 0), err
 }
 
-func (support) Numbers(message any) (all []int) {
+func (Support) Numbers(message any) (all []int) {
 	known := reflected(message).Descriptor().Fields()
 	for i := range known.Len() {
 		all = append(all, int(known.Get(i).Number()))
