@@ -117,3 +117,17 @@ func TestTextWithNoStatementRuns(t *testing.T) {
 	t.Parallel()
 	sqlite(t).exec("", "-- nothing", " ; /* nothing */ ;")
 }
+
+func TestSavepointInOwnTransactionNeverTakesAnotherWriteInSilence(t *testing.T) {
+	onEachStore(t, func(f fixture) {
+		_, err := f.method(func(ctx context.Context) error {
+			tx, err := f.db.BeginTx(ctx, nil)
+			f.ok(err)
+			_, setErr := tx.ExecContext(ctx, "SAVEPOINT own")
+			f.ok(f.write(ctx, "audit"))
+			_, undoErr := tx.ExecContext(ctx, "ROLLBACK TO SAVEPOINT own")
+			return errors.Join(setErr, undoErr, tx.Commit())
+		}).Try(f.Context(), "k")
+		f.refused(err, "end it before other writes")
+	})
+}

@@ -114,6 +114,9 @@ func (t *Tx) record(err error) error {
 		case st.Kind == sqltext.Release && i >= 0:
 			t.savepoints = t.savepoints[:i]
 		case st.Kind == sqltext.RollbackTo:
+			if in := t.pendingIn; in != nil && in.hasOthers {
+				t.Abort(errOthersUndone)
+			}
 			if t.judge(func(v *verdict) { v.fault, v.failed = nil, false }); i >= 0 {
 				t.savepoints[i].undo()
 				t.savepoints = t.savepoints[:i+1]
