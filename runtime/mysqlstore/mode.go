@@ -33,7 +33,8 @@ func (s *server) settings(m mode) []setting {
 		return []setting{{"autocommit", "1"}, {isolation, "'read-committed'"}}
 	}
 	atMost := func(name string, limit int) setting {
-		return setting{name, fmt.Sprintf("IF(@@session.%s > 0, LEAST(@@session.%[1]s, %d), %[2]d)", name, limit)}
+		// On MySQL, a choice between a signed and an unsigned number is a decimal, which no limit takes.
+		return setting{name, fmt.Sprintf("IF(@@session.%s > 0 AND @@session.%[1]s < %d, @@session.%[1]s, CAST(%[2]d AS UNSIGNED))", name, limit)}
 	}
 	settings := []setting{
 		{"autocommit", "0"}, {readOnly, "0"}, {isolation, "'" + strings.ToLower(strings.ReplaceAll(m.level.String(), " ", "-")) + "'"},
