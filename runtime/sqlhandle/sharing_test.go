@@ -131,3 +131,24 @@ func TestSavepointInOwnTransactionNeverTakesAnotherWriteInSilence(t *testing.T) 
 		f.refused(err, "end it before other writes")
 	})
 }
+
+// GORM gives each write a transaction, so its rollback does not show that the method has recovered.
+func TestFaultInOwnTransactionStandsUntilAWriteSucceeds(t *testing.T) {
+	t.Parallel()
+	f := postgres(t)
+	const deadlock = "DO $$ BEGIN RAISE deadlock_detected; END $$"
+	failThen := func(next func(context.Context) error) testmethod.Method {
+		return f.method(func(ctx context.Context) error {
+			f.ok(f.write(ctx, "first"))
+			tx, err := f.db.BeginTx(ctx, nil)
+			f.ok(err)
+			_, err = tx.ExecContext(ctx, deadlock)
+			f.refused(err, "40P01")
+			return errors.Join(tx.Rollback(), next(ctx))
+		})
+	}
+	failThen(func(ctx context.Context) error { f.notes(ctx); return nil }).Want("k", "unavailable")
+	f.wantNotes("")
+	failThen(func(ctx context.Context) error { return f.writeInTx(ctx, nil, f.insert) }).Want("k", "ok")
+	f.wantNotes("first tx")
+}

@@ -212,13 +212,13 @@ func TestBeginTxKeepsItsOptionsOrFails(t *testing.T) {
 	f.method(func(ctx context.Context) error {
 		f.refused(f.writeInTx(ctx, &sql.TxOptions{Isolation: sql.LevelSerializable}, f.insert), "asks for serializable")
 		f.refused(f.writeInTx(ctx, &sql.TxOptions{ReadOnly: true}, f.insert), "read-only")
-		return nil
+		return f.write(ctx, "later")
 	}).Want("k", "ok")
-	f.wantNotes("")
+	f.wantNotes("later")
 	testmethod.Transactional(t, f.store, testmethod.Op{Isolation: sql.LevelSerializable}, func(ctx context.Context, _ *sql.Tx) (string, error) {
 		return "ok", f.writeInTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead}, f.insert)
 	}).Want("strict", "ok")
-	f.wantNotes("tx")
+	f.wantNotes("later tx")
 }
 
 func TestKeptContextAndAnotherDatabaseAreRefused(t *testing.T) {

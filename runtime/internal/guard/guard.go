@@ -82,6 +82,7 @@ type Tx struct {
 	savepoints  []savepoint
 	nested      []*Nested // those that are open, outermost first
 	begun       int       // how many there have been
+	unmended    error     // a passing fault that ended one of them, until a later write succeeds
 	hasSnapshot bool
 	rolledBack  bool
 	rollbackErr error
@@ -149,7 +150,7 @@ func (t *Tx) CommitAll(ctx context.Context, ws []storage.Write) error {
 			_ = t.nested[0].rollback(ctx) // a failure is in the verdict
 		}
 		t.driver.Free(ctx, true)
-		if veto := cmp.Or(CheckWrites(t.config.Held, ws), t.verdictNow().onCommit(ws)); veto != nil {
+		if veto := cmp.Or(CheckWrites(t.config.Held, ws), t.verdictNow().onCommit(ws), t.unmended); veto != nil {
 			return t.rollback(ctx, veto)
 		}
 		return t.config.Dialect.Commit(ctx, ws)

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -86,6 +87,8 @@ var errOthersUndone = errors.New("a transaction of the method's was rolled back,
 
 func (n *Nested) rollback(ctx context.Context) error {
 	n.forget()
+	// Libraries roll back after any error, so this does not show that the method has recovered.
+	n.tx.unmended = cmp.Or(n.tx.verdictNow().fault, n.tx.unmended)
 	err := n.tx.send(ctx, "ROLLBACK TO "+n.savepoint)
 	if err == nil {
 		err = n.tx.send(ctx, "RELEASE "+n.savepoint)

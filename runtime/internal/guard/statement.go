@@ -101,7 +101,9 @@ func (t *Tx) record(err error) error {
 	}
 	for _, st := range t.pending {
 		if st.Kind < sqltext.Savepoint {
-			t.noteOutsider(st)
+			if t.noteOutsider(st); t.unmended != nil && !sqltext.IsPlainRead(st.Text) {
+				t.unmended = nil
+			}
 			continue
 		}
 		i := len(t.savepoints) - 1
