@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"runtime/internal/httpx"},
 	{"runtime/internal/config"},
 	{"runtime/idempotent"},
-	{"runtime/gen"},
+	{"runtime/gen", "runtime/idemtest"},
 }
 
 func list(t *testing.T, format, pkg string) []string {
