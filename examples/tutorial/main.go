@@ -9,6 +9,8 @@ import (
 	"github.com/idemgen/idemgen/runtime/sqlitestore"
 )
 
+const schema = "CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, product_id TEXT, amount INTEGER)"
+
 // tenantID stands in for reading the signed-in tenant from the context.
 func tenantID(context.Context) (string, error) { return "acme", nil }
 
@@ -17,8 +19,7 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	_, err = store.DB().Exec("CREATE TABLE IF NOT EXISTS orders (id INTEGER PRIMARY KEY, product_id TEXT, amount INTEGER)")
-	if err != nil {
+	if _, err := store.DB().Exec(schema); err != nil {
 		log.Fatal(err)
 	}
 	api, err := NewIdempotentService(&Service{}, store, ServiceScopes{Tenant: tenantID})
