@@ -24,6 +24,13 @@ func (s stranger) Value() (driver.Value, error) {
 	return "stranger", nil
 }
 
+type closer struct {
+	sql.Result
+	query *sql.Stmt
+}
+
+func (c closer) RowsAffected() (int64, error) { return 0, c.query.Close() }
+
 // A sql.Result locks the connection that made it, even if another request has that by now.
 func TestResultDoesNotWaitForAnotherRequest(t *testing.T) {
 	onEachStore(t, func(f fixture) {
@@ -33,6 +40,11 @@ func TestResultDoesNotWaitForAnotherRequest(t *testing.T) {
 		for key, write := range map[string]func(context.Context) (sql.Result, error){
 			"text":     func(ctx context.Context) (sql.Result, error) { return f.db.ExecContext(ctx, f.insert, "call") },
 			"prepared": func(ctx context.Context) (sql.Result, error) { return stmt.ExecContext(ctx, "call") },
+			"closed statement": func(ctx context.Context) (sql.Result, error) {
+				query, err := f.db.PrepareContext(ctx, "SELECT count(*) FROM notes") //nolint:sqlclosecheck // its result does
+				f.ok(err)
+				return closer{query: query}, query.QueryRowContext(ctx).Scan(new(int))
+			},
 			"own transaction": func(ctx context.Context) (sql.Result, error) {
 				tx, err := f.db.BeginTx(ctx, nil)
 				f.ok(err)

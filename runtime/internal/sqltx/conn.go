@@ -97,12 +97,17 @@ func (c *conn) exec(ctx context.Context, r runner, call *Tx, query string, args 
 	if err != nil || sqltext.SQLite.IsEmpty(query) { // its driver gives such a text a nil result
 		return inner, err
 	}
-	keptToTheEnd := c.inTx && c.nested == nil
-	c.spent = c.spent || call != nil && !keptToTheEnd
+	c.spendOn(call)
 	var read result
 	read.id, read.idErr = inner.LastInsertId()
 	read.rows, read.rowsErr = inner.RowsAffected()
 	return read, nil
+}
+
+// spendOn keeps c from others, if call has a result or a statement that will lock it.
+func (c *conn) spendOn(call *Tx) {
+	keptToTheEnd := c.inTx && c.nested == nil
+	c.spent = c.spent || call != nil && !keptToTheEnd
 }
 
 type result struct {

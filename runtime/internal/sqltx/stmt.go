@@ -11,6 +11,8 @@ import (
 type session struct {
 	Target
 	statements map[*stmt]*sql.Stmt
+	// Closing one of these may close the pool's statement, so that is left to the end of their *sql.Tx.
+	bound map[*sharedStmt]*sql.Stmt
 }
 
 func (s *session) keep(owner *stmt, prepared *sql.Stmt) {
@@ -101,6 +103,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 	}
 	s := &stmt{conn: c, query: query}
 	c.prepared = true
+	c.spendOn(call)
 	if err := s.share(ctx, call == nil && c.held == nil); err != nil || s.shared != nil {
 		return s, err
 	}
@@ -129,10 +132,17 @@ func runStmt[T any](ctx context.Context, s *stmt, send func(runner, *Tx) (T, err
 		return tried(send(s.shared.Stmt, nil))
 	}
 	return run(ctx, c, call, func(on *session) (T, error) {
-		if tx, ok := on.Target.(*sql.Tx); ok && s.shared != nil && on.statements[s] == nil {
-			on.keep(s, tx.StmtContext(ctx, s.shared.Stmt))
+		prepared := on.statements[s]
+		if tx, ok := on.Target.(*sql.Tx); ok && s.shared != nil && prepared == nil {
+			if on.bound == nil {
+				on.bound = map[*sharedStmt]*sql.Stmt{}
+			}
+			if on.bound[s.shared] == nil {
+				on.bound[s.shared] = tx.StmtContext(ctx, s.shared.Stmt)
+			}
+			prepared = on.bound[s.shared]
 		}
-		if prepared := on.statements[s]; prepared != nil {
+		if prepared != nil {
 			result, err := send(prepared, call)
 			if call == nil {
 				return tried(result, err)
@@ -209,7 +219,7 @@ func (s *stmt) Close() error {
 		delete(c.shared, s.query)
 	}
 	if c.mu.Unlock(); unused {
-		return s.shared.Close()
+		go func() { _ = s.shared.Close() }() // it waits for each connection that has it, and one may wait for a call
 	}
 	return nil
 }
