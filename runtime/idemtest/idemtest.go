@@ -89,7 +89,7 @@ func Post(h http.Handler, path, body string, header http.Header) Send {
 		r.Header = http.Header{"Content-Type": {"application/json"}, contract.KeyHeader: {key}}
 		maps.Copy(r.Header, header)
 		h.ServeHTTP(w, r)
-		return w.Result(), nil //nolint:bodyclose // the caller reads and closes it
+		return w.Result(), nil
 	}
 }
 
@@ -102,8 +102,8 @@ func check(t testing.TB, r *rig) {
 	for i, point := range first.points {
 		trials = append(trials, &trial{name: "a crash " + point, crashAt: i + 1})
 	}
-	for rest := append(trials, last); len(rest) > 0 && err == nil; rest = rest[1:] {
-		err = r.play(rest[0])
+	for i, all := 0, append(trials, last); i < len(all) && err == nil; i++ {
+		err = r.play(all[i])
 	}
 	if err = cmp.Or(err, last.checkClean(first)); err != nil {
 		t.Errorf("idemtest: %v", err)

@@ -75,7 +75,7 @@ var again = map[string]op{"rerun": {Rerun: true}, "resume": {Resume: true}, "asy
 
 func testLeased(t *testing.T, store idempotent.Store) {
 	w := newWorld(t, nil)
-	unkeyed := func(context.Context) (string, error) { return w.call("charges", ""), nil }
+	unkeyed := func(ctx context.Context) (string, error) { return w.call("charges", ""), ctx.Err() }
 	inStep := func(fn func(context.Context) (string, error)) func(context.Context) (string, error) {
 		return func(ctx context.Context) (string, error) { return idempotent.Step(ctx, "charge", fn) }
 	}
