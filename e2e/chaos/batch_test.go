@@ -33,7 +33,7 @@ func batches(t *testing.T) {
 func (s *site) sharedTransactions(r *run) (note string, enough bool) {
 	total := 0
 	for _, p := range s.servers {
-		res := must(r.crowd.http.Get("http://" + p.addr + "/shared"))
+		res := must(r.crowd.http.Get("http://" + p.addr + "/shared")) //nolint:bodyclose // must hides the Close below
 		var count int
 		must(fmt.Fscan(res.Body, &count))
 		_ = res.Body.Close()

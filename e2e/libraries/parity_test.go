@@ -144,7 +144,7 @@ func exec(statement string, args ...any) probe {
 
 func query(statement string, args ...any) probe {
 	return func(ctx context.Context, on target) string {
-		return showRows(on.QueryContext(ctx, statement, args...)) //nolint:rowserrcheck // showRows does
+		return showRows(on.QueryContext(ctx, statement, args...))
 	}
 }
 
@@ -155,7 +155,7 @@ func prepared(statement string, args ...any) probe {
 			return "prepare: " + showError(err)
 		}
 		defer stmt.Close()
-		return showRows(stmt.QueryContext(ctx, args...)) //nolint:rowserrcheck // showRows does
+		return showRows(stmt.QueryContext(ctx, args...))
 	}
 }
 
