@@ -3,6 +3,7 @@ package analyzer
 import (
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/model"
+	"github.com/idemgen/idemgen/internal/contract"
 )
 
 // checkSecrets reports secrets that end up in a record. A hash hides nothing
@@ -14,7 +15,7 @@ func checkSecrets(m *model.Method, findings *diag.List) {
 				Hintf(`leave it out with hash= or the tag idempotent:"-", or use WithHashSecret and add //idemgen:ignore`)
 		}
 	}
-	if names := m.Label.Split("."); m.Label.Given() && model.IsSecretName(names[len(names)-1].Text) {
+	if names := m.Label.Split("."); m.Label.Given() && contract.IsSecretName(names[len(names)-1].Text) {
 		findings.Addf(m.Label.Pos, "%s looks like a secret, and a label is stored in clear", m.Label.Text)
 	}
 }

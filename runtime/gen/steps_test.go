@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
@@ -84,6 +85,23 @@ func TestFinalErrorMustPassEveryFinishedStep(t *testing.T) {
 				t.Errorf("the log is\n%s", log)
 			}
 		})
+	}
+}
+
+func TestTransactionDoesNotRunOverTheStepsOfALeasedAttempt(t *testing.T) {
+	r, charges := newRig(t), 0
+	before := leased(r, orderOp{Name: "Orders.Pay"}, func(ctx context.Context, o order) (order, error) {
+		return o, then(idempotent.Retryable(errors.New("busy")), stepOf("charge", &charges))(ctx)
+	})
+	if _, err := before.Call(t.Context(), "k", order{}); err == nil {
+		t.Fatal("the first attempt succeeded")
+	}
+	after := gen.Transactional(gen.NewWrapper(r.store), r.store, orderOp{Name: "Orders.Pay"}, func(_ context.Context, _ struct{}, o order) (order, error) {
+		charges++
+		return o, nil
+	})
+	if _, err := after.Call(t.Context(), "k", order{}); !errors.Is(err, idempotent.ErrOutcomeUnknown) || charges != 1 {
+		t.Errorf("got %v after %d charges", err, charges)
 	}
 }
 

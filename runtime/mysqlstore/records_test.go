@@ -17,6 +17,7 @@ import (
 	"github.com/idemgen/idemgen/internal/testmethod"
 	"github.com/idemgen/idemgen/internal/testserver"
 	"github.com/idemgen/idemgen/runtime/admin"
+	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -387,17 +388,15 @@ func TestRetriesShareReadsAndGetTheirOwnAnswers(t *testing.T) {
 	w := openWire(t, 30*time.Millisecond)
 	const callers = 64
 	var runs atomic.Int64
-	methods := make([]testmethod.Method, callers)
-	for i := range methods { // a wrapper of its own, so that only the store can share
-		methods[i] = testmethod.Transactional(t, w.store, testmethod.Op{}, func(context.Context, *sql.Tx) (string, error) {
-			runs.Add(1)
-			return fmt.Sprint("answer ", i), nil
-		})
-	}
-	together(callers/2, func(i int) { methods[i].Want(fmt.Sprint(i), fmt.Sprint("answer ", i)) })
+	m := testmethod.Transactional(t, w.store, testmethod.Op{}, func(ctx context.Context, _ *sql.Tx) (string, error) {
+		runs.Add(1)
+		return idempotent.DownstreamKey(ctx, "answer"), nil
+	})
+	var answers [callers]string
+	together(callers, func(i int) { answers[i], _ = m.Try(t.Context(), fmt.Sprint(i)) })
 	w.take()
-	together(callers, func(i int) { methods[i].Want(fmt.Sprint(i/2), fmt.Sprint("answer ", i/2, " again")) })
-	if sent := w.take(); len(strings.Fields(sent)) > callers/2 || runs.Load() != callers/2 {
+	together(callers, func(i int) { m.Want(fmt.Sprint(i), answers[i]+" again") })
+	if sent := w.take(); len(strings.Fields(sent)) > callers/2 || runs.Load() != callers {
 		t.Errorf("%d runs, and the retries sent %s", runs.Load(), sent)
 	}
 }

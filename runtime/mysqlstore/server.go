@@ -52,6 +52,9 @@ func (s *Store) checkServer(ctx context.Context, c *session) (err error) {
 	old := s.server.Load()
 	if c.server = old; old == nil || time.Since(old.read) > serverAge && (time.Since(old.read) > 2*serverAge || !old.renewed.Swap(true)) {
 		if c.server, err = readServer(ctx, c.conn); err != nil {
+			if old != nil {
+				old.renewed.Store(false) // so that the next caller does not rely on it either
+			}
 			return err
 		}
 		if old != nil { // the service may have sent USE

@@ -68,7 +68,7 @@ func (s *Store) poolIsFull() bool {
 
 // open returns a session in mode m, on a server that has been found fit.
 func (s *Store) open(ctx context.Context, m mode, patience time.Duration) (*session, error) {
-	if c := s.kept.take(func(c *session) bool { return c.mode == m }); c != nil {
+	if c := s.kept.take(func(c *session) bool { return c.mode == m && time.Since(c.server.read) <= serverAge }); c != nil {
 		return c, nil
 	}
 	if s.poolIsFull() {

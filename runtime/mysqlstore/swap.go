@@ -20,7 +20,7 @@ import (
 func (s *Store) Swap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		view, ok, err := s.trySwap(ctx, w)
-		if err != nil || !view.Locked || view.Revision() != w.Expect || w.Record.Owner != 0 {
+		if err != nil || ok || view.Revision() != w.Expect || w.Record.Owner != 0 {
 			return view, ok, err
 		}
 		select {

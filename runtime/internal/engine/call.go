@@ -205,7 +205,7 @@ func (c *Call) Decide(v storage.View, p machine.Policy) (machine.Action, error) 
 		return machine.Enter(v, machine.Same, p), nil
 	}
 	match, same := machine.Different, false
-	_, err := record.Peek(r)
+	content, err := record.Peek(r)
 	if err == nil && r.Operation == c.Operation && (!c.LabelDecides || r.Label == "" || r.Label == c.Label) {
 		if same, err = c.Hash.Matches(r.Hash); err != nil {
 			err = fmt.Errorf("it cannot be told whether the key's record is for this request: %w", err)
@@ -216,7 +216,11 @@ func (c *Call) Decide(v storage.View, p machine.Policy) (machine.Action, error) 
 	} else if same {
 		match = machine.Same
 	}
-	return machine.Enter(v, match, p), err
+	action := machine.Enter(v, match, p)
+	if action == machine.Run && c.op.Transactions != nil && content.HasSteps() {
+		action = machine.Hold // a transaction cannot pass the steps of a leased attempt, whose effects stand
+	}
+	return action, err
 }
 
 // Answer is the reply to a view in which c does not run the method.

@@ -99,6 +99,8 @@ func (id *Identity) wholeCheck(secret Secret, sent digest) (check, error) {
 	rest, err := id.before[reqhash.Exact].Rest()
 	if err != nil {
 		return check{}, err
+	} else if secret.key == nil && id.before[reqhash.Exact].RestHasSecret() {
+		return check{}, errValidate // a reader of the store could test guesses at it
 	}
 	h := sha256.New()
 	h.Write(sent[:])

@@ -207,6 +207,29 @@ func TestTimeThatValidateTakesFromAnUnhashedFieldCounts(t *testing.T) {
 	}
 }
 
+func TestUnhashedSecretLeavesNoTraceWithoutAHashSecret(t *testing.T) {
+	type payment struct {
+		Currency string
+		Card     struct{ CVC string } `idempotent:"-"`
+	}
+	plan := planOf[payment](t)
+	stored := func(cvc string, secrets ...identity.Secret) []byte {
+		p := &payment{Currency: "eur"}
+		p.Card.CVC = cvc
+		id := take(t, plan, secrets, p, func(p *payment) { p.Currency = strings.ToUpper(p.Currency) })
+		if same, err := id.Matches(id.Stored(false)); !same {
+			t.Errorf("the request does not match itself: %v", err)
+		}
+		return id.Stored(false)
+	}
+	if !bytes.Equal(stored("123"), stored("456")) {
+		t.Error("the stored hash depends on the secret")
+	}
+	if secret := identity.NewSecret([]byte("secret")); bytes.Equal(stored("123", secret), stored("456", secret)) {
+		t.Error("with a hash secret, the check leaves the field out")
+	}
+}
+
 func TestRetryThatOnlyValidateMakesEqualTakesTheRecordsKeys(t *testing.T) {
 	plan, lower := planOf[booking](t), func(b *booking) { b.Note = strings.ToLower(b.Note) }
 	for _, notes := range [][2]string{{"A", "a"}, {"a", "A"}} {

@@ -65,6 +65,9 @@ func (e *Encoding) HasUnhashed() bool { return e.hasUnhashed }
 // Rest returns the encoding of the fields that are not hashed. Only the [Whole] mode has one.
 func (e *Encoding) Rest() ([]byte, error) { return e.aside.buf, e.aside.err }
 
+// RestHasSecret reports whether one of those fields is set and has the name of a secret.
+func (e *Encoding) RestHasSecret() bool { return e.aside.hasSecret }
+
 // DiffersIn reports whether mode may give other bytes, if the mode before it gave these.
 func (e *Encoding) DiffersIn(mode Mode) bool {
 	if mode == NullBlind {

@@ -53,6 +53,7 @@ type state struct {
 	diverged   bool               // the Legacy mode may give other bytes
 	times      int
 	beyondJSON bool // a field is set that JSON leaves out, or a text has bytes that it replaces
+	hasSecret  bool // a field is set that has the name of a secret
 	checksText bool // look for such bytes, which later Go releases replace without an escape
 }
 

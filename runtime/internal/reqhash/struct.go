@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/idemgen/idemgen/internal/contract"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
@@ -57,8 +58,9 @@ func (c *compiler) marshalledAndMembers(t reflect.Type) codec {
 
 type member struct {
 	fields.Field
-	label string
-	codec codec
+	label  string
+	codec  codec
+	secret bool // by its name
 }
 
 func (c *compiler) members(chosen []fields.Field) ([]member, error) {
@@ -69,7 +71,7 @@ func (c *compiler) members(chosen []fields.Field) ([]member, error) {
 		if err != nil {
 			return nil, fmt.Errorf("field %s: %w", f.GoPath, err)
 		}
-		all[i] = member{f, string(f.Source) + ":" + f.Name, encode}
+		all[i] = member{f, string(f.Source) + ":" + f.Name, encode, contract.IsSecretName(f.Name) || contract.IsSecretName(f.GoPath[strings.LastIndex(f.GoPath, ".")+1:])}
 		uses[all[i].label]++
 	}
 	for i, m := range all {
@@ -134,9 +136,9 @@ func (m *member) encode(s *state, parent reflect.Value) {
 	s.text(tagMember, m.label)
 	if m.codec(s, v) {
 		s.buf = s.buf[:start]
-	} else if m.NoJSON {
-		s.beyondJSON = true
+		return
 	}
+	s.beyondJSON, s.hasSecret = s.beyondJSON || m.NoJSON, s.hasSecret || m.secret
 }
 
 func unreadable(t reflect.Type) error {
