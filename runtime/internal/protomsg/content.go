@@ -26,6 +26,7 @@ func (Support) Content(message any, keep func(string) bool) ([]byte, error) {
 	return order{}.content(message, keep)
 }
 
+// Unordered implements [codec.Protobuf].
 func (Support) Unordered(message any, keep func(string) bool) ([]byte, error) {
 	return order{unknownMaps: true}.content(message, keep)
 }
@@ -55,6 +56,7 @@ func (o order) content(message any, keep func(string) bool) ([]byte, error) {
 	return o.canonical(data, m.Descriptor(), 0), err
 }
 
+// Numbers implements [codec.Protobuf].
 func (Support) Numbers(message any) (all []int) {
 	known := reflected(message).Descriptor().Fields()
 	for i := range known.Len() {

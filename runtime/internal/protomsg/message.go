@@ -34,6 +34,7 @@ var (
 	aloneObject  = regexp.MustCompile(regexp.QuoteMeta(wireAlone) + base64Text + `"}`)
 )
 
+// Public implements [codec.Protobuf].
 func (Support) Public(data []byte) ([]byte, error) {
 	if aloneObject.Match(data) {
 		return nil, errors.New("a message has no protojson form: it has a value out of range, or an Any whose type is not linked")

@@ -94,6 +94,7 @@ func member(f protoreflect.FieldDescriptor) codec.Member {
 	return codec.Member{Names: []string{f.JSONName(), string(f.Name())}}
 }
 
+// CheckRenames implements [codec.Protobuf].
 func (Support) CheckRenames(c codec.Codec, data []byte, message any) error {
 	if _, ok := wireIn(data); ok {
 		return nil // its fields go by number
