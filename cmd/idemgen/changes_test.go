@@ -256,7 +256,7 @@ func TestStepFieldsThatComeBackZeroAreNamed(t *testing.T) {
 	dir := filepath.Join(newModule(t, t.TempDir()), "orders")
 	for fields, want := range map[string]string{
 		"{ N int; id string }": `zero in the result of the step "charge": id`,
-		"{ id string }":        `the step "charge" will fail, since its result cannot be stored: p.Charge has no exported fields`,
+		"{ id string }":        `the step "charge" will fail, since its result cannot be stored: Charge has no exported fields`,
 	} {
 		writeService(t, dir, deployed, "{ ChargeID string }", fields)
 		if out, code := idemgen(t, dir, "-accept"); code != exitOK || !strings.Contains(out, want) {
