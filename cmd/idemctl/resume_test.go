@@ -64,7 +64,7 @@ func TestResumeRunsAHeldRequest(t *testing.T) {
 	sh := sqliteShell(t)
 	runs := sh.worker(testmethod.Op{Name: "pay", Background: background.New, Resume: true}, 2)
 	sh.await("unknown")
-	sh.ok("show", "*", "k", "--content").says("attempts 2", "last error the line went dead", "request stored").omits("body")
+	sh.ok("show", "*", "k", "--content").says("attempts 2", "last error the line went dead", "request {}").omits("body")
 	sh.fails("resume").says("choose the records in one way")
 	sh.ok("resume", "--all", "--dry-run").says("1 of 1 record would be made due")
 	sh.ok("list").says("pay unknown")
@@ -75,7 +75,7 @@ func TestResumeRunsAHeldRequest(t *testing.T) {
 }
 
 func TestRequestThatItsPolicyHoldsRunsOnlyWhenReleased(t *testing.T) {
-	for _, op := range []testmethod.Op{{Background: background.New, Async: true}, {Resume: true, TTL: time.Millisecond}} {
+	for _, op := range []testmethod.Op{{Background: background.New, Async: true}, {Background: background.New, Resume: true, TTL: time.Millisecond}} {
 		sh := sqliteShell(t)
 		runs := sh.worker(op, 1)
 		sh.await("unknown")

@@ -89,6 +89,8 @@ func TestSettleSealsWithTheKeysInTheEnvironment(t *testing.T) {
 	}
 	sh.env[sealingVariable] = base64.StdEncoding.EncodeToString(key) + ", " + hex.EncodeToString(other) + "\n"
 	sh.ok(args...)
+	sh.ok("show", "acme", "k", "--content").says("content sealed", "by hand")
+	delete(sh.env, sealingVariable)
 	sh.ok("show", "acme", "k", "--content").says("content sealed").omits("by hand")
 	sh.service(idempotent.WithSealing(key)).want("k", inv7, "by hand")
 }

@@ -36,7 +36,19 @@ WHERE set_config('synchronous_commit', 'off', true) IS NOT NULL;
 -- The order keeps the planner on the index.
 SELECT count(*) FROM (
     SELECT 1 FROM idempotency_records
-    WHERE state = 'queued' AND jsonb_exists(sqlc.arg(operations)::text::jsonb, operation)
+    WHERE state = 'queued' AND expires_at < now() + interval '200 years' AND jsonb_exists(sqlc.arg(operations)::text::jsonb, operation)
     ORDER BY expires_at
     LIMIT sqlc.arg(most)::bigint
 ) queued;
+
+-- name: Waiting :one
+-- Returns a line for each record: its state, the time until it is due, its pause, its scope and its key.
+SELECT coalesce(string_agg(concat_ws('|', s.state,
+    (date_part('epoch', w.expires_at - now()) * 1000000)::bigint,
+    (date_part('epoch', w.expires_at - w.updated_at) * 1000000)::bigint, w.scope, w.key), chr(10)), '')::text AS list
+FROM unnest(ARRAY['processing', 'queued', 'unknown']) AS s(state), LATERAL (
+    SELECT c.scope, c.key, c.updated_at, c.expires_at FROM idempotency_records c
+    WHERE c.state = s.state COLLATE "C" AND c.expires_at < now() + interval '200 years' AND jsonb_exists(sqlc.arg(operations)::text::jsonb, c.operation)
+    ORDER BY c.expires_at
+    LIMIT sqlc.arg(most)::bigint
+) w;

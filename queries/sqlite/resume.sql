@@ -11,4 +11,10 @@ LIMIT @batch;
 UPDATE idempotency_records SET expires_at = @expires_at WHERE scope = @scope AND key = @key;
 
 -- name: Queued :one
-SELECT count(*) FROM (SELECT 1 FROM idempotency_records WHERE state = 'queued' AND instr(CAST(@operations AS TEXT), ',' || hex(operation) || ',') > 0 LIMIT @most);
+SELECT count(*) FROM (SELECT 1 FROM idempotency_records WHERE state = 'queued' AND expires_at < @held AND instr(CAST(@operations AS TEXT), ',' || hex(operation) || ',') > 0 LIMIT @most);
+
+-- name: Waiting :many
+SELECT scope, key, updated_at, expires_at FROM idempotency_records
+WHERE state = @state AND expires_at < @held AND instr(CAST(@operations AS TEXT), ',' || hex(operation) || ',') > 0
+ORDER BY expires_at
+LIMIT @most;

@@ -29,6 +29,7 @@ type Entry struct {
 
 	// The rest is set only for an unresolved record.
 	HasRequest  bool   `json:"has_request,omitempty"`  // its request is stored
+	Held        bool   `json:"held,omitempty"`         // it is queued and has had no effect in doubt, but its attempts have run out
 	Attempts    int    `json:"attempts,omitempty"`     // that have started
 	Error       string `json:"error,omitempty"`        // how the last one ended
 	ErrorSealed bool   `json:"error_sealed,omitempty"` // Error is missing, because no key opened it
@@ -85,7 +86,7 @@ func NewEntry(id idempotent.ID, v idempotent.View) Entry {
 
 func (e *Entry) describeAttempts(r *idempotent.Record) {
 	content, err := record.Peek(r)
-	e.HasRequest, e.Attempts = content.Request, content.Attempts
+	e.HasRequest, e.Attempts, e.Held = content.Request, content.Attempts, r.State == idempotent.StateQueued && r.Held()
 	switch {
 	case err != nil:
 		e.Error = err.Error()

@@ -7,6 +7,8 @@ import (
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/config"
+	"github.com/idemgen/idemgen/runtime/internal/identity"
+	"github.com/idemgen/idemgen/runtime/internal/payload"
 	"github.com/idemgen/idemgen/runtime/internal/record"
 )
 
@@ -19,14 +21,27 @@ var (
 // A Record is an [Entry] and its content.
 type Record struct {
 	Entry
-	Reason string                     // why it was settled, if it was
-	Sealed bool                       // Body and Steps are encrypted, and left out
-	Body   []byte                     // the stored answer, and never a stored request
-	Steps  map[string]json.RawMessage // the results of an unfinished call's finished steps
+	Reason  string                     // why it was settled, if it was
+	Sealed  bool                       // its content is encrypted, and is left out unless a key opened it
+	Body    []byte                     // the stored answer
+	Steps   map[string]json.RawMessage // the results of the finished steps, if it is unresolved or was settled
+	Request json.RawMessage            // the stored request, likewise, without the fields that are zero
+
+	seed   []byte
+	noSeed error
 }
 
-// Show reads one record, even if it has expired. With the wrapper's
-// [idempotent.WithSealing] it opens a sealed error, and nothing else.
+// DownstreamKey returns what [idempotent.DownstreamKey] gave the call for name. The
+// record must be unresolved, or have been settled.
+func (r Record) DownstreamKey(name string) (string, error) {
+	if r.noSeed != nil {
+		return "", r.noSeed
+	}
+	return record.DownstreamKey(r.ID(), r.Operation, r.seed, name), nil
+}
+
+// Show reads one record, even if it has expired. It needs the wrapper's [idempotent.WithSealing]
+// for sealed content, and its [idempotent.WithHashSecret] for downstream keys.
 func Show(ctx context.Context, store idempotent.Store, id idempotent.ID, opts ...idempotent.Option) (Record, error) {
 	c, err := config.New(store, opts)
 	if err != nil {
@@ -46,8 +61,21 @@ func Show(ctx context.Context, store idempotent.Store, id idempotent.ID, opts ..
 		return Record{}, err
 	}
 	r := Record{Entry: NewEntry(id, view), Reason: d.Reason, Sealed: d.Sealed != nil, Steps: map[string]json.RawMessage{}}
-	if r.open(c.Engine.Keys); !r.Sealed && !d.Request {
-		r.Body = d.Body
+	r.open(c.Engine.Keys)
+	r.seed, r.noSeed = identity.SeedOf(view.Record.Hash, identity.Secrets(c.HashSecrets, c.Engine.Keys, true))
+	if d.State.Final() && d.Reason == "" {
+		r.noSeed = errors.New("a call that finished by itself does not keep them")
+	}
+	if d, err = c.Engine.Keys.Unpack(id, view.Record); err != nil {
+		return r, nil //nolint:nilerr // Sealed says why there is no content
+	}
+	if r.Body = d.Body; d.Request {
+		r.Body, d.Asked = nil, d.Body
+	}
+	if d.Asked != nil {
+		if r.Request, err = payload.Describe(d.Asked); err != nil {
+			r.Request, _ = json.Marshal(err.Error()) // the rest of the record must still be shown
+		}
 	}
 	for name, step := range d.Steps {
 		r.Steps[name] = step.Value

@@ -19,6 +19,8 @@ type Background func(*Config, *engine.Engine) Runner
 type Runner interface {
 	Add(Resumable) (Encoder, error)
 	Start()
+	// Interrupt is called when Shutdown has run out of time.
+	Interrupt()
 }
 
 // An Encoder returns the stored form of a request.

@@ -58,6 +58,8 @@ func (c *call[R, T]) outcome(a *answer.Answer) idempotent.Outcome {
 		return idempotent.OutcomeUnavailable
 	case a.Accepted:
 		return idempotent.OutcomeAccepted
+	case c.reply.Held && c.reply.Refusal != contract.OutcomeUnknown:
+		return idempotent.OutcomeHeld
 	case c.reply.Refusal != nil:
 		return outcomes[c.reply.Refusal]
 	case c.ownEnd == machine.Failed:

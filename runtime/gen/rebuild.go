@@ -44,9 +44,14 @@ func (r *Rebuilder[T]) ref(c codec.Codec, result *T) ([]byte, error) {
 	return c.Marshal(v.Addr().Interface())
 }
 
-// rebuild turns a stored reference into the response. Whatever goes wrong, the
-// record stays completed and the answer is not final.
+// rebuild turns a stored reference into the response, and checks one that an operator
+// wrote. Whatever goes wrong, the record stays completed and the answer is not final.
 func (m *Method[R, T]) rebuild(ctx context.Context, a answer.Answer) answer.Answer {
+	if a.Settled {
+		if _, err := answer.Decode[T](m.codec, a); err != nil {
+			return answer.Refuse(contract.Unavailable, fmt.Errorf("the settled result does not fit the method; settle it again with --correct: %w", errors.Unwrap(err)))
+		}
+	}
 	if a.Ref == nil {
 		return a
 	}

@@ -64,4 +64,10 @@ func (w *Wrapper) Start() error {
 // Shutdown refuses new calls, stops the sweeper, and waits until running methods
 // have stored their outcomes or ctx is done. While the store is down it keeps
 // trying, and its error counts what was not stored. Close the store after it.
-func (w *Wrapper) Shutdown(ctx context.Context) error { return w.engine.Shutdown(ctx) }
+func (w *Wrapper) Shutdown(ctx context.Context) error {
+	err := w.engine.Shutdown(ctx)
+	if err != nil && w.runner != nil {
+		w.runner.Interrupt()
+	}
+	return err
+}

@@ -21,6 +21,7 @@ const (
 	OutcomeAccepted       Outcome = "accepted"        // async=true: the request is stored, by this call or an earlier one
 	OutcomeUniqueConflict Outcome = "unique_conflict" // it ran, but another's record was stored first
 	OutcomeUnknown        Outcome = "unknown"         // outcome-unknown
+	OutcomeHeld           Outcome = "held"            // the last attempt at a stored request failed, and it now waits for a person
 	OutcomeUnavailable    Outcome = "unavailable"     // the store failed, or the wrapper is shut down
 	OutcomeRejected       Outcome = "rejected"        // refused before the claim
 )

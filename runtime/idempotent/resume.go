@@ -13,8 +13,9 @@ func WithResumeContext(fn func(ctx context.Context, a Access) (context.Context, 
 	}
 }
 
-// WithWorkers sets how many methods the wrapper runs in the background at once. The
-// default is 16. With zero it looks for no work, and leaves that to other instances.
+// WithWorkers sets how many methods the wrapper runs in the background at once, for
+// each of the store's databases. The default is 16.
+// With zero it looks for no work, and leaves that to other instances.
 func WithWorkers(n int) Option {
 	return func(c *settings) error {
 		c.Workers = n
@@ -23,7 +24,7 @@ func WithWorkers(n int) Option {
 }
 
 // WithMaxResumes limits the attempts in the background at one request. After the
-// last, its record is held as [StateUnknown]. The default is 25, which the back-off
+// last, its record is held for a person. The default is 25, which the back-off
 // spreads over about three hours.
 func WithMaxResumes(n int) Option {
 	return func(c *settings) error {
@@ -33,7 +34,8 @@ func WithMaxResumes(n int) Option {
 }
 
 // WithMaxBacklog limits the queued requests of the wrapper's async=true methods,
-// over all instances. Past it, new ones get [ErrUnavailable]. The default is 10,000.
+// over all instances. Past it, new ones get [ErrUnavailable], unless their scope has
+// less than a hundredth of it. At twice the limit, all do. The default is 10,000.
 func WithMaxBacklog(n int) Option {
 	return func(c *settings) error {
 		c.MaxBacklog = n

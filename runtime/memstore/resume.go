@@ -33,9 +33,22 @@ func (s *Store) Queued(_ context.Context, operations []string, _ int) (n int, _ 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.records {
-		if r.State == storage.StateQueued && slices.Contains(operations, r.Operation) {
+		if r.State == storage.StateQueued && !r.Held() && slices.Contains(operations, r.Operation) {
 			n++
 		}
 	}
 	return n, nil
+}
+
+// Waiting implements [storage.FairStore].
+func (s *Store) Waiting(_ context.Context, operations []string, _ int) (all []storage.Waiting, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.now()
+	for id, r := range s.records {
+		if !r.State.Final() && r.State != storage.StateRetryable && !r.Held() && slices.Contains(operations, r.Operation) {
+			all = append(all, storage.Waiting{ID: id, Queued: r.State == storage.StateQueued, DueIn: r.ExpiresAt.Sub(now), Pause: r.ExpiresAt.Sub(r.UpdatedAt)})
+		}
+	}
+	return all, nil
 }

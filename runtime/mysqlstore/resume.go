@@ -4,10 +4,13 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/idemgen/idemgen/runtime/mysqlstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
+
+var dueStates = []storage.State{storage.StateProcessing, storage.StateQueued, storage.StateUnknown}
 
 // Due implements [storage.ResumeStore]. It begins a transaction only if a record is due.
 func (s *Store) Due(ctx context.Context, q storage.DueQuery) (due []storage.Due, err error) {
@@ -36,7 +39,7 @@ func (s *Store) Due(ctx context.Context, q storage.DueQuery) (due []storage.Due,
 }
 
 func takeDue(ctx context.Context, queries *db.Queries, q storage.DueQuery) (due []storage.Due, _ error) {
-	for _, state := range []storage.State{storage.StateProcessing, storage.StateQueued, storage.StateUnknown} {
+	for _, state := range dueStates {
 		rows, err := queries.TakeDue(ctx, db.TakeDueParams{State: string(state), Operations: q.Operations, Limit: rowLimit(q.Limit)})
 		if err != nil {
 			return nil, err
@@ -58,6 +61,27 @@ func (s *Store) Queued(ctx context.Context, operations []string, limit int) (int
 		return err
 	})
 	return int(n), explain(err)
+}
+
+// Waiting implements [storage.FairStore].
+func (s *Store) Waiting(ctx context.Context, operations []string, limit int) (all []storage.Waiting, _ error) {
+	for _, state := range dueStates {
+		var rows []db.WaitingRow
+		err := s.use(ctx, 0, func(c *session) (err error) {
+			rows, err = c.queries().Waiting(ctx, db.WaitingParams{State: string(state), Operations: operations, Limit: rowLimit(limit)})
+			return err
+		})
+		if err != nil {
+			return nil, explain(err)
+		}
+		for _, r := range rows {
+			all = append(all, storage.Waiting{
+				ID: storage.ID{Scope: r.Scope, Key: r.Key}, Queued: state == storage.StateQueued,
+				DueIn: time.Duration(r.ExpiresAt-r.Now) * time.Microsecond, Pause: time.Duration(r.ExpiresAt-r.UpdatedAt) * time.Microsecond,
+			})
+		}
+	}
+	return all, nil
 }
 
 func rowLimit(n int) int32 { return int32(min(n, math.MaxInt32)) }

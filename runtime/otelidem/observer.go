@@ -29,6 +29,7 @@ var isFault = map[idempotent.Outcome]bool{
 	idempotent.OutcomeRejected:       false,
 	idempotent.OutcomeError:          true,
 	idempotent.OutcomeUnknown:        true,
+	idempotent.OutcomeHeld:           true,
 	idempotent.OutcomeUnavailable:    true,
 }
 

@@ -15,6 +15,7 @@ import (
 type names struct {
 	schema    string
 	qualified sync.Map // by statement
+	pools     poolList // here because an Option sets it
 }
 
 func newNames(opts []Option) *names {

@@ -39,7 +39,7 @@ func New(pool *pgxpool.Pool, opts ...Option) *Store {
 // ByScope returns a store for a service whose tenants live in separate databases.
 // pick returns the pool for a scope, in the form of idempotent.EncodeScope, and
 // must always choose the same database for it. Migrate each pool through [New].
-// The sweeper covers the pools that have been picked.
+// The sweeper and work in the background cover the pools that have been picked; see [WithPools].
 func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error), opts ...Option) *Store {
 	if pick == nil {
 		return nil
@@ -50,12 +50,7 @@ func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error)
 		if err != nil || pool == nil {
 			return nil, errors.Join(errors.New("no pool was chosen for the scope"), err)
 		}
-		known, _ := s.databases.Load(pool)
-		if known == nil {
-			known, _ = s.databases.LoadOrStore(pool, s.newDatabase(newPgxPool(pool)))
-		}
-		d, _ := known.(*database)
-		return d, nil
+		return s.databaseOn(pool), nil
 	}
 	return s
 }

@@ -2,10 +2,14 @@ package pgstore
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"math"
 	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/jackc/puddle/v2"
 
@@ -14,41 +18,82 @@ import (
 )
 
 // Due implements [storage.ResumeStore]. A [ByScope] store covers the pools that
-// have been picked, and returns the records of those that answer.
+// it knows, and returns the records of those that answer.
 func (r *records) Due(ctx context.Context, dq storage.DueQuery) (due []storage.Due, faults error) {
 	for _, d := range r.shuffled() {
-		if len(due) >= dq.Limit {
+		if dq.Limit <= 0 {
 			break
 		}
-		var list string
-		var found []storage.Due
-		err := d.ask(ctx, func(q *db.Queries) {
-			list, _ = q.Due(ctx, db.DueParams{Operations: jsonArray(dq.Operations), Batch: int32(min(dq.Limit-len(due), math.MaxInt32)), Reserve: dq.Reserve.Microseconds()})
-		})
-		if err == nil {
-			err = json.Unmarshal([]byte(list), &found)
-		}
-		if r.only != nil || !errors.Is(err, puddle.ErrClosedPool) {
+		found, err := d.Due(ctx, dq)
+		if dq.Limit -= len(found); r.only != nil || !errors.Is(err, puddle.ErrClosedPool) {
 			due, faults = append(due, found...), errors.Join(faults, err)
 		}
 	}
-	return due, explain(faults)
+	return due, faults
 }
 
-// Queued implements [storage.ResumeStore]. A [ByScope] store leaves out a pool that
-// fails, so that one tenant's outage does not refuse the requests of the others.
+func (d *database) Due(ctx context.Context, dq storage.DueQuery) (due []storage.Due, _ error) {
+	var list string
+	err := d.ask(ctx, func(q *db.Queries) {
+		list, _ = q.Due(ctx, db.DueParams{Operations: jsonArray(dq.Operations), Batch: int32(min(dq.Limit, math.MaxInt32)), Reserve: dq.Reserve.Microseconds()})
+	})
+	if err == nil {
+		err = json.Unmarshal([]byte(list), &due)
+	}
+	return due, explain(err)
+}
+
+// Queued implements [storage.ResumeStore]. A [ByScope] store leaves out a pool that fails.
 func (r *records) Queued(ctx context.Context, operations []string, limit int) (total int, _ error) {
 	for _, d := range r.shuffled() {
-		var n int64
-		err := d.ask(ctx, func(q *db.Queries) {
-			n, _ = q.Queued(ctx, db.QueuedParams{Operations: jsonArray(operations), Most: int64(limit - total)})
-		})
-		if err != nil && r.only != nil {
-			return 0, explain(err)
+		n, err := d.Queued(ctx, operations, limit-total)
+		if total += n; err != nil && r.only != nil {
+			return 0, err
 		}
-		total += int(n)
 	}
 	return total, nil
+}
+
+func (d *database) Queued(ctx context.Context, operations []string, limit int) (int, error) {
+	var n int64
+	err := d.ask(ctx, func(q *db.Queries) {
+		n, _ = q.Queued(ctx, db.QueuedParams{Operations: jsonArray(operations), Most: int64(limit)})
+	})
+	return int(n), explain(err)
+}
+
+// Waiting implements [storage.FairStore]. Those of a [ByScope] store are read from each of its Databases.
+func (r *records) Waiting(ctx context.Context, operations []string, limit int) ([]storage.Waiting, error) {
+	if r.only == nil {
+		return nil, explain(errByScope)
+	}
+	return r.only.Waiting(ctx, operations, limit)
+}
+
+func (d *database) Waiting(ctx context.Context, operations []string, limit int) (all []storage.Waiting, _ error) {
+	var list string
+	err := d.ask(ctx, func(q *db.Queries) {
+		list, _ = q.Waiting(ctx, db.WaitingParams{Operations: jsonArray(operations), Most: int64(limit)})
+	})
+	for line := range strings.SplitSeq(list, "\n") {
+		if f := strings.SplitN(line, "|", 5); len(f) == 5 { // only a key can have the separator
+			all = append(all, storage.Waiting{ID: storage.ID{Scope: f[3], Key: f[4]}, Queued: f[0] == string(storage.StateQueued), DueIn: microseconds(f[1]), Pause: microseconds(f[2])})
+		}
+	}
+	return all, explain(err)
+}
+
+func microseconds(number string) time.Duration {
+	n, _ := strconv.ParseInt(number, 10, 64) // the query wrote it
+	return time.Duration(n) * time.Microsecond
+}
+
+// Conflicts implements [storage.SnapshotStore].
+func (r *records) Conflicts(ctx context.Context, scope string, level sql.IsolationLevel) bool {
+	if d, err := r.pick(ctx, scope); err == nil && level == sql.LevelDefault && d.settings.Load() != nil {
+		level = levelOf(d.settings.Load().Isolation)
+	}
+	return level > sql.LevelReadCommitted
 }
 
 // shuffled returns the databases in a new order, so that none is always served last.

@@ -20,11 +20,10 @@ type sweepPosition [len(sweptStates)]time.Time
 
 // Sweep implements [storage.Store].
 func (r *records) Sweep(ctx context.Context, limit int) (swept int, faults error) {
-	for key, value := range r.databases.Range {
-		d, _ := value.(*database)
+	for _, d := range r.shuffled() {
 		n, err := d.sweep(ctx, limit-swept)
 		if r.only == nil && errors.Is(err, puddle.ErrClosedPool) {
-			r.databases.Delete(key)
+			r.databases.Delete(d.capacity().Pool)
 			continue
 		}
 		if swept, faults = swept+n, errors.Join(faults, err); swept == limit {

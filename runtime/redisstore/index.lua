@@ -1,6 +1,7 @@
 -- Acts on the sets that index.go describes. ARGV[1] is move or take.
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+redis.pcall('PERSIST', KEYS[1]) -- so that a full server allows the rest, as in record.lua
 
 -- KEYS are an operation's two sets. ARGV are the entry to remove, the entry to add,
 -- the number of its set and its delay. Either entry may be empty. Returns the new

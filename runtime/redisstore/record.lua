@@ -5,16 +5,24 @@ local key, verb = KEYS[1], ARGV[1]
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
+-- A full server refuses a script's first write if that needs memory, and no later one. Work
+-- that has begun must go on, for only that frees memory. Its record has no expiry to remove.
+local function allowWrites() redis.pcall('PERSIST', key) end
+
 if verb == 'renew' then -- owner, lease
   local head = redis.call('GETRANGE', key, 0, 17)
   if head:sub(2, 2) ~= 'p' or head:sub(11, 18) ~= ARGV[2] then
     return {now}
   end
+  allowWrites()
   redis.call('SETRANGE', key, 34, struct.pack('>i8', now + ARGV[3]))
   return now
 end
 
 local old = redis.call('GET', key)
+if verb ~= 'get' and old and old:find('^.[pqu]') then
+  allowWrites()
+end
 
 -- revision, and for how long. The reply is the record as it was.
 if verb == 'reserve' and old and old:sub(3, 10) == ARGV[2] and struct.unpack('>i8', old, 35) <= now then

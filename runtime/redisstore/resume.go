@@ -103,3 +103,30 @@ func (s *Store) Queued(ctx context.Context, operations []string, _ int) (total i
 	}
 	return total, explain(err)
 }
+
+// Waiting implements [storage.FairStore]. It reads only the index.
+func (s *Store) Waiting(ctx context.Context, operations []string, limit int) (all []storage.Waiting, _ error) {
+	pipe := s.client.Pipeline()
+	var lists []*redis.ZSliceCmd
+	for _, operation := range operations {
+		for _, set := range s.sets(operation) {
+			lists = append(lists, pipe.ZRangeWithScores(ctx, set, 0, int64(limit)-1))
+		}
+	}
+	now := pipe.Time(ctx)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, explain(err)
+	}
+	for i, list := range lists {
+		for _, z := range list.Val() {
+			member, _ := z.Member.(string)
+			if len(member) < tokenSize+len(s.prefix) {
+				return nil, explain(errLayout)
+			}
+			w := storage.Waiting{Queued: i%2 == 0, DueIn: time.UnixMilli(int64(z.Score)).Sub(now.Val())}
+			w.ID.Scope, w.ID.Key, _ = strings.Cut(member[tokenSize+len(s.prefix):], "|")
+			all = append(all, w)
+		}
+	}
+	return all, nil
+}

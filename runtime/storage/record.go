@@ -56,8 +56,10 @@ const Forever = 250 * 365 * 24 * time.Hour
 // that is a retryable record that expires more than 200 years from now.
 func (r *Record) Partial() bool { return r.State == StateRetryable && r.neverExpires() }
 
-// Held reports whether r is unknown, and no attempt in the background is due for it.
-func (r *Record) Held() bool { return r.State == StateUnknown && r.neverExpires() }
+// Held reports whether r is unknown or queued, and no attempt in the background will be due for it.
+func (r *Record) Held() bool {
+	return (r.State == StateUnknown || r.State == StateQueued) && r.neverExpires()
+}
 
 func (r *Record) neverExpires() bool { return r.ExpiresAt.After(r.UpdatedAt.AddDate(200, 0, 0)) }
 

@@ -17,6 +17,8 @@ import (
 var resumeTests = []test[*env]{
 	{"DueFindsOnlyWhatIsDueAndReservesIt", dueFindsOnlyWhatIsDueAndReservesIt},
 	{"RacingWorkersGetOtherRecords", racingWorkersGetOtherRecords},
+	{"WaitingListsWhatIsNotHeld", waitingListsWhatIsNotHeld},
+	{"ScopesTakeTurns", scopesTakeTurns},
 	{"AbandonedCallIsFinishedWithNoRetry", abandonedCallIsFinishedWithNoRetry},
 	{"AsyncRunsOnAnotherInstance", func(e *env) {
 		asyncRunsOnAnotherInstance(e, func(op operation, opts ...idempotent.Option) *method { return e.leased(e.store, op, nil, opts...) })
@@ -31,7 +33,10 @@ var backOffTests = []test[*env]{
 }
 
 func resumeTxTests[TX any]() []test[*txEnv[TX]] {
-	return []test[*txEnv[TX]]{{"AsyncTransactionCommitsOnce", asyncTransactionCommitsOnce[TX]}}
+	return []test[*txEnv[TX]]{
+		{"AsyncTransactionCommitsOnce", asyncTransactionCommitsOnce[TX]},
+		{"AttemptThatAStopRollsBackDoesNotCount", attemptThatAStopRollsBackDoesNotCount[TX]},
+	}
 }
 
 // worker returns the options of an instance that soon finds unfinished work.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"net/http"
 	"time"
 
@@ -62,17 +63,25 @@ func (c *Consumer) Poll(ctx context.Context) error {
 		}
 		msgs, deposits = append(msgs, msg), append(deposits, d)
 	}
-	for i, result := range c.api.CreditBatch(ctx, deposits) {
-		switch {
-		case result.Err == nil:
-			err = errors.Join(err, msgs[i].Ack())
-		case idempotent.IsFinal(result.Err):
-			err = errors.Join(err, c.deadLetter(ctx, msgs[i], result.Err))
-		default:
-			err = errors.Join(err, result.Err, msgs[i].NakWithDelay(time.Second))
+	return errors.Join(err, fetched.Error(), c.apply(ctx, msgs, deposits))
+}
+
+func (c *Consumer) apply(ctx context.Context, msgs []jetstream.Msg, deposits []Deposit) (err error) {
+	for len(msgs) > 0 && ctx.Err() == nil {
+		for _, result := range c.api.CreditBatch(idempotent.InOrder(ctx), deposits) {
+			if result.Err == nil {
+				err = errors.Join(err, msgs[0].Ack())
+			} else if idempotent.IsFinal(result.Err) {
+				err = errors.Join(err, c.deadLetter(ctx, msgs[0], result.Err))
+			} else {
+				slog.WarnContext(ctx, "a deposit will be tried again", "error", result.Err)
+				time.Sleep(time.Second)
+				break
+			}
+			msgs, deposits = msgs[1:], deposits[1:]
 		}
 	}
-	return errors.Join(err, fetched.Error())
+	return errors.Join(err, ctx.Err())
 }
 
 // An Outcome is the endpoint's answer for one deposit.

@@ -75,6 +75,24 @@ func TestConsumerSettlesEachMessage(t *testing.T) {
 	}
 }
 
+func TestNoMessageOvertakesOneThatFailed(t *testing.T) {
+	db, api := setUp(t)
+	// The sequence is not rolled back, so the first deposit fails in the shared transaction and alone, and then no more.
+	db.Exec(`CREATE SEQUENCE tries; CREATE TABLE balances (n serial, balance bigint);
+		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			IF nextval('tries') <= 2 THEN RAISE 'outage'; END IF;
+			INSERT INTO balances (balance) VALUES (NEW.balance); RETURN NEW;
+		END $$;
+		CREATE TRIGGER note BEFORE UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION note()`)
+	c := Consumer{api: api, source: stream(t, []string{deposits[0], `{"id":"9","account":"a","amount":-5}`})}
+	testserver.Eventually(t, "every message to be settled", func() bool {
+		try.Must(t, c.Poll(t.Context()))
+		info, err := c.source.Info(t.Context())
+		return err == nil && info.NumAckPending == 0 && info.NumPending == 0
+	})
+	db.Want("SELECT string_agg(balance::text, '-' ORDER BY n) FROM balances", "(5-0)")
+}
+
 func TestBulkRequestCanBeSentAgain(t *testing.T) {
 	db, api := setUp(t)
 	caller := try.Serve(t, BulkHandler(api))

@@ -23,9 +23,16 @@ func (r *runner) accept(c *engine.Call) engine.Reply {
 	}
 	defer connection.Leave()
 	var view storage.View
-	var err error
 	ctx := c.Context()
-	full := r.checkBacklog(ctx)
+	d, err := r.databaseOf(ctx, c.ID.Scope)
+	if err != nil {
+		return engine.Unavailable(err)
+	}
+	full := d.checkBacklog(ctx)
+	spare := errors.Is(full, errFull) && d.takeSpare(ctx, c.ID.Scope)
+	if spare {
+		full = nil
+	}
 	if full != nil { // a request that is stored already still gets its answer
 		if view, err = r.engine.Get(ctx, c.ID); err != nil {
 			return engine.Unavailable(err)
@@ -44,8 +51,10 @@ func (r *runner) accept(c *engine.Call) engine.Reply {
 	case err != nil:
 		return engine.Unavailable(err)
 	}
-	r.backlog.size.Add(1)
-	r.hurry()
+	if !spare {
+		d.backlog.size.Add(1)
+	}
+	d.hurry()
 	return engine.Reply{Refusal: contract.InProgress, Accepted: true}
 }
 
@@ -55,12 +64,49 @@ type backlog struct {
 	counting sync.Mutex   // guards count and counted
 	count    int64
 	counted  time.Time
+
+	listing sync.Mutex     // guards the rest, which is needed only while it is full
+	byScope map[string]int // as listed, and what has been accepted since
+	total   int
+	until   time.Time
+}
+
+var errFull = errors.New("the backlog has reached its limit")
+
+// spareShares is how many scopes it takes to fill the spare places.
+const spareShares = 100
+
+// takeSpare keeps a full backlog open to the scopes that have little of it. It has as many
+// spare places again, of which a scope can use a hundredth.
+func (d *database) takeSpare(ctx context.Context, scope string) bool {
+	b, limit := &d.backlog, d.config.MaxBacklog
+	b.listing.Lock()
+	defer b.listing.Unlock()
+	if d.fair != nil && !time.Now().Before(b.until) {
+		waiting, until, err := d.waiting(d.engine.StoreContext(ctx), d.async)
+		if b.byScope, b.total, b.until = nil, 0, until; err != nil {
+			return false
+		}
+		b.byScope = map[string]int{}
+		for _, w := range waiting {
+			if w.Queued {
+				b.byScope[w.ID.Scope]++
+				b.total++
+			}
+		}
+	}
+	if b.byScope == nil || b.total-limit >= limit || b.byScope[scope] >= max(limit/spareShares, 1) {
+		return false
+	}
+	b.byScope[scope]++
+	b.total++
+	return true
 }
 
 // checkBacklog counts once for each look for work, and adds what this runner has
 // accepted since. That may be done already, so it counts again before it refuses.
-func (r *runner) checkBacklog(ctx context.Context) error {
-	b, limit := &r.backlog, int64(r.config.MaxBacklog)
+func (d *database) checkBacklog(ctx context.Context) error {
+	b, limit := &d.backlog, int64(d.config.MaxBacklog)
 	if !b.counting.TryLock() {
 		if b.size.Load() < limit {
 			return nil
@@ -69,8 +115,8 @@ func (r *runner) checkBacklog(ctx context.Context) error {
 	}
 	defer b.counting.Unlock()
 	size := b.size.Load()
-	if time.Since(b.counted) >= r.engine.Pace() || size >= limit && size > b.count {
-		n, err := r.store.Queued(r.engine.StoreContext(ctx), r.async, r.config.MaxBacklog)
+	if time.Since(b.counted) >= d.engine.Pace() || size >= limit && size > b.count {
+		n, err := d.store.Queued(d.engine.StoreContext(ctx), d.async, d.config.MaxBacklog)
 		if b.count, b.counted = size, time.Now(); err != nil {
 			return err
 		}
@@ -78,7 +124,7 @@ func (r *runner) checkBacklog(ctx context.Context) error {
 		size = b.size.Add(b.count - size)
 	}
 	if size >= limit {
-		return fmt.Errorf("the backlog has reached its limit of %d requests", limit)
+		return fmt.Errorf("%w of %d requests", errFull, limit)
 	}
 	return nil
 }

@@ -8,12 +8,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
-	"github.com/idemgen/idemgen/runtime/internal/machine"
-	"github.com/idemgen/idemgen/runtime/internal/record"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -65,38 +62,4 @@ func (a attempt) Make(c *engine.Call) engine.Reply {
 		return c.Leased(a.due.View, true)
 	}
 	return a.transact(c)
-}
-
-// transact makes an attempt at a queued transactional call. A crash would roll
-// back any count made inside the transaction, so the attempt is counted first.
-func (a attempt) transact(c *engine.Call) engine.Reply {
-	e, ctx, found := a.engine, c.Context(), a.due.View
-	earlier, err := c.Follow(found)
-	if c.Count(); err != nil {
-		return engine.Unavailable(err)
-	}
-	w := c.Write(found, engine.Token(), c.Unfinished(storage.StateQueued, earlier.Steps, record.ErrLapsed), e.Reserve()+e.Backoff(c.Resumes-1))
-	counted, ok, err := e.Swap(ctx, w)
-	if err != nil {
-		return engine.Unavailable(err)
-	} else if !ok {
-		return c.Answer(counted)
-	}
-	start, reply := time.Now(), c.Transact(counted.Revision())
-	if reply.Cause == nil && reply.Refusal == nil {
-		return reply
-	}
-	if !c.Ran { // as when callers have all the connections
-		c.Attempts, c.Resumes = earlier.Attempts, earlier.Resumes
-	}
-	// This write is refused if the attempt has stored a final error, or a rival has won.
-	ended := c.AttemptSince(found.Record.CreatedAt, counted.Now.Add(time.Since(start)))
-	ended.Retried = true
-	state, ttl := machine.Leave(ended, machine.Retry)
-	content := c.Unfinished(state, earlier.Steps, reply.Cause)
-	content.Safe = state == storage.StateUnknown
-	if view, ok, _ := e.Swap(ctx, c.Write(counted, w.Record.Owner, content, ttl)); ok { // or else it is due later
-		c.LogIfHeld(view, reply.Cause)
-	}
-	return reply
 }

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/idemgen/idemgen/internal/contract"
@@ -31,10 +30,13 @@ type runner struct {
 	names   []string // of the methods
 	async   []string
 
-	wake    chan struct{}
-	busy    atomic.Int64
-	more    atomic.Bool // the last look may have left work that is due
-	backlog backlog
+	only      *database          // unless the store is split
+	split     storage.SplitStore // if it is
+	databases sync.Map           // of *database, by its store
+
+	undos       sync.Map        // a *storage.Write for each transactional attempt, which takes it back
+	interrupted context.Context // done once Shutdown has run out of time
+	interrupt   context.CancelFunc
 }
 
 type method struct {
@@ -44,8 +46,14 @@ type method struct {
 
 // New is a [gen.Background].
 func New(config *gen.Config, e *engine.Engine) gen.Runner {
-	r := &runner{config: config, engine: e, methods: map[string]*method{}, wake: make(chan struct{}, 1)}
+	r := &runner{config: config, engine: e, methods: map[string]*method{}}
 	r.store, _ = e.Store.(storage.ResumeStore)
+	r.interrupted, r.interrupt = context.WithCancel(context.Background())
+	if split, ok := e.Store.(storage.SplitStore); ok && split.IsSplit() {
+		r.split = split
+	} else {
+		r.only = r.newDatabase(r.store)
+	}
 	return r
 }
 
@@ -77,64 +85,63 @@ func (r *runner) Add(resumable gen.Resumable) (_ gen.Encoder, faults error) {
 }
 
 func (r *runner) Start() {
-	if r.config.Workers > 0 {
-		r.engine.Go(r.resumeDue)
-	}
-}
-
-func (r *runner) hurry() {
-	select {
-	case r.wake <- struct{}{}:
+	switch {
+	case r.config.Workers == 0:
+	case r.split == nil:
+		r.engine.Go(func() { r.poll(r.only.wake, r.only.look) })
 	default:
+		r.engine.Go(func() { r.poll(nil, r.findDatabases) })
 	}
 }
 
-// resumeDue takes as much work as there are free workers, until Shutdown.
-func (r *runner) resumeDue() {
+// poll calls look once a pace, and when it is woken, until Shutdown.
+func (r *runner) poll(wake <-chan struct{}, look func() error) {
 	closing, tick := r.engine.Closing(), time.NewTicker(r.engine.Pace())
 	defer tick.Stop()
-	for failing := false; ; {
-		if free := r.config.Workers - int(r.busy.Load()); free > 0 {
-			err := r.takeDue(free)
-			if err != nil && !failing && closing.Err() == nil {
-				r.engine.Log(closing, slog.LevelWarn, "unfinished work cannot be looked for now", "", "", err)
-			}
-			failing = err != nil
+	for failing := false; closing.Err() == nil; {
+		err := look()
+		if err != nil && !failing && closing.Err() == nil {
+			r.engine.Log(closing, slog.LevelWarn, "unfinished work cannot be looked for now", "", "", err)
 		}
+		failing = err != nil
 		select {
 		case <-closing.Done():
-			return
 		case <-tick.C:
-		case <-r.wake:
+		case <-wake:
 		}
 	}
 }
 
-func (r *runner) takeDue(limit int) error {
-	e := r.engine
-	ctx, cancel := context.WithTimeout(e.Closing(), e.StoreTimeout)
+func (r *runner) findDatabases() error {
+	ctx, cancel := context.WithTimeout(r.engine.Closing(), r.engine.StoreTimeout)
 	defer cancel()
-	found, err := r.store.Due(ctx, storage.DueQuery{Operations: r.names, Limit: limit, Reserve: e.Reserve()})
-	r.more.Store(len(found) == limit)
-	r.busy.Add(int64(len(found)))
-	for _, due := range found {
-		e.Go(func() {
-			// A method that hangs must not take a worker for good.
-			done := sync.OnceFunc(func() {
-				if r.busy.Add(-1); r.more.Load() {
-					r.hurry()
-				}
-			})
-			defer done()
-			m := r.methods[due.View.Record.Operation]
-			defer time.AfterFunc(m.Timeout+2*e.StoreTimeout, done).Stop()
-			if err := r.resume(m, due); err != nil && e.Closing().Err() == nil {
-				e.Log(e.Closing(), slog.LevelWarn, "a stored request could not be resumed now", m.Name, due.ID.Key, err)
-			}
-		})
-	}
-	if len(found) == limit && int(r.busy.Load()) < r.config.Workers {
-		r.hurry()
+	stores, err := r.split.Databases(ctx)
+	for _, store := range stores {
+		r.cover(store)
 	}
 	return err
+}
+
+func (r *runner) databaseOf(ctx context.Context, scope string) (*database, error) {
+	if r.split == nil {
+		return r.only, nil
+	}
+	store, err := r.split.DatabaseOf(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	return r.cover(store), nil
+}
+
+// cover starts to look for work in one database of a split store, unless it has.
+func (r *runner) cover(store storage.ResumeStore) *database {
+	value, known := r.databases.Load(store)
+	if !known {
+		value, known = r.databases.LoadOrStore(store, r.newDatabase(store))
+	}
+	d, _ := value.(*database)
+	if !known && r.config.Workers > 0 {
+		r.engine.Go(func() { r.poll(d.wake, d.look) })
+	}
+	return d
 }

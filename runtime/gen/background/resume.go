@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/internal/engine"
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 	"github.com/idemgen/idemgen/runtime/internal/record"
@@ -24,7 +25,7 @@ func (r *runner) resume(m *method, due storage.Due) error {
 		if unreadable != nil {
 			return unreadable
 		}
-		return putOff(e, op, due, sealed, err)
+		return r.putOff(op, due, sealed, err)
 	}
 	if busy, err := isBusy(e, op, due.ID, &content); busy || err != nil {
 		return err
@@ -37,7 +38,7 @@ func (r *runner) resume(m *method, due storage.Due) error {
 	case action == machine.Postpone:
 		return rewrite(e.Closing(), e, due.ID, *stored, storage.StateUnknown, content, e.Backoff(content.Resumes))
 	case action == machine.Hold:
-		return hold(e, due, content, nil)
+		return r.hold(due, content, nil)
 	case action.Claims():
 		req := engine.Request{Operation: m.Name, ID: due.ID, Label: stored.Label, Payload: content.Body, Trace: content.Trace, Unattended: true}
 		if panicked := engine.Protect(func() { err = m.Run(e.Closing(), req, attempt{r, m, due, content.Body}) }); panicked != nil {
@@ -48,7 +49,7 @@ func (r *runner) resume(m *method, due storage.Due) error {
 		return nil
 	}
 	content.Error = engine.ErrorText(err)
-	return putOff(e, op, due, content, err)
+	return r.putOff(op, due, content, err)
 }
 
 // isBusy reports whether an attempt is under way though its record is due: its outcome
@@ -63,10 +64,10 @@ func isBusy(e *engine.Engine, op *engine.Operation, id storage.ID, content *reco
 
 // putOff is for a record that this instance cannot run. It is left, for about as long as
 // it is old, to one that has its keys or knows its types, and held once its ttl has passed.
-func putOff(e *engine.Engine, op *engine.Operation, due storage.Due, content record.Content, cause error) error {
-	age := due.View.Now.Sub(due.View.Record.CreatedAt)
+func (r *runner) putOff(op *engine.Operation, due storage.Due, content record.Content, cause error) error {
+	e, age := r.engine, due.View.Now.Sub(due.View.Record.CreatedAt)
 	if age >= op.TTL {
-		return hold(e, due, content, cause)
+		return r.hold(due, content, cause)
 	}
 	state := due.View.Record.State
 	if state == storage.StateProcessing {
@@ -75,11 +76,23 @@ func putOff(e *engine.Engine, op *engine.Operation, due storage.Due, content rec
 	return errors.Join(cause, rewrite(e.Closing(), e, due.ID, *due.View.Record, state, content, e.Pause(age)))
 }
 
-func hold(e *engine.Engine, due storage.Due, content record.Content, cause error) error {
-	r := due.View.Record
-	content.Safe = r.State == storage.StateQueued
-	e.Log(e.Closing(), slog.LevelError, engine.HeldAdvice, r.Operation, due.ID.Key, cause)
-	return rewrite(e.Closing(), e, due.ID, *r, storage.StateUnknown, content, storage.Forever)
+// hold leaves a record to a person. One that is queued has had no effect that is in doubt, and stays so.
+func (r *runner) hold(due storage.Due, content record.Content, cause error) error {
+	e, stored, state := r.engine, due.View.Record, storage.StateUnknown
+	if stored.State == storage.StateQueued {
+		state = stored.State
+	}
+	if err := rewrite(e.Closing(), e, due.ID, *stored, state, content, storage.Forever); err != nil {
+		return err
+	}
+	e.Log(e.Closing(), slog.LevelError, engine.HeldAdvice, stored.Operation, due.ID.Key, cause)
+	if r.config.Observe == nil {
+		return nil
+	}
+	return engine.Protect(func() {
+		_, done := r.config.Observe(e.Closing(), stored.Operation)
+		done(idempotent.Event{Outcome: idempotent.OutcomeHeld, KeyDigest: record.KeyDigest(due.ID.Key)})
+	})
 }
 
 // ErrChanged means that a record was written after it was read.

@@ -2,6 +2,7 @@ package batch
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/idemgen/idemgen/internal/contract"
@@ -22,30 +23,38 @@ const (
 // doAll is [engine.Engine.Do] for each of items, which are of one operation, in order.
 // Neighbours share a transaction, with no savepoints: those would double the round trips.
 // So when one fails, those before it run again without it, and then it runs alone.
-func doAll(e *engine.Engine, items []*item) {
+func (b *batch) doAll(items []*item) {
 	for limit := maxShared; len(items) > 0; {
-		part := items[:1]
-		for len(part) < min(limit, len(items)) && items[len(part)].request.ID.Scope == part[0].request.ID.Scope {
+		part, start := items[:1], time.Now()
+		for len(part) < min(limit, len(items)) && b.joins(part[0], items[len(part)]) {
 			part = items[:len(part)+1]
 		}
-		n, failed := share(e, part)
+		n, failed := b.share(part)
 		if failed || n < len(part) {
 			limit = max(n, 1)
 		} else {
 			limit = min(2*limit, maxShared)
 		}
 		if failed {
-			share(e, part[:n])
+			b.share(part[:n])
 			n++
 		}
 		n = max(n, 1)
 		for _, item := range part[:n] {
-			if !item.done {
-				item.reply = e.Do(item.ctx, item.request)
-			}
+			b.conclude(item, start)
+			start = time.Now()
 		}
 		items = items[n:]
 	}
+}
+
+// joins reports whether next may be in the part that starts with first. In order, nothing
+// may run before it is known whether a refusal in front of it is final.
+func (b *batch) joins(first, next *item) bool {
+	if !next.admitted {
+		return !b.inOrder
+	}
+	return first.admitted && next.request.ID.Scope == first.request.ID.Scope
 }
 
 // A member is an item whose key a shared transaction claims.
@@ -61,7 +70,16 @@ type member struct {
 
 // share runs the first n of items in one transaction, or finds that the one after those
 // fails. An item that it does not mark as done is left to be run alone.
-func share(e *engine.Engine, items []*item) (n int, failed bool) {
+func (b *batch) share(items []*item) (n int, failed bool) {
+	e := b.engine
+	for _, it := range items {
+		b.skipIfSilent(it)
+	}
+	if b.inOrder { // an earlier transaction may have found a refusal
+		if i := slices.IndexFunc(items, func(it *item) bool { return it.done && it.reply.Refusal != nil }); i >= 0 {
+			items = items[:i+1]
+		}
+	}
 	members := membersOf(e, items)
 	if len(members) < 2 {
 		return len(items), false
@@ -85,7 +103,7 @@ func share(e *engine.Engine, items []*item) (n int, failed bool) {
 	if !answerTaken(members, views, err) || !lead.IsOpen() {
 		return len(items), false
 	}
-	n, failed = runMembers(lead, members, len(items))
+	n, failed = b.runMembers(lead, members, len(items))
 	var writes []storage.Write
 	for _, m := range members {
 		if m.held {
@@ -107,7 +125,7 @@ func membersOf(e *engine.Engine, items []*item) (members []*member) {
 	for i, item := range items {
 		if item.done || claimed[item.request.ID] {
 			continue
-		} else if !item.repeatable {
+		} else if item.work.restore == nil {
 			return nil
 		}
 		t := e.NewTransaction(item.ctx, item.request)
@@ -138,10 +156,12 @@ func answerTaken(members []*member, views []storage.View, err error) (runs bool)
 }
 
 // runMembers stops at a member that fails, or for which there is no time, and returns its index.
-func runMembers(lead *engine.Transaction, members []*member, all int) (n int, failed bool) {
+func (b *batch) runMembers(lead *engine.Transaction, members []*member, all int) (n int, failed bool) {
 	start := time.Now()
 	for _, m := range members {
-		if !m.held {
+		if !m.held && b.inOrder && m.reply.Stored == nil {
+			return m.index, false
+		} else if !m.held {
 			continue
 		}
 		if time.Since(start) > shareFor || !m.Join(lead) {

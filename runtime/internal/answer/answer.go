@@ -25,6 +25,7 @@ type Answer struct {
 	Header   http.Header
 	Problem  *problem.Problem // if set, there is no result
 	Replayed bool
+	Settled  bool // an operator wrote the result
 	Accepted bool // the problem is in-progress, and an async request is stored
 	// Flaw is a mistake in what the method returned, which the answer does without.
 	Flaw error
@@ -151,7 +152,7 @@ func (r Rules) stored(c *record.Content) Answer {
 	case c.Ref:
 		a.Status, a.Ref = c.Status, c.Body
 	case c.State == storage.StateCompleted || c.Raw:
-		a.Status, a.Body, a.Raw = c.Status, c.Body, c.Raw
+		a.Status, a.Body, a.Raw, a.Settled = c.Status, c.Body, c.Raw, c.Reason != ""
 	default:
 		if a.Problem, err = r.Errors.Stored(c.Body); err != nil {
 			return Refuse(contract.Unavailable, record.Unreadable(err))

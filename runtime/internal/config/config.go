@@ -53,3 +53,6 @@ func New[Access, Event any, Option ~func(*Config[Access, Event]) error](store st
 	}
 	return c, err
 }
+
+// InOrder is the key of the context's mark from idempotent.InOrder.
+type InOrder struct{}

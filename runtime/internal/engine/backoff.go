@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"log/slog"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/machine"
@@ -35,10 +36,22 @@ func (c *Config) Pause(d time.Duration) time.Duration {
 func (c *Call) AttemptSince(created, now time.Time) machine.Attempt {
 	a := machine.Attempt{TTL: c.op.TTL}
 	if c.Payload != nil {
-		a.HasRequest, a.Recovers, a.Backoff = true, !c.op.Policy.Holds(), c.engine.Backoff(c.Resumes)
-		a.Last = c.Resumes >= c.engine.MaxResumes || now.Sub(created) >= c.op.TTL
+		a.HasRequest, a.Recovers, a.Backoff = true, !c.op.Policy.Holds(), max(c.engine.Backoff(c.Resumes), c.retryAfter())
+		a.Last = c.Ran && (c.Resumes >= c.engine.MaxResumes || now.Sub(created) >= c.op.TTL)
 	}
 	return a
+}
+
+// retryAfter is the wait that the method has asked for, up to its TTL.
+func (c *Call) retryAfter() (wait time.Duration) {
+	for _, value := range c.Header["Retry-After"] {
+		if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
+			wait = time.Duration(seconds) * time.Second
+		} else if at, err := time.Parse(time.RFC1123, value); err == nil {
+			wait = time.Until(at)
+		}
+	}
+	return min(wait, c.op.TTL)
 }
 
 // LogIfHeld is given what an attempt has stored.

@@ -52,6 +52,7 @@ type Reply struct {
 	Stored  *record.Content // a replay
 
 	Accepted bool // it is in progress, and the request is stored for the background
+	Held     bool // the request is stored, and this attempt was its last
 	Outrun   bool // the method ran, and another's record was stored
 	TxUnused bool // it succeeded without using the transaction in its context
 }

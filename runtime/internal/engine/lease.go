@@ -39,7 +39,7 @@ func (c *Call) newLease(v storage.View, action machine.Action) (*lease, storage.
 	if err != nil {
 		return nil, storage.Write{}, err
 	}
-	c.Count()
+	c.Count(1)
 	l.steps.finished = earlier.Steps
 	w := c.Write(v, l.owner, c.Unfinished(storage.StateProcessing, l.steps.finished, nil), c.op.lease)
 	l.stored = w.Record
@@ -102,7 +102,6 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 			return l.next(e.Content, ttl)
 		}
 		content := l.call.Unfinished(state, l.steps.finished, e.Cause)
-		content.Safe = attempt.HasRequest && state == storage.StateUnknown && !attempt.InDoubt && e.End != machine.Uncertain && e.End != machine.Stranded
 		if state == storage.StateRetryable && !attempt.HasSteps {
 			content = record.Content{State: state, Status: content.Status} // nothing is unresolved
 		}

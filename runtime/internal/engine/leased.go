@@ -66,6 +66,7 @@ func (c *Call) claim(ctx context.Context, known storage.View, only bool) (l *lea
 		}
 	}
 	if err != nil && l != nil && !errors.Is(err, storage.ErrNotSent) {
+		c.Count(-1)
 		l.saveLater(Ending{End: machine.Unused}, false) // the claim may stand though the method will not run
 	}
 	return l, view, err
@@ -112,6 +113,8 @@ func (l *lease) finish(ctx context.Context, e Ending) Reply {
 		if l.saveLater(e, true); !machine.TellsUnsaved(e.End, c.op.Policy) {
 			return Unavailable(err)
 		}
+	case c.Payload != nil && view.Record.Held():
+		return Reply{Refusal: e.refusal, Cause: e.Cause, Held: true}
 	}
 	return e.Reply()
 }

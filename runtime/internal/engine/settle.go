@@ -66,8 +66,13 @@ func (e *Engine) settled(id storage.ID, r storage.Record, s Settlement) (storage
 	content.Resumes, content.Safe = 0, false
 	if err == nil && s.End.Final() {
 		// Opening shows that the keys are the ones that the service will open with.
-		if _, err = e.Keys.Unpack(id, &r); err == nil {
+		var earlier record.Content
+		if earlier, err = e.Keys.Unpack(id, &r); err == nil {
 			content, err = s.Answer(r.Status)
+		}
+		// The operator may still have to undo or finish the work.
+		if content.Steps, content.Asked = earlier.Steps, earlier.Asked; earlier.Request {
+			content.Asked = earlier.Body
 		}
 	}
 	if s.Reason == "" {

@@ -18,7 +18,7 @@ func TxStep[TX any](ctx context.Context, name string, fn StepFunc) ([]byte, erro
 	return step(ctx, name, func(l *lease) ([]byte, error) {
 		c := From(ctx)
 		if c == nil {
-			return nil, StepError(name, errors.New("TxStep needs a wrapped call, whose store gives the transaction"))
+			return nil, StepError(name, fmt.Errorf("TxStep needs a wrapped call, whose store gives the transaction; in a unit test, pass memstore.WithTx[%s](tx) to the generated constructor, and call the method through that", reflect.TypeFor[TX]()))
 		}
 		store, ok := c.engine.Store.(storage.TxStore[TX])
 		if !ok {

@@ -123,10 +123,10 @@ func (c *Call) Follow(v storage.View) (earlier record.Content, err error) {
 	return earlier, err
 }
 
-// Count notes that an attempt starts.
-func (c *Call) Count() {
-	if c.Attempts++; c.Unattended {
-		c.Resumes++
+// Count adds an attempt that is about to start, or with -1 takes it back.
+func (c *Call) Count(n int) {
+	if c.Attempts += n; c.Unattended {
+		c.Resumes += n
 	}
 }
 

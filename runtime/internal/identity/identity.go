@@ -118,9 +118,9 @@ func (id *Identity) Release() {
 }
 
 // Stored returns the hash to store. A record that may get another attempt carries
-// the seed of its downstream keys, unless a retry can work that out.
+// the seed of its downstream keys, unless that is its plain digest.
 func (id *Identity) Stored(withSeed bool) []byte {
-	if !withSeed || id.kept || id.seed == id.plain && id.own.flags&hasBefore == 0 {
+	if !withSeed || id.kept || id.seed == id.plain && id.own.flags&(hasBefore|isKeyed) == 0 {
 		return id.seedless
 	}
 	s := id.own

@@ -88,7 +88,7 @@ func parse(b []byte, secrets []Secret) (s stored, err error) {
 		return s, errNewer
 	case s.flags&isKeyed == 0:
 	case i < 0:
-		return s, errors.New("its hash was made with a secret that WithHashSecret was not given")
+		return s, errors.New("its hash was made with a secret or sealing key that is missing; give the old one to WithHashSecret or WithSealing again")
 	default:
 		s.secret = secrets[i]
 	}

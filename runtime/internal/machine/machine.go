@@ -190,12 +190,14 @@ func Leave(a Attempt, e End) (storage.State, time.Duration) {
 		return storage.StateFailed, a.TTL
 	case e == Denied:
 		return storage.StateRetryable, a.TTL
-	case e == Stranded, inDoubt && (!a.HasRequest || !a.Recovers), a.HasRequest && a.Last:
+	case e == Stranded, inDoubt && (!a.HasRequest || !a.Recovers || a.Last):
 		return storage.StateUnknown, storage.Forever
 	case inDoubt:
 		return storage.StateUnknown, a.Backoff
 	case e == Unused && !a.Retried && !a.HasSteps:
 		return storage.StateRetryable, 0
+	case a.HasRequest && a.Last:
+		return storage.StateQueued, storage.Forever
 	case a.HasRequest:
 		return storage.StateQueued, a.Backoff
 	case a.HasSteps:

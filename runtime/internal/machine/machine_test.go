@@ -68,7 +68,7 @@ func TestEveryWayInAndOut(t *testing.T) {
 		"a stored request is queued again":       {leave(stored, Retry), "queued 2"},
 		"or tried again in doubt":                {leave(stored, Uncertain), "unknown 2"},
 		"but not under unknown=hold":             {leave(Attempt{HasRequest: true}, Uncertain), "unknown 91250"},
-		"nor after the last attempt":             {leave(Attempt{HasRequest: true, Last: true}, Retry), "unknown 91250"},
+		"nor after the last attempt":             {leave(Attempt{HasRequest: true, Last: true}, Retry), "queued 91250"},
 		"a withdrawn one is forgotten":           {leave(stored, Unused), "retryable 0"},
 		"and so is a denied one":                 {leave(stored, AfterDenial(false, false, false)), "retryable 1"},
 		"unless it has begun":                    {AfterDenial(true, true, true), Retry},

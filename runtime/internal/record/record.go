@@ -44,7 +44,7 @@ type Content struct {
 	// These say what an operator's resume can do for a stored request.
 	Rerun     bool `json:"rerun,omitempty"`
 	Reconcile bool `json:"reconcile,omitempty"`
-	Safe      bool `json:"safe,omitempty"` // it is held, though no attempt is in doubt
+	Safe      bool `json:"safe,omitempty"` // from an earlier release: it is unknown, though no attempt is in doubt
 
 	// Sealed takes the place of Private, and means that Body is sealed too.
 	Sealed []byte `json:"sealed,omitempty"`
@@ -56,6 +56,7 @@ type Private struct {
 	Steps  map[string]Step     `json:"steps,omitempty"`
 	Error  string              `json:"error,omitempty"` // how the last attempt ended
 	Trace  string              `json:"trace,omitempty"` // names the first attempt's span
+	Asked  []byte              `json:"asked,omitempty"` // the stored request of a record that was settled
 }
 
 // A Step is a finished part of a leased method.

@@ -36,7 +36,7 @@ func (q *Queries) AnyDue(ctx context.Context, operations []string) (bool, error)
 const queued = `-- name: Queued :one
 SELECT count(*) FROM (
     SELECT 1 FROM idempotency_records FORCE INDEX (idempotency_records_state)
-    WHERE state = 'queued' AND operation IN (/*SLICE:operations*/?)
+    WHERE state = 'queued' AND expires_at < (UNIX_TIMESTAMP() + 6311520000) * 1000000 AND operation IN (/*SLICE:operations*/?)
     LIMIT ?
 ) queued
 `
@@ -46,6 +46,7 @@ type QueuedParams struct {
 	Limit      int32
 }
 
+// A record that is due in over 200 years is held.
 func (q *Queries) Queued(ctx context.Context, arg QueuedParams) (int64, error) {
 	query := queued
 	var queryParams []interface{}
@@ -122,6 +123,69 @@ func (q *Queries) TakeDue(ctx context.Context, arg TakeDueParams) ([]TakeDueRow,
 			&i.IdempotencyRecord.RequestHash,
 			&i.IdempotencyRecord.Body,
 			&i.IdempotencyRecord.Detail,
+			&i.Now,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const waiting = `-- name: Waiting :many
+SELECT scope, ` + "`" + `key` + "`" + `, updated_at, expires_at, CAST(UNIX_TIMESTAMP() * 1000000 + MICROSECOND(NOW(6)) AS SIGNED) AS now
+FROM idempotency_records FORCE INDEX (idempotency_records_state)
+WHERE state = ? AND expires_at < (UNIX_TIMESTAMP() + 6311520000) * 1000000 AND operation IN (/*SLICE:operations*/?)
+ORDER BY expires_at
+LIMIT ?
+`
+
+type WaitingParams struct {
+	State      string
+	Operations []string
+	Limit      int32
+}
+
+type WaitingRow struct {
+	Scope     string
+	Key       string
+	UpdatedAt int64
+	ExpiresAt int64
+	Now       int64
+}
+
+func (q *Queries) Waiting(ctx context.Context, arg WaitingParams) ([]WaitingRow, error) {
+	query := waiting
+	var queryParams []interface{}
+	queryParams = append(queryParams, arg.State)
+	if len(arg.Operations) > 0 {
+		for _, v := range arg.Operations {
+			queryParams = append(queryParams, v)
+		}
+		query = strings.Replace(query, "/*SLICE:operations*/?", strings.Repeat(",?", len(arg.Operations))[1:], 1)
+	} else {
+		query = strings.Replace(query, "/*SLICE:operations*/?", "NULL", 1)
+	}
+	queryParams = append(queryParams, arg.Limit)
+	rows, err := q.db.QueryContext(ctx, query, queryParams...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []WaitingRow
+	for rows.Next() {
+		var i WaitingRow
+		if err := rows.Scan(
+			&i.Scope,
+			&i.Key,
+			&i.UpdatedAt,
+			&i.ExpiresAt,
 			&i.Now,
 		); err != nil {
 			return nil, err

@@ -58,7 +58,7 @@ func (q *Queries) Due(ctx context.Context, arg DueParams) (string, error) {
 const queued = `-- name: Queued :one
 SELECT count(*) FROM (
     SELECT 1 FROM idempotency_records
-    WHERE state = 'queued' AND jsonb_exists($1::text::jsonb, operation)
+    WHERE state = 'queued' AND expires_at < now() + interval '200 years' AND jsonb_exists($1::text::jsonb, operation)
     ORDER BY expires_at
     LIMIT $2::bigint
 ) queued
@@ -75,4 +75,29 @@ func (q *Queries) Queued(ctx context.Context, arg QueuedParams) (int64, error) {
 	var count int64
 	err := row.Scan(&count)
 	return count, err
+}
+
+const waiting = `-- name: Waiting :one
+SELECT coalesce(string_agg(concat_ws('|', s.state,
+    (date_part('epoch', w.expires_at - now()) * 1000000)::bigint,
+    (date_part('epoch', w.expires_at - w.updated_at) * 1000000)::bigint, w.scope, w.key), chr(10)), '')::text AS list
+FROM unnest(ARRAY['processing', 'queued', 'unknown']) AS s(state), LATERAL (
+    SELECT c.scope, c.key, c.updated_at, c.expires_at FROM idempotency_records c
+    WHERE c.state = s.state COLLATE "C" AND c.expires_at < now() + interval '200 years' AND jsonb_exists($1::text::jsonb, c.operation)
+    ORDER BY c.expires_at
+    LIMIT $2::bigint
+) w
+`
+
+type WaitingParams struct {
+	Operations string
+	Most       int64
+}
+
+// Returns a line for each record: its state, the time until it is due, its pause, its scope and its key.
+func (q *Queries) Waiting(ctx context.Context, arg WaitingParams) (string, error) {
+	row := q.db.QueryRow(ctx, waiting, arg.Operations, arg.Most)
+	var list string
+	err := row.Scan(&list)
+	return list, err
 }

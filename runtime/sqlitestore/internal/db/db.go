@@ -58,6 +58,9 @@ func Prepare(ctx context.Context, db DBTX) (*Queries, error) {
 	if q.updateStmt, err = db.PrepareContext(ctx, update); err != nil {
 		return nil, fmt.Errorf("error preparing query Update: %w", err)
 	}
+	if q.waitingStmt, err = db.PrepareContext(ctx, waiting); err != nil {
+		return nil, fmt.Errorf("error preparing query Waiting: %w", err)
+	}
 	return &q, nil
 }
 
@@ -123,6 +126,11 @@ func (q *Queries) Close() error {
 			err = fmt.Errorf("error closing updateStmt: %w", cerr)
 		}
 	}
+	if q.waitingStmt != nil {
+		if cerr := q.waitingStmt.Close(); cerr != nil {
+			err = fmt.Errorf("error closing waitingStmt: %w", cerr)
+		}
+	}
 	return err
 }
 
@@ -174,6 +182,7 @@ type Queries struct {
 	schemaVersionStmt  *sql.Stmt
 	sweepStmt          *sql.Stmt
 	updateStmt         *sql.Stmt
+	waitingStmt        *sql.Stmt
 }
 
 func (q *Queries) WithTx(tx *sql.Tx) *Queries {
@@ -192,5 +201,6 @@ func (q *Queries) WithTx(tx *sql.Tx) *Queries {
 		schemaVersionStmt:  q.schemaVersionStmt,
 		sweepStmt:          q.sweepStmt,
 		updateStmt:         q.updateStmt,
+		waitingStmt:        q.waitingStmt,
 	}
 }

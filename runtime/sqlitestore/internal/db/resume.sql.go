@@ -68,16 +68,17 @@ func (q *Queries) Due(ctx context.Context, arg DueParams) ([]IdempotencyRecord, 
 }
 
 const queued = `-- name: Queued :one
-SELECT count(*) FROM (SELECT 1 FROM idempotency_records WHERE state = 'queued' AND instr(CAST(?1 AS TEXT), ',' || hex(operation) || ',') > 0 LIMIT ?2)
+SELECT count(*) FROM (SELECT 1 FROM idempotency_records WHERE state = 'queued' AND expires_at < ?1 AND instr(CAST(?2 AS TEXT), ',' || hex(operation) || ',') > 0 LIMIT ?3)
 `
 
 type QueuedParams struct {
+	Held       int64
 	Operations string
 	Most       int64
 }
 
 func (q *Queries) Queued(ctx context.Context, arg QueuedParams) (int64, error) {
-	row := q.queryRow(ctx, q.queuedStmt, queued, arg.Operations, arg.Most)
+	row := q.queryRow(ctx, q.queuedStmt, queued, arg.Held, arg.Operations, arg.Most)
 	var count int64
 	err := row.Scan(&count)
 	return count, err
@@ -96,4 +97,58 @@ type ReserveParams struct {
 func (q *Queries) Reserve(ctx context.Context, arg ReserveParams) error {
 	_, err := q.exec(ctx, q.reserveStmt, reserve, arg.ExpiresAt, arg.Scope, arg.Key)
 	return err
+}
+
+const waiting = `-- name: Waiting :many
+SELECT scope, key, updated_at, expires_at FROM idempotency_records
+WHERE state = ?1 AND expires_at < ?2 AND instr(CAST(?3 AS TEXT), ',' || hex(operation) || ',') > 0
+ORDER BY expires_at
+LIMIT ?4
+`
+
+type WaitingParams struct {
+	State      string
+	Held       int64
+	Operations string
+	Most       int64
+}
+
+type WaitingRow struct {
+	Scope     string
+	Key       string
+	UpdatedAt int64
+	ExpiresAt int64
+}
+
+func (q *Queries) Waiting(ctx context.Context, arg WaitingParams) ([]WaitingRow, error) {
+	rows, err := q.query(ctx, q.waitingStmt, waiting,
+		arg.State,
+		arg.Held,
+		arg.Operations,
+		arg.Most,
+	)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []WaitingRow
+	for rows.Next() {
+		var i WaitingRow
+		if err := rows.Scan(
+			&i.Scope,
+			&i.Key,
+			&i.UpdatedAt,
+			&i.ExpiresAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Close(); err != nil {
+		return nil, err
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
