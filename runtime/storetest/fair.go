@@ -106,6 +106,6 @@ func attemptThatAStopRollsBackDoesNotCount[TX any](e *txEnv[TX]) {
 		e.Fatal("Shutdown did not report the running attempt")
 	}
 	e.onStore(e.db.Store, op, func(context.Context, TX) error { return nil }, worker(once)...)
-	e.awaitState(storage.StateCompleted)
+	e.awaitCompleted()
 	e.wantRows(1)
 }

@@ -94,7 +94,7 @@ func backgroundRefusalBeforeAFinishedStepIsHeld(e *env) {
 		e.wantHeldFor("charge")
 		c.restocked.Store(true)
 		e.must(e.settle(settlement{State: idempotent.StateRetryable}))
-		if e.awaitState(idempotent.StateCompleted); c.charges.Load() != 1 {
+		if e.awaitCompleted(); c.charges.Load() != 1 {
 			e.Fatalf("%s: %d charges", name, c.charges.Load())
 		}
 	}

@@ -48,9 +48,9 @@ func worker(more ...idempotent.Option) []idempotent.Option {
 
 var noWorkers = idempotent.WithWorkers(0)
 
-func (e *env) awaitState(want storage.State) {
+func (e *env) awaitCompleted() {
 	e.Helper()
-	e.eventually("the key to be "+string(want), func() bool { return e.view().State() == want })
+	e.eventually("the key to be completed", func() bool { return e.view().State() == storage.StateCompleted })
 }
 
 func (e *env) awaitHold() {
@@ -158,7 +158,7 @@ func abandonedCallIsFinishedWithNoRetry(e *env) {
 	m := e.leased(e.store, op, body(succeed), worker(sealing)...)
 	e.leased(e.store, op, body(succeed), worker(sealing)...)
 	for _, e.id.Key = range []string{"key", "0", "1"} {
-		e.awaitState(storage.StateCompleted)
+		e.awaitCompleted()
 		if a := e.call(m); a.err != nil || !a.Replayed {
 			e.Fatalf("got %+v, %v", a.Result, a.err)
 		}
@@ -185,7 +185,7 @@ func requestIsHeldAfterItsLastAttemptUntilReleased(e *env) {
 	e.wantRuns(3)
 	mended.Store(true)
 	e.must(e.settle(settlement{State: storage.StateRetryable}))
-	e.awaitState(storage.StateCompleted)
+	e.awaitCompleted()
 	e.wantReplay(e.call(m), 4)
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/gen/background"
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
+	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // The race detector can crash when two threads fire the timers of a synctest bubble.
@@ -45,13 +46,23 @@ var (
 // A fleet is instances on one store, with a list of the runs that they have started.
 type fleet struct {
 	t     *testing.T
-	store *memstore.TxStore[struct{}]
+	store *pooled
 	mu    sync.Mutex
 	runs  []string // by tenant
 }
 
+// A pooled store has that many connections, or any number if that is zero.
+type pooled struct {
+	*memstore.TxStore[struct{}]
+	connections int
+}
+
+func (p *pooled) Capacity(context.Context, string) storage.Capacity {
+	return storage.Capacity{Pool: p, Claims: p.connections}
+}
+
 func inBubble(t *testing.T, test func(f *fleet)) {
-	synctest.Test(t, func(t *testing.T) { test(&fleet{t: t, store: memstore.WithTx(struct{}{})}) })
+	synctest.Test(t, func(t *testing.T) { test(&fleet{t: t, store: &pooled{TxStore: memstore.WithTx(struct{}{})}}) })
 }
 
 type instance struct {
@@ -95,11 +106,11 @@ func (f *fleet) send(in instance, tenant string, n int, want error) {
 	}
 }
 
-func (f *fleet) wantState(tenant string, n int, want idempotent.State) {
+func (f *fleet) wantState(n int, want idempotent.State) {
 	f.t.Helper()
 	for i := range n {
-		if v, _ := f.store.Get(f.t.Context(), idempotent.ID{Scope: tenant, Key: fmt.Sprint(i)}); v.State() != want {
-			f.t.Fatalf("request %d of %s is %s, want %s", i, tenant, v.State(), want)
+		if v, _ := f.store.Get(f.t.Context(), idempotent.ID{Scope: "a", Key: fmt.Sprint(i)}); v.State() != want {
+			f.t.Fatalf("request %d is %s, want %s", i, v.State(), want)
 		}
 	}
 }
@@ -117,17 +128,18 @@ func taking(d time.Duration) func(context.Context, job) error {
 
 func TestRequestThatHasNotStartedOutlivesItsTTLAndAStop(t *testing.T) {
 	inBubble(t, func(f *fleet) {
-		op := operation{Async: true, TTL: time.Minute, Timeout: time.Minute}
+		f.store.connections = 2 // so most workers are waiting for one at each stop
+		op := operation{Async: true, TTL: time.Hour}
 		f.send(f.start(true, op, nil, noWorkers), "a", 20, idempotent.ErrInProgress)
-		time.Sleep(time.Hour)
+		time.Sleep(2 * time.Hour)
 		for range 3 {
-			in := f.start(true, op, taking(time.Second), idempotent.WithMaxRunning(2))
+			in := f.start(true, op, taking(time.Second))
 			time.Sleep(1500 * time.Millisecond)
 			_ = in.Shutdown(f.t.Context())
 		}
 		f.start(true, op, taking(0))
 		time.Sleep(30 * time.Second)
-		if f.wantState("a", 20, idempotent.StateCompleted); f.ran("a") != 20 {
+		if f.wantState(20, idempotent.StateCompleted); f.ran("a") != 20 {
 			f.t.Errorf("%d runs", f.ran("a"))
 		}
 	})
@@ -150,11 +162,11 @@ func TestAttemptThatAStopRollsBackDoesNotCount(t *testing.T) {
 					f.t.Fatalf("deploy %d: %v, after %d runs, left %s", deploy, err, f.ran("a"), v.Record.Detail)
 				}
 				time.Sleep(time.Minute)
-				f.wantState("a", 1, idempotent.StateQueued)
+				f.wantState(1, idempotent.StateQueued)
 			}
 			f.start(true, op, body, twice)
 			time.Sleep(time.Minute)
-			f.wantState("a", 1, idempotent.StateCompleted)
+			f.wantState(1, idempotent.StateCompleted)
 		})
 	}
 }
@@ -173,7 +185,7 @@ func TestLastAttemptIsReportedAndIsNotUnknownIfItHadNoEffect(t *testing.T) {
 			if len(outcomes) != 3 || fmt.Sprint(<-outcomes, " ", <-outcomes, " ", <-outcomes) != "error error held" {
 				f.t.Errorf("transactional is %v, and the outcomes are not error, error and held", transactional)
 			}
-			f.wantState("a", 1, idempotent.StateQueued)
+			f.wantState(1, idempotent.StateQueued)
 			f.send(front, "a", 1, idempotent.ErrInProgress)
 		})
 	}
@@ -192,7 +204,7 @@ func TestHoldAfterACrashIsReported(t *testing.T) {
 		crash := func(context.Context, job) error { runtime.Goexit(); return nil }
 		f.send(f.start(true, operation{Async: true}, crash, observer, idempotent.WithMaxResumes(2)), "a", 1, idempotent.ErrInProgress)
 		time.Sleep(time.Hour)
-		if f.wantState("a", 1, idempotent.StateQueued); len(held) != 1 || f.ran("a") != 2 {
+		if f.wantState(1, idempotent.StateQueued); len(held) != 1 || f.ran("a") != 2 {
 			f.t.Errorf("%d reports after %d runs", len(held), f.ran("a"))
 		}
 	})
