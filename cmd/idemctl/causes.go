@@ -16,11 +16,9 @@ import (
 func (a *app) causes() *cobra.Command {
 	var s selection
 	cmd := &cobra.Command{
-		Use:   "causes",
-		Short: "Group unresolved records by their last error",
-		Long: `Group the unresolved records that are not running by their last error, without
-its addresses, IDs and durations. Give a group's ID to list, settle or resume as
---cause. Sealed errors need the service's keys in ` + sealingVariable + `.`,
+		Use:     "causes",
+		Short:   "Group unresolved records by their last error",
+		Long:    help("causes"),
 		Example: "  idemctl causes --operation billing.pay",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {

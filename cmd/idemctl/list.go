@@ -28,10 +28,7 @@ func (a *app) list() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List records; with no filter, the unresolved ones",
-		Long: `List records, ordered by scope and key. With no filter, list the unresolved ones:
-processing, queued, resuming, unknown and partial. A filter searches all that have
-not expired, and reads the whole table unless it has --scope, --cause, or a --state
-among those five.`,
+		Long:  help("list"),
 		Example: `  idemctl list
   idemctl list --state unknown --key-digest 0da3174c441a
   idemctl list --scope acme --label INV-7 --json`,

@@ -46,17 +46,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 
 func (a *app) command() *cobra.Command {
 	root := &cobra.Command{
-		Use:   "idemctl",
-		Short: "Inspect and repair a store of idempotency records",
-		Long: `Inspect and repair a store of idempotency records.
-
-Name the store with --store, or with ` + storeVariable + `:
-
-  postgres://user:password@host/database
-  mysql://user:password@host:3306/database         or mariadb://, or the driver's DSN
-  sqlite:path/to/file.db
-  redis://:password@host:6379/0                    rediss:// for TLS
-  redis+cluster://host:6379?addr=other-host:6379   rediss+cluster:// for TLS`,
+		Use:           "idemctl",
+		Short:         "Inspect and repair a store of idempotency records",
+		Long:          help("idemctl"),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

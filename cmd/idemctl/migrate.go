@@ -16,7 +16,7 @@ func (a *app) migrate() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate",
 		Short: "Create the table, or bring it up to date",
-		Long:  "Create the table, or bring it up to date. It is safe to run again, and from many machines at once.",
+		Long:  help("migrate"),
 		Example: `  idemctl migrate
   idemctl migrate --print --store postgres:// --schema billing`,
 		Args: takes(),

@@ -14,9 +14,8 @@ func (a *app) sweep() *cobra.Command {
 	return &cobra.Command{
 		Use:   "sweep",
 		Short: "Delete expired records",
-		Long: `Delete expired records, in batches with rests between, as a service's own sweeper
-does. They already count as absent, so no retry is answered differently.`,
-		Args: takes(),
+		Long:  help("sweep"),
+		Args:  takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withStore(cmd, func(ctx context.Context, store admin.Store) error {
 				n, err := working(a, store, func(c *counted) (int, error) {
@@ -36,12 +35,9 @@ func (a *app) erase() *cobra.Command {
 	var e admin.Erasure
 	var c caution
 	cmd := &cobra.Command{
-		Use:   "erase SCOPE",
-		Short: "Delete the records of one scope",
-		Long: `Delete the records of one scope, such as a tenant that has left. A retry of any of
-its keys then runs again, so stop its traffic first. Records of running calls are
-always kept, and other unresolved ones by default; the command fails if it
-kept any.`,
+		Use:     "erase SCOPE",
+		Short:   "Delete the records of one scope",
+		Long:    help("erase"),
 		Example: "  idemctl erase acme --related --dry-run",
 		Args:    takes("SCOPE"),
 		RunE: func(cmd *cobra.Command, args []string) error {

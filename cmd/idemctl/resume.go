@@ -20,13 +20,7 @@ func (a *app) resume() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume [SCOPE KEY]",
 		Short: "Have the service try stored requests again now",
-		Long: `Make stored requests due now, with a new allowance of attempts: the one at
-SCOPE KEY, those that the filters match, or --all. Only methods with unknown=resume
-or async=true store their requests, and a running service makes the attempts.
-
-This overrides no policy. An unknown outcome is skipped if its method has
-unknown=hold, or if its ttl has passed and there is no reconcile=.
-If it is safe to run again, use settle --as release, which queues it.`,
+		Long:  help("resume"),
 		Example: `  idemctl resume acme pay-1
   idemctl resume --operation billing.pay --cause 5f0c1be7a9d2`,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -26,19 +26,7 @@ func (a *app) settle() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "settle [SCOPE KEY] --as completed|failed|release --reason TEXT",
 		Short: "Say what became of calls that are unknown or partial",
-		Long: `Say what became of calls whose outcome is unknown: the one at SCOPE KEY, those
-that the filters match, or --all. A record whose owner is alive is refused.
-A partial record, of a call that stopped after some steps, can be completed or
-failed: name it, or add --partial to the filters or to --all. Add --backlog for
-queued and resuming records, which the service would otherwise finish by itself.
-
-  --as completed   the effect happened; retries are answered with --result
-  --as failed      it did not, and must not; retries get --status and --code
-  --as release     a retry may run the method again, after its finished steps;
-                   if the request is stored, the service runs it at once
-
-If the service seals its records, completed, failed and --cause need its keys in
-` + sealingVariable + `: in base64 or hex, with commas between, the sealing one first.`,
+		Long:  help("settle"),
 		Example: `  idemctl settle acme pay-1 --as completed --result '{"id":7}' --reason "ticket 81"
   idemctl settle --operation mail.send --cause 5f0c1be7a9d2 --as release --reason "outage" --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {

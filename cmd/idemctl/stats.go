@@ -17,9 +17,8 @@ func (a *app) stats() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stats",
 		Short: "Count records by operation and state",
-		Long: `Count records by operation and state. On PostgreSQL, also list the running
-transactional calls, which have no record until they commit.`,
-		Args: takes(),
+		Long:  help("stats"),
+		Args:  takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if q.StuckAfter <= 0 {
 				return errors.New("--stuck-after must be positive")

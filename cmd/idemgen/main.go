@@ -1,12 +1,3 @@
-// Idemgen generates wrappers that guard annotated methods with idempotency keys.
-//
-//	//go:generate go tool idemgen
-//
-//	//idempotent:scope=tenant
-//	func (s *Service) Create(ctx context.Context, req CreateOrder) (Order, error)
-//
-// Run idemgen -h for the options and flags, or see docs/annotations.md and
-// docs/generator.md.
 package main
 
 import (

@@ -1,5 +1,3 @@
-// Package bench_test times generated wrappers beside their alternatives. Run it
-// with make bench, on a quiet machine.
 package bench_test
 
 import (

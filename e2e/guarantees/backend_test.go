@@ -1,4 +1,3 @@
-// Package guarantees_test runs generated wrappers over real HTTP, processes and stores.
 package guarantees_test
 
 import (

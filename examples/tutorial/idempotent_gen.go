@@ -42,6 +42,7 @@ func NewIdempotentService(svc ServiceMethods, store idempotent.TxStore[*sql.Tx],
 	api.create = gen.Transactional(api.wrapper, store, gen.Operation[CreateOrder, Order]{
 		Name:   "tutorial.Service.Create",
 		Scopes: []gen.Scope{{Name: "tenant", Value: scopes.Tenant}},
+		Hash:   []string{"Amount", "ProductID"},
 		Status: 201,
 		Routed: true,
 	}, svc.Create)
@@ -83,4 +84,11 @@ func (api *IdempotentService) LookupCreate(ctx context.Context, key string) (ide
 // CreateStatusHandler serves LookupCreate over HTTP.
 func (api *IdempotentService) CreateStatusHandler() http.Handler {
 	return api.create.StatusHandler()
+}
+
+// If this does not compile, a field that the annotation of Create names has
+// changed. Update the annotation and run go generate.
+func _(req CreateOrder) {
+	_ = &req.Amount
+	_ = &req.ProductID
 }

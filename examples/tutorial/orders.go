@@ -25,7 +25,7 @@ type Service struct{}
 
 // Create places an order.
 //
-//idempotent:scope=tenant
+//idempotent:scope=tenant hash=Amount,ProductID
 //idempotent:route="POST /orders" status=201
 func (s *Service) Create(ctx context.Context, tx *sql.Tx, req CreateOrder) (Order, error) {
 	if req.Amount > 100_000 {

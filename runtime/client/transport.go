@@ -1,6 +1,3 @@
-// Package client calls HTTP APIs that take an Idempotency-Key. [Do] gives a request
-// one key and retries under it, by means of a [Transport]. [Client] is what the
-// typed clients of idemgen -client are built on.
 package client
 
 import (

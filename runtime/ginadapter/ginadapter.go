@@ -1,8 +1,3 @@
-// Package ginadapter serves protected handlers on gin. It does not import gin, and
-// so adds nothing to the dependencies of a program that has another router.
-//
-// What gin's Context.Set stored under a string is in the call's context, for
-// ctx.Value. A handler may pass its *gin.Context down as the context.
 package ginadapter
 
 import (

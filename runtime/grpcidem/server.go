@@ -1,12 +1,3 @@
-// Package grpcidem protects the unary methods of a grpc-go server with idempotency
-// keys, and gives a client's calls one key across retries.
-//
-// The key is the request's request_id field, as in AIP-155, or the metadata
-// idempotency-key. Two requests are the same if they have the same method and the same
-// content. A replay has the header idempotent-replayed, and none of the handler's own
-// headers or trailers. Streams are left alone.
-//
-// A status that a protected handler returns decides the outcome by its code. See [Own].
 package grpcidem
 
 import (

@@ -11,6 +11,9 @@ import (
 // stored and replayed with it, except that credentials, such as Set-Cookie and
 // Authorization, go to the first caller only. Outside a wrapped call the result
 // is a header that nobody reads.
+//
+// They are stored as UTF-8. Any header with the name of a credential, such as
+// X-Auth-Token, counts as one.
 func ResponseHeader(ctx context.Context) http.Header {
 	c := engine.From(ctx)
 	if c == nil {
@@ -26,6 +29,9 @@ func ResponseHeader(ctx context.Context) http.Header {
 // status= option. It is stored and replayed. A status that is not from 200 to 299, or
 // is 204 or 205 beside a result, is logged and ignored. Outside a wrapped call
 // SetStatus does nothing.
+//
+// The OpenAPI document shows only status=. Set the status and headers outside any [Step],
+// because a later attempt skips finished steps.
 func SetStatus(ctx context.Context, status int) {
 	if c := engine.From(ctx); c != nil {
 		c.Status = status
@@ -37,6 +43,9 @@ func SetStatus(ctx context.Context, status int) {
 // scopes, keys, operations, requests and names. It has the form of a UUID, which
 // payment providers accept. For a call with no key, and outside a wrapped call,
 // it is random.
+//
+// Warning: For a job in an outbox, call DownstreamKey in the method, and put the key in
+// the job. In the worker it is random on each run, so the customer could be charged twice.
 func DownstreamKey(ctx context.Context, name string) string {
 	return engine.From(ctx).DownstreamKey(name)
 }

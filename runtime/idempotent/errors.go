@@ -27,6 +27,14 @@ import (
 // A Problem that was read from JSON is another service's answer, and says nothing
 // about this method's effects. To pass it on, return a Problem of your own, or map
 // it with [WithError] or [WithErrorMapper].
+//
+// The same holds for a Problem from the typed client, and for idemgen's refusal of a
+// wrapped call inside your method. That inner call has its own key, steps and transaction,
+// and the final errors of its method do stay final. The extensions of another service's
+// Problem are not passed on.
+//
+// The Error text of a wrapper's Problem contains the cause, so send only its Code and
+// Detail to a client.
 type Problem = problem.Problem
 
 // The wrapper's own answers. Test for them with [errors.Is].

@@ -18,6 +18,12 @@ func WithProblemWriter(fn func(http.ResponseWriter, *http.Request, *Problem)) Op
 
 // WithConflictStatus sets the HTTP statuses of key-reused and in-progress. The
 // defaults are 422 and 409.
+//
+// The IETF draft uses 409 for a request that is still running, and 422 for a key that was
+// used with another payload. A client must react differently to the two: waiting solves
+// the first, and never solves the second. Many clients retry every 409. If your API
+// already answers 409 for a mismatch, pass 409 and 425. With 409 for both, clients must
+// read the code.
 func WithConflictStatus(mismatch, inProgress int) Option {
 	return func(c *settings) error {
 		c.HTTP.MismatchStatus, c.HTTP.InProgressStatus = mismatch, inProgress
@@ -37,6 +43,10 @@ func AllowUnknownFields() Option {
 // WithMaxRequestBytes limits HTTP request bodies. The default is 1 MiB. It also sets
 // the memory for the decoded bodies of calls in progress: 128 times the limit, and
 // at least 128 MiB. A large body that does not fit waits as for [WithMaxRunning].
+//
+// A decoded body can take a hundred times its size. A body gets 503 at once if 128 MiB of
+// bodies are waiting, and 413 if it alone could take twice that memory. Only [WithWorkers]
+// limits the stored requests that are decoded in the background.
 func WithMaxRequestBytes(n int64) Option {
 	return func(c *settings) error {
 		c.HTTP.MaxRequest = n
@@ -49,6 +59,9 @@ var headerName = regexp.MustCompile(`^[[:alnum:]_.-]*$`)
 // WithHeaderNames names the headers, or RPC metadata, that carry the key and mark a
 // replay, for clients that know other names. An empty name changes nothing.
 // Idempotency-Key is still read, and Idempotent-Replayed is still sent.
+//
+// The typed client and the OpenAPI document need no change. Two different keys in one
+// request get key-invalid.
 func WithHeaderNames(key, replayed string) Option {
 	return func(c *settings) error {
 		if !headerName.MatchString(key + replayed) {

@@ -59,6 +59,12 @@ func UUIDKey(key string) error {
 // [TxStep] is given, and uses the context that it returns. It is the place to
 // put the transaction where repositories look for it, or to set row-level
 // security. An error counts as the method's.
+//
+// Warning: On MySQL, a setting or a user variable stays on the connection after the
+// transaction, so the next caller inherits it.
+//
+// On PostgreSQL, fn may run SET LOCAL ROLE. That role needs no rights on
+// idempotency_records. Deferred triggers still run under it.
 func WithTxContext[TX any](fn func(context.Context, TX) (context.Context, error)) Option {
 	return func(c *settings) error {
 		if _, ok := c.Engine.Store.(TxStore[TX]); !ok {
@@ -106,6 +112,16 @@ func WithMaxStoredBytes(n int) Option {
 // WithMaxRunning limits how many of the wrapper's calls run at once. The default
 // is 256. Others wait their turn for up to the store timeout, and then get
 // [ErrUnavailable] with their keys unused.
+//
+//   - Calls wait in order of arrival. If a waiting caller disconnects, its call is dropped
+//     at once.
+//   - A call gets 503 after it has waited 10 seconds (WithStoreTimeout), or if 10,000
+//     calls are already waiting. Its key is not used up.
+//   - The size of the pool also limits transactional calls.
+//   - If a method makes another wrapped call, that inner call does not wait for the outer
+//     one to end.
+//   - One second after its timeout, a method that is still running no longer counts
+//     towards the limit, and loses its connection.
 func WithMaxRunning(n int) Option {
 	return func(c *settings) error {
 		c.Engine.MaxRunning = n
@@ -135,6 +151,21 @@ func WithStoreTimeout(d time.Duration) Option {
 
 // WithSweepInterval sets how often expired records are deleted. The default is
 // a minute, and zero turns the sweeper off.
+//
+// Each wrapper's sweeper deletes 1,000 records at a time, and after each batch it rests
+// for three times as long as the batch took. It never deletes an unresolved record. Redis
+// needs no sweeper, because it expires records by itself.
+//
+// An expired record counts as absent, whether or not it has been deleted yet.
+//
+// Any number of instances may sweep at once, but each adds load to the database. If you
+// have many instances, do one of these:
+//
+//   - Pass WithSweepInterval(0) in all but a few.
+//   - Pass it in all of them, and run idemctl sweep on a schedule.
+//
+// If EXPIRED in idemctl stats keeps growing, either nothing is sweeping or sweeping fails.
+// The log gives the cause of a failure.
 func WithSweepInterval(d time.Duration) Option {
 	return func(c *settings) error {
 		c.Engine.SweepInterval = d

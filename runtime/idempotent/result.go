@@ -18,6 +18,46 @@ type Result[T any] struct {
 
 // A BatchResult is the answer to one request of a generated batch call: what the
 // direct call would have returned for it.
+//
+// Requests share a transaction if they are next to each other in the batch and have the
+// same scope. The level must be read committed, so that each sees what it would see alone:
+// on MySQL, add isolation=read-committed. On SQLite they always can. One transaction takes
+// up to 64 requests, for up to a quarter of a second. If a batch mixes scopes, sort it by
+// scope so that more requests can share.
+//
+// When a request fails:
+//
+//  1. The wrapper rolls the transaction back.
+//  2. It runs the earlier requests of that transaction again, from copies.
+//  3. It runs the failed request alone.
+//
+// So a batch with many failures is slower than single calls. Sharing has these other
+// effects:
+//
+//   - The requests share the transaction's state: its locks and temporary tables. On
+//     PostgreSQL, they also share now() and SET LOCAL. The database checks deferred
+//     constraints once, at the commit. WithTxContext runs before each request.
+//   - Two batches can deadlock where single calls would not. The database ends one of
+//     them, and its requests run again. PostgreSQL first waits for deadlock_timeout. To
+//     avoid deadlocks, sort each batch by the row that each request locks.
+//   - A stored procedure must not commit. On MySQL, that also leaves the other requests'
+//     keys unknown.
+//
+// If you cancel ctx or call Shutdown, the remaining requests get an error that is not
+// final. You can send them again.
+//
+// A request gets its own transaction, like a single call, in these cases:
+//
+//   - The requests next to it are in other scopes.
+//   - Its key is repeated in the batch, or is still running elsewhere.
+//   - It has no key, or it cannot be copied, for example because it has an unexported
+//     field. The requests near it also run alone.
+//   - The batch is called inside another wrapped method.
+//   - The method has async=true.
+//   - The store is not a BatchStore.
+//
+// After one timeout of a database, the batch's other requests for it get that error at
+// once.
 type BatchResult[T any] struct {
 	Value    T
 	Replayed bool

@@ -14,6 +14,37 @@ const minSecretSize = 16
 // 32-byte keys. Records are sealed with key, and opened with it or any of others.
 // A record that no key opens gives [ErrUnavailable], and never runs again.
 // Records stored before sealing was turned on still replay.
+//
+// It also encrypts a stored request. The constructor requires it if that has, at any
+// depth, a field that is named like a secret (Password, CVC, card_number), an http.Header,
+// or a header such as Authorization or Cookie. The request's hash is then keyed from the
+// sealing key, so nobody can confirm a guess at that field. Without sealing, an erased
+// request stays for some time in the database's log, free pages and backups.
+//
+// Warning: Do not destroy an old key or secret while a record still needs it. Retries of
+// that record get 503 until you put it back, and the method never runs again for them.
+// Unresolved records never expire, so waiting for ttl is not enough.
+//
+// To change a key or a secret, make three deploys. Finish each on every instance before
+// you start the next.
+//
+//   - Deploy 1: pass old, new, so that every instance can read what the next deploy
+//     writes.
+//   - Deploy 2: pass new, old, so that new records use the new one.
+//   - Deploy 3: pass new, so that you can destroy the old one.
+//
+// Before deploy 3, wait until all of these are true:
+//
+//   - The longest ttl has passed since deploy 2.
+//   - No record from before deploy 2 is unresolved.
+//   - Another ttl has passed since the last such record finished, by itself or because you
+//     settled it. It keeps its old hash, which may depend on the old sealing key.
+//
+// Give idemctl the same sealing keys as the service.
+//
+// When you first turn on either option, older records still replay. During that one
+// deploy, an instance without the option answers 503 to a retry if an instance with the
+// option stored the record.
 func WithSealing(key []byte, others ...[]byte) Option {
 	return func(c *settings) error {
 		c.Engine.Keys = nil
@@ -32,6 +63,8 @@ func WithSealing(key []byte, others ...[]byte) Option {
 // use secret; stored ones may use any of others, or no secret. A retry whose
 // stored hash needs a secret that is missing gives [ErrUnavailable]. Each secret
 // has at least 16 bytes.
+//
+// To change a secret, follow the steps under [WithSealing].
 func WithHashSecret(secret []byte, others ...[]byte) Option {
 	return func(c *settings) error {
 		c.HashSecrets = nil

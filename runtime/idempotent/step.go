@@ -20,6 +20,13 @@ import (
 //
 // A crash between fn's effect and the checkpoint leaves the step unfinished, so
 // give the effect a [DownstreamKey]. Outside a wrapped call, Step stores nothing.
+//
+// A success that leaves out a finished step is stored, and logged as an error. The results
+// of all steps of one call share the limit of [WithMaxStoredBytes].
+//
+// If the store fails during a step, Step returns an ordinary error. Under unknown=hold,
+// that leaves the key unknown. If all of the method's effects are in steps, you can safely
+// wrap the error of a [TxStep] in [Retryable].
 func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, error)) (T, error) {
 	return step(ctx, name, engine.Step, func(ctx context.Context, _ engine.Tx) (T, error) { return fn(ctx) })
 }
@@ -28,6 +35,10 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 // that commits together with the checkpoint, so its writes commit exactly once.
 // TX is pgx.Tx for pgstore.New, and *sql.Tx for the other SQL stores. fn must not end the
 // transaction. To test without a database, wrap the method on memstore.WithTx.
+//
+// It uses the database's default isolation. On PostgreSQL, if that is stricter than read
+// committed, keep the step shorter than a third of the lease. It gets a serialization
+// failure if the lease is renewed while it runs.
 func TxStep[TX, T any](ctx context.Context, name string, fn func(context.Context, TX) (T, error)) (T, error) {
 	return step(ctx, name, engine.TxStep[TX], func(ctx context.Context, tx engine.Tx) (T, error) {
 		handle, _ := engine.Handle[TX](tx)

@@ -1,12 +1,3 @@
-// Package middleware protects plain HTTP handlers with idempotency keys, either
-// as a func(http.Handler) http.Handler or through generated code.
-//
-// Two requests are the same if they have the same method, path, query and body.
-// JSON, form and multipart bodies are compared by content. The handler's response
-// is held back until it is stored, so it cannot stream. The status that it writes
-// decides the outcome: below 400 and final 4xx statuses are replayed, 401, 403,
-// 425 and 429 let the retry run, and 408 and 5xx count as an error. A 307 or 308, a
-// 4xx with Retry-After and a router's own refusal leave the key free.
 package middleware
 
 import (

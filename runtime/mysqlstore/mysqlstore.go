@@ -1,8 +1,3 @@
-// Package mysqlstore keeps records in MySQL 8.0 or MariaDB 10.6 and later, for
-// leased and transactional methods. It works through github.com/go-sql-driver/mysql.
-//
-// Create the table with [Store.Migrate], idemctl migrate, or the migration that
-// idemgen -sqlc writes. It is in the database that the DSN names.
 package mysqlstore
 
 import (

@@ -1,8 +1,3 @@
-// Package otelidem reports to OpenTelemetry. [NewObserver] counts, times and
-// traces calls, and [WatchStore] adds gauges of the records that need an operator.
-//
-// A metric's only labels are operation and outcome. No key, scope, request or
-// error text is reported; a span carries the key's digest, as log lines do.
 package otelidem
 
 import (

@@ -1,11 +1,3 @@
-// Package pgstore keeps records in PostgreSQL, for leased and transactional
-// methods. [New] works through pgx, and adds no round trip and no commit to a
-// transactional method that succeeds. [OpenSQL] does the same for database/sql, and
-// [NewSQL] works through any of its drivers, on the same table.
-//
-// Create the table with Migrate, idemctl migrate, or the migration that
-// idemgen -sqlc writes. It is found on the connection's search path, unless
-// [WithSchema] says where.
 package pgstore
 
 import (
@@ -40,6 +32,15 @@ func New(pool *pgxpool.Pool, opts ...Option) *Store {
 // pick returns the pool for a scope, in the form of idempotent.EncodeScope, and
 // must always choose the same database for it. Migrate each pool through [New].
 // The sweeper and work in the background cover the pools that have been picked; see [WithPools].
+//
+// Warning: In another database, the scope's keys look new, and retries run again. When you
+// move a tenant, move its records together with its data.
+//
+// Each database has its own workers and backlog, so a slow one delays only its own
+// tenants. Without [WithPools], run idemctl sweep and idemctl list on the databases of
+// tenants that have little traffic. The functions Stats, Transactions and Sweep of package
+// admin cover only the pools that have been picked. For List, Causes and Erase, pass
+// New(pool) for each pool.
 func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error), opts ...Option) *Store {
 	if pick == nil {
 		return nil

@@ -1,5 +1,3 @@
-// Package pgxhandle lets a repository that was written for a pgx pool take part
-// in a call's transaction. Give it a [DB] in place of the pool.
 package pgxhandle
 
 import (

@@ -1,8 +1,3 @@
-// Package protobuf lets idemgen hash and store protobuf messages by their content, and
-// send them as protojson. A service without messages does not link it.
-//
-// Generated code and the RPC interceptors use it by themselves. The middleware and
-// [idempotent.Settle] need [WithSupport] before they can store a message.
 package protobuf
 
 import (

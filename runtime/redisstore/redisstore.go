@@ -1,9 +1,3 @@
-// Package redisstore keeps records in Redis or Valkey, on one node or a cluster.
-// It serves leased methods only: a first request costs two round trips, and a
-// replay one. It needs Redis 6.2 or later.
-//
-// Where a server has replicas, a write counts only once they have it, so a
-// failover loses none. A server without one must have appendfsync always.
 package redisstore
 
 import (

@@ -1,5 +1,3 @@
-// Package sqlhandle lets code that was written for a [*sql.DB] take part in a call's
-// transaction: sqlc, GORM, sqlx, bun, ent, or plain SQL.
 package sqlhandle
 
 import (

@@ -1,8 +1,3 @@
-// Package sqlitestore keeps records in a SQLite file, for services on one
-// machine. It serves leased and transactional methods, and needs no cgo.
-//
-// SQLite has one writer at a time, so transactional methods run one after
-// another. Replays and look-ups do not wait for them.
 package sqlitestore
 
 import (

@@ -1,10 +1,3 @@
-// Package storage is the contract between the runtime and a store, for those who
-// write a store or a decorator around one. A [Store] only persists, and package
-// storetest checks that it does.
-//
-// A store may also be a [ResumeStore], a [LimitedStore], a [PeekStore], a [HandoverStore], a
-// [BatchStore] or a [SingleWriter], and its transaction a [CountingTx] or a [PooledTx]. These change
-// what the runtime does, so a decorator must have the methods of those that the store inside it has.
 package storage
 
 import (

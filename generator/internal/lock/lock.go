@@ -1,5 +1,5 @@
 // Package lock reads, writes and compares idempotent.lock, which holds all that an
-// operation's stored records depend on. docs/deploys.md gives the rules.
+// operation's stored records depend on. The command's documentation gives the rules.
 package lock
 
 import (

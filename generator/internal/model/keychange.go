@@ -29,7 +29,7 @@ func (m *Method) KeyChange() string {
 }
 
 // changesKeys reports whether a t can hold a value that the earlier releases encoded
-// differently for downstream keys. docs/storage.md lists those values.
+// differently for downstream keys. Package reqhash lists those values.
 func changesKeys(t types.Type, seen *visited) bool {
 	t = types.Unalias(t)
 	s, isStruct := t.Underlying().(*types.Struct)

@@ -25,9 +25,26 @@ var modelSeeds = flag.Uint64("seeds", 3, "how many scenarios TestModel tries for
 
 const modelLease = time.Second
 
-// TestModel plays seeded scenarios on a fake clock: three callers, on two
-// processes, with one key. Each is played again with every mishap at every call
-// of the store, alone and followed by a second.
+// TestModel runs the core on a fake clock, with three callers, two processes and one key.
+// It covers ten kinds of method, including resumed and async ones.
+//
+// It plays each seeded scenario once, to count the calls to the store. It then plays the
+// scenario again with each of nine faults at each call, both alone and followed by a
+// second fault. The faults are:
+//
+//   - the call fails, loses its reply, or fails and arrives later;
+//   - an outage, a pause of the process or a crash begins, just before or just after the
+//     call is applied.
+//
+// In every second scenario, the calls are sent in groups, and a fault hits the whole
+// group.
+//
+// The test applies the rules of the chaos checker, and two more:
+//
+//   - Failed calls and lost replies alone never leave a key unknown.
+//   - A wrapper that has shut down holds no goroutine and no entry.
+//
+// A failure prints the seed and every event.
 func TestModel(t *testing.T) {
 	for _, method := range modelMethods {
 		t.Run(method.name, func(t *testing.T) {

@@ -1,6 +1,3 @@
-// Package identity decides whether a request is the one that a record was made for,
-// whichever version of the service or of idemgen made it. It says "different" only
-// where it is sure: a client that is refused for good may pay again under a new key.
 package identity
 
 import (

@@ -30,7 +30,7 @@ const Version = 2
 
 var errNewer = errors.New("its hash is in the format of a newer release; upgrade idemgen")
 
-// A stored hash is a record's, taken apart. docs/storage.md gives the layout.
+// A stored hash is a record's, taken apart. The package comment gives the layout.
 type stored struct {
 	version  byte
 	contract reqhash.Contract

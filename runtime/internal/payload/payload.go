@@ -1,5 +1,3 @@
-// Package payload stores a request so that it comes back exactly, in any version of
-// the service that still has its fields. docs/storage.md describes the format.
 package payload
 
 import (

@@ -1,6 +1,3 @@
-// Package record is the stored form of a call: what goes into a record's body and
-// detail, and how that is sealed. docs/storage.md
-// describes the format.
 package record
 
 import (

@@ -1,5 +1,3 @@
-// Package reqhash encodes requests for their hashes. Hashes are stored, so the bytes
-// that go into one are a format, which docs/storage.md describes.
 package reqhash
 
 import (
