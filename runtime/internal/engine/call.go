@@ -244,7 +244,7 @@ func (c *Call) Answer(v storage.View) Reply {
 	}
 	reply := refuse(contract.InProgress, nil)
 	if r := v.Live(); r != nil && policy.Async {
-		content, _ := record.Peek(r) // decide has read it
+		content, _ := record.Peek(r) // Decide has read it
 		reply.Accepted = content.Request
 	}
 	return reply
