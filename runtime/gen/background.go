@@ -50,7 +50,7 @@ type Attempt interface {
 func (m *Method[R, T]) runInBackground() (err error) {
 	w, op := m.wrapper, &m.op
 	if op.Background == nil {
-		return errors.New("Resume and Async need Background")
+		return errors.New("the fields Resume and Async need Background")
 	} else if w.runner == nil {
 		w.runner = op.Background(w.config, w.engine)
 	}
