@@ -33,15 +33,16 @@
 //     or a pointer to one of these.
 //
 //   - Each scope name becomes a field of the generated Scopes struct: tenant becomes
-//     Tenant, and api_key becomes APIKey.
+//     Tenant, and api_key becomes APIKey. A scope that comes from a request field has no
+//     field there, so the struct may be empty.
 //
 //   - A route's method is POST, PUT, PATCH, DELETE or GET, or is left out.
 //
 //   - A method with a result cannot use the status 204 or 205.
 //
-//   - async=true goes neither with nokey=run nor with status=202.
+//   - You cannot combine async=true with nokey=run or status=202.
 //
-//   - The only unknown= that goes with reconcile= is unknown=resume.
+//   - The only unknown= that you can combine with reconcile= is unknown=resume.
 //
 //   - For a module's root package, the default op= starts with the package's name.
 //
@@ -84,9 +85,13 @@
 // tags, and the wrapper does not call its Validate. For a flat body, make id a field of
 // Update.
 //
-// The direct call of a method named Shutdown or RegisterRoutes starts with Call. A look-up
-// takes a scope that comes from a request field before the key: LookupCreate(ctx, tenant,
-// key). A service that has a method named like the batch call gets none.
+// If a method is named Shutdown or RegisterRoutes, the name of its direct call starts
+// with Call. If the service already has a method with the name of a batch call, that
+// batch call is not generated.
+//
+// If a scope comes from a request field, a look-up takes it before the key:
+//
+//	LookupCreate(ctx, tenant, key)
 //
 // # Hashed fields that are refused
 //
@@ -136,7 +141,10 @@
 //
 // # Output
 //
-// You cannot use -accept with -check, or in a //go:generate line.
+// -check fails if a generated file is out of date, missing or no longer needed. That
+// includes the file of -openapi, and the migration and queries of -sqlc. You cannot use
+// -accept with -check, or in a //go:generate line. GOFLAGS, GOOS and GOARCH apply as for
+// go build.
 //
 // For each file that changes, the generator prints every method's guarantee, the fields
 // that its hash leaves out, and any Validate method that will not be called.
@@ -249,7 +257,7 @@
 //     alias under its old name until you have generated.
 //   - Rename a Go field and keep its JSON name.
 //   - Widen an integer.
-//   - Change a value to a pointer. Only if it is not hashed, and not in a stored request.
+//   - Change a value to a pointer, if it is not hashed, and not in a stored request.
 //   - Lengthen ttl.
 //   - Change timeout, wait, status, label, nokey or isolation.
 //   - Change hash=. Each record is compared on the list that it was made with. An older
@@ -331,10 +339,9 @@
 // If you remove one result member and add an unrelated one, that looks like a rename. Run
 // the generator between the two edits.
 //
-// To move a method to another package, generate for both packages in one run: go tool
-// idemgen ./.... The method's lines then move to the other lock.
-//
-// When you move a package, move its lock too.
+// To move a method to another package, generate for both packages in one run, as "go tool
+// idemgen ./..." does. The method's lines then move to the other lock. When you move a
+// package, move its lock too.
 //
 // # Merging the lock
 //
@@ -435,8 +442,8 @@
 //
 // # The sqlc config
 //
-// FILE can be YAML or JSON, in version 1 or 2. schema and queries can each be a file, a
-// folder, a pattern or a list of these.
+// The FILE of -sqlc can be YAML or JSON, in version 1 or 2. Its settings "schema" and
+// "queries" can each be a file, a folder, a pattern or a list of these.
 //
 // idemgen makes only one kind of change to an existing config. If sqlc would not read a
 // new file, idemgen adds that file's path to one entry, and tells you. Your comments and
@@ -449,7 +456,7 @@
 // The default is PostgreSQL with pgx. If a method takes a *sql.Tx, there is no default,
 // because all three engines have one.
 //
-// For each annotated package, idemgen looks for one entry:
+// If the config has several entries, idemgen looks for one for each annotated package:
 //
 //  1. It keeps the entries whose engine fits. A method that uses pgx needs PostgreSQL.
 //  2. Of those, it prefers the entry that generates the *Queries that the package's
@@ -475,7 +482,8 @@
 // table.
 //
 // idemgen adds the migration once, in the style of the files around it. It never edits a
-// migration.
+// migration. The down migration keeps the table, because without its records a retry runs
+// the method again.
 //
 //   - If the schema is a goose, sql-migrate or dbmate folder, it adds
 //     NNN_idempotency_records.sql, with that tool's markers.
@@ -483,13 +491,13 @@
 //     .down.sql.
 //   - If the schema is any other folder, or an empty one, it adds a plain
 //     NNN_idempotency_records.sql.
-//   - If the schema is a numbered folder for each migration, with migration.sql or up.sql
-//     in it, it adds a new folder NNN_idempotency_records.
+//   - If the schema has a numbered folder for each migration, with migration.sql or
+//     up.sql in it, it adds a new folder NNN_idempotency_records.
 //   - If the schema is a file that is not a migration, such as schema.sql, it adds the
 //     statements, at the end of that file.
-//   - If the schema is files that are migrations, such as 001_users.sql, or a pattern that
-//     matches only some names, it adds a new migration in the same folder, and its path in
-//     the entry's schema.
+//   - If the schema lists migration files, such as 001_users.sql, or a pattern that
+//     matches only some names, it adds a new migration in the same folder, and its path
+//     in the entry's schema.
 //
 // A file counts as a migration if its name starts with a number, ends in .up.sql, or if it
 // has a tool's markers.
@@ -508,9 +516,9 @@
 //  4. A folder rather than a file.
 //  5. The last path in the list.
 //
-// Say that each service has its own entry and its own migration in one folder. idemgen
-// adds one migration to that folder, and lists it in each entry that needs it. No entry
-// gets the tables of another service:
+// Suppose that several services share one folder, and each has its own entry and its own
+// migration. idemgen adds one migration to that folder, and lists it in each entry that
+// needs it. No entry gets the tables of another service:
 //
 //	sql:
 //	  - schema: [schema/001_users.sql, schema/003_idempotency_records.sql]
@@ -545,6 +553,8 @@
 // sql.NullString. In your own queries, the table's text columns are []byte.
 //
 // On SQLite, the times are Unix milliseconds. The queries need SQLite 3.42 or later.
+//
+// The entry's setting "queries" decides where the queries go:
 //
 //   - If "queries" is a folder, idemgen adds idempotent_<package path>_gen.sql, one file
 //     for each annotated package.

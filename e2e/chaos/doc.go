@@ -33,16 +33,16 @@
 //
 //   - SIGKILL of a server.
 //   - SIGSTOP of a server, for 0.15 to 2.6 s.
-//   - every connection of a pool taken.
-//   - replies to clients dropped.
-//   - immediate shutdown of PostgreSQL, or SIGKILL of MariaDB or Redis, and a restart.
-//   - the store cut off from all servers.
-//   - connections cut just before a commit.
-//   - connections cut just after a commit.
-//   - replies to claims or completions lost.
-//   - writes delivered after their sender had given up.
-//   - on pgx, OpenSQL and MariaDB, a group of several callers' writes cut before or after
-//     its commit, or delivered late.
+//   - Every connection of a pool is taken.
+//   - Replies to clients are dropped.
+//   - An immediate shutdown of PostgreSQL, or SIGKILL of MariaDB or Redis, and a restart.
+//   - The store is cut off from all servers.
+//   - Connections are cut just before a commit.
+//   - Connections are cut just after a commit.
+//   - Replies to claims or completions are lost.
+//   - Writes are delivered after their sender has given up.
+//   - On pgx, OpenSQL and MariaDB, a group of several callers' writes is cut before or
+//     after its commit, or is delivered late.
 //
 // The seed, set with make chaos SEED=2, fixes the payments and the schedule of faults. It
 // does not fix the methods' random choices or the timing, so two runs with one seed
@@ -50,9 +50,10 @@
 //
 // # The rules
 //
-// The checker reads the business table, which has no unique key, and the ledger of a fake
-// provider. It never reads an idempotency record. Each answer names the run of the method
-// that made it, so two runs cannot give the same answer by chance.
+// The checker reads the business table and the ledger of a fake provider. It never reads
+// an idempotency record. Each answer names the run of the method that made it, so two
+// runs cannot give the same answer by chance. docs/evidence.md lists the rules that it
+// checks.
 //
 // # Failover, pooling, restarts and bursts
 //
@@ -96,26 +97,26 @@
 // fails after half of the charges that carry a downstream key, so many payments need a
 // second attempt.
 //
-// releases, on pgx, NewSQL, SQLite and Redis. Servers built from commit 609d5f5 share a
-// store with servers built from the current code. The old servers answer 503 for a record
-// in the current format, and the client then tries another server. The test builds the old
-// servers from the Git history, so it fails in a shallow clone.
+// The run "releases" uses pgx, NewSQL, SQLite and Redis. Servers built from commit
+// 609d5f5 share a store with servers built from the current code. The old servers answer
+// 503 for a record in the current format, and the client then tries another server. The
+// test builds the old servers from the Git history, so it fails in a shallow clone.
 //
-// versions, on pgx and Redis. Two generated versions of a service share a store. The newer
-// one has another hash= list, a new request member, a new result member, reordered fields
-// and a stricter Validate. A quarter of the requests are valid only for the older version,
-// and a quarter only for the newer. A separate test confirms that idemgen allows these
-// edits without -accept.
+// The run "versions" uses pgx and Redis. Two generated versions of a service share a
+// store. The newer one has another hash= list, a new request member, a new result member,
+// reordered fields and a stricter Validate. A quarter of the requests are valid only for
+// the older version, and a quarter only for the newer. A separate test confirms that
+// idemgen allows these edits without -accept.
 //
 // In both of those runs, one of the three servers is killed from time to time, and
 // restarts as the other version. At the end, every request is sent to every server. The
 // run fails unless some downstream key was sent by both versions.
 //
-// leavers, on those stores and MariaDB. For one payment in three, the clients leave and do
-// not retry. They leave at their first answer, within 5 ms of sending, or within a lease.
-// The methods have unknown=resume with steps, or async=true, both transactional and
-// leased. Nobody sends an abandoned request again until its status says that it has ended.
-// The run also checks that:
+// The run "leavers" uses the stores of "releases", and MariaDB. For one payment in three,
+// the clients leave and do not retry. They leave at their first answer, within 5 ms of
+// sending, or within a lease. The methods have unknown=resume with steps, or async=true,
+// both transactional and leased. Nobody sends an abandoned request again until its status
+// says that it has ended. The run also checks that:
 //
 //   - each such request ends without an operator, within 30 seconds of the last payment;
 //   - only the async=true method with unknown=hold ends as unknown;
@@ -137,20 +138,19 @@
 // 300 payments and 5 faults each. The test fails unless the checker finds a double effect
 // in both.
 //
-// One server:
-//
-//   - looks for a stored response, works, and then inserts it.
-//   - commits an atomic claim, the work and the response separately, and takes over stale
-//     claims.
+//   - The first looks for a stored response, works, and then inserts it.
+//   - The second commits an atomic claim, the work and the response separately, and takes
+//     over stale claims.
 //
 // Three more servers use idemgen with one mistake each, and the test fails unless the
 // checker finds it.
 //
-//   - a newer version that validates in front of the wrapper: a final refusal of an
-//     accepted request.
-//   - a newer version that renames its downstream key: two downstream keys for one
-//     payment.
-//   - no instance has workers, and the clients leave: keys with no final answer.
+//   - A newer version validates in front of the wrapper. The checker finds a final
+//     refusal of an accepted request.
+//   - A newer version renames its downstream key. The checker finds two downstream keys
+//     for one payment.
+//   - No instance has workers, and the clients leave. The checker finds keys with no
+//     final answer.
 //
 // # Limits
 //

@@ -19,12 +19,21 @@
 // name that does not exist at the first attempt, and any other answer, such as
 // request-invalid or a plain 500.
 //
-// Between attempts it waits for Retry-After, plus a back-off with jitter that doubles from
-// 100 ms up to 5 s. The ResponseHeaderTimeout of Transport.Base limits one attempt. It
-// stops before http.Client.Timeout by a tenth of that, and by at most 250 ms.
+// Between attempts the transport waits for Retry-After, plus a back-off with jitter that
+// doubles from 100 ms up to 5 s. The ResponseHeaderTimeout of Transport.Base limits one
+// attempt. The transport gives up a little before http.Client.Timeout: by a tenth of that
+// timeout, and by at most 250 ms.
 //
-// It is not suitable for streams. It reads into memory the first MiB of a response, and
-// any request body without GetBody.
+// It polls an async=true method until it has the result. If the method may take more than
+// a minute, raise Transport.MaxElapsed. When the time runs out, the last response is a
+// 202. The work continues on the server, and a later call with the same key gets the
+// result.
+//
+// The typed client wraps the transport of your http.Client in a [Transport], unless it
+// already is one.
+//
+// The transport is not suitable for streams. It reads into memory the first MiB of a
+// response, and any request body without GetBody.
 //
 // # Calls from a protected method
 //

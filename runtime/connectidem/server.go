@@ -2,8 +2,8 @@
 // keys, over Connect, gRPC and gRPC-Web, and gives a client's calls one key across retries.
 // It works as package grpcidem does, and the two can share a store and its keys.
 //
-// A *connect.Error that a protected method returns
-// decides the outcome by its code. See [Own].
+// A *connect.Error that a protected method returns decides the outcome by its code. See
+// [Own].
 package connectidem
 
 import (

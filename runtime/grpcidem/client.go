@@ -33,8 +33,8 @@ type ClientConfig = rpc.ClientConfig
 // In a protected method it never sends the key of the call being served. A call that has
 // no other key fails with INTERNAL; give it one from idempotent.DownstreamKey.
 //
-// The UUID goes in the metadata, and in request_id of a copy of the message. The back-off
-// is that of package client. An error is final if the server sent it, with
+// A UUID that it makes goes in the metadata, and in request_id of a copy of the message.
+// The back-off is that of package client. An error is final if the server sent it, with
 // INVALID_ARGUMENT, NOT_FOUND, ALREADY_EXISTS, FAILED_PRECONDITION or OUT_OF_RANGE. If
 // Connect or a later interceptor makes such a code by itself, the caller gets INTERNAL.
 func NewClientInterceptor(c ClientConfig) (grpc.UnaryClientInterceptor, error) {

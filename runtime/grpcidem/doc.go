@@ -1,7 +1,7 @@
 // Package grpcidem protects the unary methods of a grpc-go server with idempotency
 // keys, and gives a client's calls one key across retries.
 //
-// Streams are left alone.
+// Streams are left alone. What this page says also holds for package connectidem.
 //
 // A status that a protected handler returns decides the outcome by its code. See [Own].
 //
@@ -22,7 +22,10 @@
 //   - An authorizer finds a grpcidem.Request in Access.Request, with the method and the
 //     message.
 //
-// A name in Config.Methods that does not exist is an error.
+// # Choosing the methods
+//
+// A name in Config.Methods that does not exist is an error. To run a request that has no
+// key, without protection, as AIP-155 asks, set Config.NoKeyRun.
 //
 // Warning: A protected method refuses a request that has no key, even if it only reads.
 // Leave such methods out of Methods, or give them option idempotency_level =
@@ -30,17 +33,20 @@
 //
 // # What a method's status means
 //
-// An error that is not a status follows the rules of idempotent.Problem. If you have not
-// mapped it, its text stays on the server. To make it final, register it with WithError.
+// docs/howto/rpc.md lists what each code does. An error that is not a status follows the
+// rules of idempotent.Problem. If you have not mapped it, its text stays on the server.
+// To make it final, register it with WithError.
 //
-// WithError and WithErrorMapper are applied before the code, also to a status. If an error
-// wraps several answers, the outermost counts. A status from a scope function, the
-// authorizer or Validate reaches the client only with Own.
+// WithError and WithErrorMapper are applied first, also to a status. If neither maps it,
+// its code decides. If an error wraps several answers, the outermost counts. A status
+// from a scope function, the authorizer or Validate reaches the client only with Own. For
+// idempotent.Retryable, the client gets UNAVAILABLE.
 //
-// A status is read under the interceptor of that library, and in an annotated method whose
-// package imports google.golang.org/grpc/status or connectrpc.com/connect. If the statuses
-// are made in another package, add a blank import of one of those. Elsewhere, only a
-// status inside Own is read.
+// A gRPC status is read under the interceptor of this package, and a Connect error under
+// that of connectidem. An annotated method's statuses are read if its package imports
+// google.golang.org/grpc/status or connectrpc.com/connect. If the statuses are made in
+// another package, add a blank import of one of those. Elsewhere, only a status inside
+// Own is read.
 //
 // # A status from another service
 //
@@ -53,14 +59,15 @@
 // the card again. But grpc-go and connect-go do not always show where a status came from.
 // So idemgen uses these rules:
 //
-//   - If the status certainly came from another service: it is a Connect wire error, or
-//     another idemgen wrapper's answer. Transactional: rolled back; the client gets
-//     INTERNAL. Leased: unknown.
-//   - If the status may have come from another service: the method has called a gRPC
-//     service, or a call through our client interceptor has failed. Transactional: rolled
-//     back; the client gets the status, and it is not stored. Leased: unknown.
-//   - If the status seems to be the method's own. Transactional: by its code. Leased: by
-//     its code, but the method runs again only with unknown=rerun or unknown=resume.
+//   - The status certainly came from another service if it is a Connect wire error, or
+//     another idemgen wrapper's answer. A transactional method is then rolled back, and
+//     the client gets INTERNAL. A leased method's key becomes unknown.
+//   - The status may have come from another service if the method has called a gRPC
+//     service, or a call through our client interceptor has failed. A transactional
+//     method is then rolled back, and the client gets the status, which is not stored. A
+//     leased method's key becomes unknown.
+//   - Otherwise the status seems to be the method's own, and its code decides. But a
+//     leased method runs again only with unknown=rerun or unknown=resume.
 //
 // If a status is your method's own answer, return grpcidem.Own(err) or
 // connectidem.Own(err). Then only its code counts. You need this in two cases:

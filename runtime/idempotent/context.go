@@ -12,8 +12,8 @@ import (
 // Authorization, go to the first caller only. Outside a wrapped call the result
 // is a header that nobody reads.
 //
-// They are stored as UTF-8. Any header with the name of a credential, such as
-// X-Auth-Token, counts as one.
+// The headers are stored as UTF-8. Any header whose name suggests a credential, such as
+// X-Auth-Token, counts as a credential.
 func ResponseHeader(ctx context.Context) http.Header {
 	c := engine.From(ctx)
 	if c == nil {

@@ -26,7 +26,8 @@
 //
 // # When two requests are the same
 //
-// Two requests are the same if they differ only in:
+// The wrapper compares the decoded values, by their SHA-256 hash. An interface counts by
+// its dynamic value. Two requests are the same if they differ only in:
 //
 //   - the order of members or map entries, spacing, or escapes;
 //   - a field that one omits and the other sends as its zero value;
@@ -82,10 +83,11 @@
 //   - A number in an any arrives as a json.Number.
 //   - The body cannot set a field that is tagged path, query or header.
 //
-// Parameters after a quoted key are ignored: "abc";v=1 is the key abc. Without quotes, a
-// semicolon is a part of the key. A key must not be only spaces.
+// In the Idempotency-Key header, parameters after a quoted key are ignored: "abc";v=1 is
+// the key abc. Without quotes, a semicolon is a part of the key. A key must not be only
+// spaces.
 //
-// A proxy may join a header that was sent twice into abc, abc. The server reads that as
+// A proxy may join a header that was sent twice into "abc, abc". The server reads that as
 // the key abc. If the comma has no space after it, the server does this only for keys of
 // eight characters or more.
 //

@@ -45,8 +45,9 @@ func AllowUnknownFields() Option {
 // at least 128 MiB. A large body that does not fit waits as for [WithMaxRunning].
 //
 // A decoded body can take a hundred times its size. A body gets 503 at once if 128 MiB of
-// bodies are waiting, and 413 if it alone could take twice that memory. Only [WithWorkers]
-// limits the stored requests that are decoded in the background.
+// bodies are already waiting. It gets 413 if it alone could take twice the memory for all
+// decoded bodies. Only [WithWorkers] limits the stored requests that are decoded in the
+// background.
 func WithMaxRequestBytes(n int64) Option {
 	return func(c *settings) error {
 		c.HTTP.MaxRequest = n

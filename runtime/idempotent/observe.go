@@ -8,6 +8,10 @@ import (
 )
 
 // An Outcome is how one call ended. Each call has exactly one.
+//
+// After [OutcomeUniqueConflict], a transactional method's writes were rolled back, and no
+// harm is done. A leased method ran for longer than its lease, and its key was taken over
+// or settled, so check whether its effect happened twice.
 type Outcome string
 
 // The outcomes.
@@ -22,7 +26,7 @@ const (
 	OutcomeUniqueConflict Outcome = "unique_conflict" // it ran, but another's record was stored first
 	OutcomeUnknown        Outcome = "unknown"         // outcome-unknown
 	OutcomeHeld           Outcome = "held"            // the last attempt at a stored request failed, and it now waits for a person
-	OutcomeUnavailable    Outcome = "unavailable"     // the store failed, or the wrapper is shut down
+	OutcomeUnavailable    Outcome = "unavailable"     // the store failed, a record could not be opened, or the wrapper is shut down
 	OutcomeRejected       Outcome = "rejected"        // refused before the claim
 )
 

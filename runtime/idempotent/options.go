@@ -115,8 +115,7 @@ func WithMaxStoredBytes(n int) Option {
 //
 //   - Calls wait in order of arrival. If a waiting caller disconnects, its call is dropped
 //     at once.
-//   - A call gets 503 after it has waited 10 seconds (WithStoreTimeout), or if 10,000
-//     calls are already waiting. Its key is not used up.
+//   - A call also gets 503 if 10,000 calls are already waiting.
 //   - The size of the pool also limits transactional calls.
 //   - If a method makes another wrapped call, that inner call does not wait for the outer
 //     one to end.

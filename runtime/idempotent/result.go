@@ -19,11 +19,15 @@ type Result[T any] struct {
 // A BatchResult is the answer to one request of a generated batch call: what the
 // direct call would have returned for it.
 //
+// Warning: In a batch, the method may start up to three times for one request. Its
+// database writes commit once, but any other effect would repeat. Put such effects in
+// [AfterCommit] or an outbox.
+//
 // Requests share a transaction if they are next to each other in the batch and have the
-// same scope. The level must be read committed, so that each sees what it would see alone:
-// on MySQL, add isolation=read-committed. On SQLite they always can. One transaction takes
-// up to 64 requests, for up to a quarter of a second. If a batch mixes scopes, sort it by
-// scope so that more requests can share.
+// same scope. The isolation level must be read committed, so that each sees what it would
+// see alone: on MySQL, add isolation=read-committed. On SQLite, the level does not
+// matter. One transaction takes up to 64 requests, for up to a quarter of a second. If a
+// batch mixes scopes, sort it by scope so that more requests can share.
 //
 // When a request fails:
 //

@@ -10,10 +10,10 @@ import "context"
 // The authorizer and Validate do not run again in the background. To check a permission at
 // the time of the effect, check it in the method. If the method returns 401 or 403:
 //
-//   - after a finished step or an unknown outcome: the method is tried again.
-//   - otherwise, to a caller: the caller gets the error, and the request is not resumed.
-//   - otherwise, in the background, without async=true: the method is tried again.
-//   - otherwise, with async=true: the error is final, because nobody will come back with
+//   - After a finished step or an unknown outcome, the method is tried again.
+//   - Otherwise, if there is a caller, it gets the error, and the request is not resumed.
+//   - Otherwise, without async=true, the method is tried again.
+//   - Otherwise, with async=true, the error is final, because nobody will come back with
 //     other credentials.
 func WithResumeContext(fn func(ctx context.Context, a Access) (context.Context, error)) Option {
 	return func(c *settings) error {
@@ -26,7 +26,8 @@ func WithResumeContext(fn func(ctx context.Context, a Access) (context.Context, 
 // each of the store's databases. The default is 16.
 // With zero it looks for no work, and leaves that to other instances.
 //
-// The number is for each database. Once a second, the wrapper looks for work that is due.
+// At least one instance must have workers, or nothing runs in the background. Once a
+// second, each such instance looks for work that is due.
 //
 // Scopes take turns for the workers, and a scope that is alone gets them all. Work to
 // recover goes before a scope's new work, and moves that scope to the front once. Each
@@ -47,9 +48,9 @@ func WithWorkers(n int) Option {
 // spreads over about three hours.
 //
 // The first wait is up to a second. The wait doubles with each attempt, up to 15 minutes,
-// and jitter shortens it by up to half. So 25 attempts take about three hours. An attempt
-// that crashes the process counts, and is followed by the same wait. A lease of under five
-// seconds shortens these waits, and also the time between looks for work.
+// and jitter shortens it by up to half. An attempt that crashes the process counts, and
+// is followed by the same wait. A lease of under five seconds shortens these waits, and
+// also the time between looks for work.
 //
 // If the method sets a Retry-After header with its error, the wait is at least that long,
 // up to ttl.
@@ -76,8 +77,7 @@ func WithMaxResumes(n int) Option {
 // over all instances. Past it, new ones get [ErrUnavailable], unless their scope has
 // less than a hundredth of it. At twice the limit, all do. The default is 10,000.
 //
-// A scope that has less than a hundredth of the limit queued is still let in. At twice the
-// limit, every new request gets 503. The limits are not exact:
+// The limits are not exact:
 //
 //   - Each instance counts the backlog once a second. Several instances, or calls that
 //     arrive together, can exceed it a little.

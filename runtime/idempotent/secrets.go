@@ -15,11 +15,14 @@ const minSecretSize = 16
 // A record that no key opens gives [ErrUnavailable], and never runs again.
 // Records stored before sealing was turned on still replay.
 //
-// It also encrypts a stored request. The constructor requires it if that has, at any
-// depth, a field that is named like a secret (Password, CVC, card_number), an http.Header,
-// or a header such as Authorization or Cookie. The request's hash is then keyed from the
-// sealing key, so nobody can confirm a guess at that field. Without sealing, an erased
-// request stays for some time in the database's log, free pages and backups.
+// It also encrypts a stored request. The constructor requires sealing if such a request
+// has, at any depth, a field that is named like a secret (Password, CVC, card_number), an
+// http.Header, or a header such as Authorization or Cookie. The request's hash is then
+// keyed from the sealing key, so nobody can confirm a guess at that field. Without
+// sealing, an erased request stays readable for some time in the database's log, free
+// pages and backups.
+//
+// The rest of this comment also holds for the secrets of [WithHashSecret].
 //
 // Warning: Do not destroy an old key or secret while a record still needs it. Retries of
 // that record get 503 until you put it back, and the method never runs again for them.

@@ -1,12 +1,10 @@
 // Package middleware protects plain HTTP handlers with idempotency keys, either
 // as a func(http.Handler) http.Handler or through generated code.
 //
-// Two requests are the same if they have the same method, path, query and body.
-// JSON, form and multipart bodies are compared by content. The handler's response
-// is held back until it is stored, so it cannot stream. The status that it writes
-// decides the outcome: below 400 and final 4xx statuses are replayed, 401, 403,
-// 425 and 429 let the retry run, and 408 and 5xx count as an error. A 307 or 308, a
-// 4xx with Retry-After and a router's own refusal leave the key free.
+// The handler's response is held back until it is stored. The status that it writes
+// decides the outcome: below 400 and final 4xx statuses are replayed, 401, 403, 425 and
+// 429 let the retry run, and 408 and 5xx count as an error. A 307 or 308, a 4xx with
+// Retry-After and a router's own refusal leave the key free.
 //
 // A handler has not finished if it writes an error status after a success, writes less
 // than its Content-Length, or writes nothing before its timeout. That counts as a 500.
@@ -24,7 +22,9 @@
 //   - In gzip or deflate, up to 1 MiB of content: the compression, and what the items
 //     above allow.
 //   - In gzip or deflate, up to 32 MiB of content: only the compression.
-//   - In another compression, JSON that repeats a member, anything else: nothing.
+//
+// With another compression, JSON that repeats a member, or any other content, a retry
+// must have the same bytes.
 //
 // A request gets 400, and does not use up its key, in these cases:
 //

@@ -4,7 +4,7 @@
 // Create the table with [Store.Migrate], idemctl migrate, or the migration that
 // idemgen -sqlc writes. It is in the database that the DSN names.
 //
-// The DSN needs no parameter, such as parseTime.
+// The store needs no parameter in the DSN, not even parseTime.
 //
 // # What the server needs
 //
@@ -54,6 +54,10 @@
 // session of the primary, and send no read to a replica. ProxySQL, other proxies, and
 // group replication with a single primary are not tested.
 //
+// A lease must be renewed even when slow queries fill the pool. So the store reserves one
+// connection while leases run. From a pool of one or two it reserves none, and a method
+// whose renewal gets no connection is cancelled.
+//
 // # Failover
 //
 // Warning: Replication is asynchronous by default, so a failover can lose a claim, and a
@@ -63,7 +67,8 @@
 // received the write. While no replica answers, new calls get 503. The store does not
 // check these settings.
 //
-// MySQL spells master as source, and slave as replica.
+// These are MariaDB's names for the settings. MySQL spells master as source, and slave as
+// replica.
 //
 //   - rpl_semi_sync_master_wait_point: AFTER_SYNC, which is not MariaDB's default.
 //     Otherwise, a retry can replay a result that no replica has.

@@ -6,18 +6,19 @@
 //
 // # Calls
 //
-// It uses the global providers, unless you pass [WithMeterProvider] and
-// [WithTracerProvider]. The series idempotent_calls_total and the histogram
-// idempotent_call_duration_seconds have the labels operation and outcome; see
+// The package uses the global providers, unless you pass [WithMeterProvider] and
+// [WithTracerProvider]. In Prometheus, the series idempotent_calls_total and the
+// histogram idempotent_call_duration_seconds have the labels operation and outcome; see
 // idempotent.Outcome. An attempt in the background counts as a call.
-// idempotent_transactions_unused_total counts, by operation, the calls with tx= that
-// succeeded without using their transaction. All the methods behind one RPC interceptor
-// count as one operation, which is its Config.Name.
+// idempotent_transactions_unused_total counts, by operation, the calls that succeeded
+// without using the transaction in their context: with tx=, or under the transactional
+// middleware or interceptors. All the methods behind one RPC interceptor count as one
+// operation, which is its Config.Name.
 //
 // # Gauges
 //
-// See [WatchStore]. In Prometheus, its names have underscores, and the backlog's age ends
-// in _seconds.
+// [WatchStore] lists the gauges. In Prometheus, their names have underscores, and that of
+// the backlog's age ends in _seconds.
 //
 //   - An operation's gauges appear when it has its first unresolved record.
 //   - SQL stores count from an index. On Redis, counting scans all keys, so call

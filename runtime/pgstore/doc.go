@@ -3,12 +3,11 @@
 // transactional method that succeeds. [OpenSQL] does the same for database/sql, and
 // [NewSQL] works through any of its drivers, on the same table.
 //
-// Create the table with Migrate, idemctl migrate, or the migration that
-// idemgen -sqlc writes. It is found on the connection's search path, unless
-// [WithSchema] says where.
+// Create the table with Migrate, idemctl migrate, or the migration that idemgen -sqlc
+// writes. It is found on the connection's search path. If it is elsewhere, or if your
+// methods change the search path, name its schema with [WithSchema].
 //
-// Use that too if your methods change the path. All three constructors can serve the same
-// keys at the same time.
+// All three constructors can serve the same keys at the same time.
 //
 // # Servers and poolers
 //

@@ -33,8 +33,13 @@ func New(pool *pgxpool.Pool, opts ...Option) *Store {
 // must always choose the same database for it. Migrate each pool through [New].
 // The sweeper and work in the background cover the pools that have been picked; see [WithPools].
 //
-// Warning: In another database, the scope's keys look new, and retries run again. When you
-// move a tenant, move its records together with its data.
+// Warning: If pick chooses another database for a scope, its keys look new, and retries
+// run again. When you move a tenant, move its records together with its data.
+//
+// The scope may start with a keyspace, and may have several values. This gets the first:
+//
+//	values := scope[strings.Index(scope, "/")+1:] // after any keyspace
+//	tenant, _, _ := strings.Cut(values, ",")
 //
 // Each database has its own workers and backlog, so a slow one delays only its own
 // tenants. Without [WithPools], run idemctl sweep and idemctl list on the databases of

@@ -15,18 +15,17 @@
 // It refuses any other type, including a wrapper around one of these. It also refuses a
 // plain client of a replica, or of one node of a cluster.
 //
-// New refuses a server that may forget records. Each option below turns a check off, so
-// use it only if you accept repeated effects.
+// New refuses a server that may forget records. The server needs each of these. An option
+// turns each check off; use it only if you accept repeated effects.
 //
-//   - maxmemory-policy noeviction. To turn the check off: redisstore.AllowEviction().
-//   - appendonly yes; or a replica, if it is a managed server that refuses CONFIG. To turn
-//     the check off: redisstore.AllowNoAppendOnlyFile().
-//   - INFO, to check those two. To turn the check off: both options above.
-//   - a replica; or appendfsync always and no-appendfsync-on-rewrite no, shown by CONFIG
-//     GET. To turn the check off: redisstore.AllowUnsyncedWrites(), or
-//     AllowNoAppendOnlyFile().
-//   - WAIT, if it has replicas. To turn the check off:
-//     redisstore.AllowUnreplicatedWrites(); a replica then does not count above.
+//   - maxmemory-policy noeviction. The option is [AllowEviction].
+//   - appendonly yes. A managed server that refuses CONFIG may have a replica instead.
+//     The option is [AllowNoAppendOnlyFile].
+//   - The command INFO, to check those two. Without it, you need both of those options.
+//   - A replica; or else appendfsync always and no-appendfsync-on-rewrite no, shown by
+//     CONFIG GET. The option is [AllowUnsyncedWrites], or [AllowNoAppendOnlyFile].
+//   - The command WAIT, if it has replicas. The option is [AllowUnreplicatedWrites]. With
+//     it, a replica does not count for the checks above.
 //
 // Redis's default is appendfsync everysec. If your ACL is +@all -@dangerous, add +info
 // +config|get.

@@ -11,10 +11,10 @@
 //     goroutine that the method starts. A plain SELECT is let through to the pool.
 //   - If your code calls BeginTx with an isolation level that the call cannot give: set
 //     Config.Isolation or isolation=.
-//   - If your code reads in a transaction of its own, under repeatable read, from a
-//     snapshot that an earlier read has started: this is MySQL's default level. Choose
-//     serializable, or read-committed if the code needs no snapshot or gap lock. On MySQL,
-//     FOR UPDATE works too.
+//   - If your code reads in a transaction of its own, under repeatable read (MySQL's
+//     default), from a snapshot that an earlier read has started: choose serializable, or
+//     read-committed if the code needs no snapshot or gap lock. On MySQL, FOR UPDATE
+//     works too.
 //   - If your code writes or locks elsewhere while one of its transactions is open, either
 //     between that one's read and its write, or before its rollback: end the transaction
 //     first. Run such transactions one after another, not in several goroutines.
@@ -32,7 +32,7 @@
 // dropped if its savepoint is rolled back. If a call succeeds without using its
 // transaction, the wrapper logs an error and counts it.
 //
-// This also holds for package pgxhandle.
+// This whole section also holds for package pgxhandle.
 //
 // # Outside a call
 //

@@ -9,7 +9,7 @@
 //
 //   - the zero value of any type: "0".
 //   - true: "t".
-//   - integer, string, bytes, pointer, slice, array: as in the hash.
+//   - integer, string, bytes, pointer, slice, array: as in package reqhash.
 //   - float: "d", and the eight bytes of the float64, big-endian.
 //   - map: "m", the count, and the keys and values.
 //   - struct: "{", each field that is not zero, and "}".
@@ -24,7 +24,8 @@
 //   - a struct that cannot be stored by its fields: "B", "G", "X" or "J", and its binary,
 //     gob, text or JSON form with its length.
 //
-// The last row uses the first of those four forms that decodes to an equal value.
+// The last kind of struct uses the first of those four forms that decodes to an equal
+// value.
 //
 // Some fields have special names:
 //

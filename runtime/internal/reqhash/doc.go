@@ -31,8 +31,8 @@
 // Version 2 differs only for these values:
 //
 //   - time.Time: in UTC.
-//   - a json.RawMessage field that holds null: a field that is not zero, if the list has
-//     its second name.
+//   - a json.RawMessage field that holds null: a field that is not zero, if the list of
+//     hashed fields has its second name (see package identity).
 //   - a type with a marshaller whose output is not proved: "r"; the output, if the
 //     structure had to leave out something that may be data; "r" and the structure with
 //     its length.
