@@ -51,6 +51,7 @@ func (t *Transaction) Savepoint() (undo func()) {
 
 type transactionKey struct{}
 
+// Value implements [context.Context].
 func (t *Transaction) Value(key any) any {
 	if key == (transactionKey{}) {
 		return t
