@@ -82,8 +82,11 @@ func behindMiddleware(t *testing.T, work func()) http.Handler {
 }
 
 // capMemory ends the process if it has more than limit from the system before the
-// test ends, as a container would.
+// test ends, as a container would. The collector is told of the cap, as by GOMEMLIMIT:
+// on a busy machine it is otherwise too slow to give free memory back.
 func capMemory(t *testing.T, limit uint64) {
+	before := debug.SetMemoryLimit(int64(limit * 7 / 10))
+	t.Cleanup(func() { debug.SetMemoryLimit(before) })
 	debug.FreeOSMemory()
 	stop, peak := make(chan struct{}), uint64(0)
 	go func() {

@@ -44,6 +44,8 @@ func AllowUnknownFields() Option {
 // the memory for the decoded bodies of calls in progress: 128 times the limit, and
 // at least 128 MiB. A large body that does not fit waits as for [WithMaxRunning].
 //
+// Under a cap on memory, also set GOMEMLIMIT.
+//
 // A decoded body can take a hundred times its size. A body gets 503 at once if 128 MiB of
 // bodies are already waiting. It gets 413 if it alone could take twice the memory for all
 // decoded bodies. Only [WithWorkers] limits the stored requests that are decoded in the

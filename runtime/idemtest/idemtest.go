@@ -37,6 +37,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -102,7 +103,7 @@ func check(t testing.TB, r *rig) {
 	for i, point := range first.points {
 		trials = append(trials, &trial{name: "a crash " + point, crashAt: i + 1})
 	}
-	for i, all := 0, append(trials, last); i < len(all) && err == nil; i++ {
+	for i, all := 0, slices.Concat(trials, []*trial{last}); i < len(all) && err == nil; i++ {
 		err = r.play(all[i])
 	}
 	if err = cmp.Or(err, last.checkClean(first)); err != nil {

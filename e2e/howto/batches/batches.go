@@ -69,14 +69,15 @@ func (c *Consumer) Poll(ctx context.Context) error {
 func (c *Consumer) apply(ctx context.Context, msgs []jetstream.Msg, deposits []Deposit) (err error) {
 	for len(msgs) > 0 && ctx.Err() == nil {
 		for _, result := range c.api.CreditBatch(idempotent.InOrder(ctx), deposits) {
-			if result.Err == nil {
-				err = errors.Join(err, msgs[0].Ack())
-			} else if idempotent.IsFinal(result.Err) {
-				err = errors.Join(err, c.deadLetter(ctx, msgs[0], result.Err))
-			} else {
+			if result.Err != nil && !idempotent.IsFinal(result.Err) {
 				slog.WarnContext(ctx, "a deposit will be tried again", "error", result.Err)
 				time.Sleep(time.Second)
 				break
+			}
+			if result.Err == nil {
+				err = errors.Join(err, msgs[0].Ack())
+			} else {
+				err = errors.Join(err, c.deadLetter(ctx, msgs[0], result.Err))
 			}
 			msgs, deposits = msgs[1:], deposits[1:]
 		}
