@@ -128,7 +128,6 @@ func TestResultsOutliveAnOutageThatRefusesThousands(t *testing.T) {
 }
 
 func TestShutdownSavesResultsOnceTheStoreIsBack(t *testing.T) {
-	t.Parallel()
 	const running = 200
 	onEach(t, allDrivers, func(t *testing.T, d *deployment) {
 		p, finish := d.interrupt(d.store, running)
