@@ -24,6 +24,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/gen"
 	"github.com/idemgen/idemgen/runtime/grpcidem"
 	"github.com/idemgen/idemgen/runtime/idempotent"
+	"github.com/idemgen/idemgen/runtime/protobuf"
 )
 
 type (
@@ -67,7 +68,7 @@ func BenchmarkRPC(b *testing.B) {
 		order, err := shop.Pgx{}.Create(ctx, tx, shop.CreateOrder{ProductID: "book", Amount: req.GetAmount()})
 		return &shopv1.Order{Id: order.ID}, err
 	}
-	annotated := gen.Transactional(gen.NewWrapper(p.store), p.store, gen.Operation[rpcRequest, *shopv1.Order]{Scopes: []gen.Scope{{Name: "tenant", Value: tenant}}, KeyField: "RequestId"}, work)
+	annotated := gen.Transactional(gen.NewWrapper(p.store), p.store, gen.Operation[rpcRequest, *shopv1.Order]{Scopes: []gen.Scope{{Name: "tenant", Value: tenant}}, KeyField: "RequestId", Protobuf: protobuf.Support()}, work)
 	direct := func(ctx context.Context, req rpcRequest) (*shopv1.Order, error) {
 		res, err := annotated.Call(ctx, "", req)
 		return res.Value, err
