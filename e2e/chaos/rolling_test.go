@@ -60,7 +60,9 @@ func startRolling(t *testing.T, kind, address string, workers int, effect func(r
 	if txStore != nil {
 		in.store = txStore
 	}
-	in.Wrapper = gen.NewWrapper(in.store, idempotent.WithWorkers(workers), idempotent.WithMaxResumes(1), idempotent.WithLease(5*time.Second),
+	// One instance can keep another from SQLite's writer for as long as the backlog lasts.
+	patience := idempotent.WithStoreTimeout(time.Minute)
+	in.Wrapper = gen.NewWrapper(in.store, idempotent.WithWorkers(workers), idempotent.WithMaxResumes(1), idempotent.WithLease(5*time.Second), patience,
 		idempotent.WithSweepInterval(0), idempotent.WithLogger(slog.New(slog.DiscardHandler)))
 	op := gen.Operation[rollingJob, int]{Name: "roll", Background: runner.New, Async: true, TTL: time.Second, Scopes: []gen.Scope{{Name: "tenant", Field: "Tenant"}}}
 	if txStore == nil {

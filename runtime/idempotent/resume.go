@@ -60,8 +60,9 @@ func WithWorkers(n int) Option {
 // back.
 //
 // After the last attempt, the record is held until a person resumes or settles it. It is
-// unknown if an attempt may have had its effect, and otherwise stays queued. ttl also
-// limits the attempts:
+// unknown if an attempt may have had its effect, and otherwise stays queued. If the last
+// attempt is transactional and crashes, the hold comes once its timeout has passed. ttl
+// also limits the attempts:
 //
 //   - An attempt that ends after ttl is the last one.
 //   - After ttl, no attempt starts for an unknown outcome, unless the method has

@@ -55,6 +55,16 @@ type fleet struct {
 type pooled struct {
 	*memstore.TxStore[struct{}]
 	connections int
+	// swap, if set, takes the place of each write, which it may make.
+	swap func(write func() (storage.View, bool, error)) (storage.View, bool, error)
+}
+
+func (p *pooled) Swap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
+	write := func() (storage.View, bool, error) { return p.TxStore.Swap(ctx, w) }
+	if p.swap != nil {
+		return p.swap(write)
+	}
+	return write()
 }
 
 func (p *pooled) Capacity(context.Context, string) storage.Capacity {
@@ -167,6 +177,57 @@ func TestAttemptThatAStopRollsBackDoesNotCount(t *testing.T) {
 			f.start(true, op, body, twice)
 			time.Sleep(time.Minute)
 			f.wantState(1, idempotent.StateCompleted)
+		})
+	}
+}
+
+func TestLastAttemptIsNotHeldWhileItWaitsForAConnection(t *testing.T) {
+	inBubble(t, func(f *fleet) {
+		f.store.connections = 2 // of which the background gets one
+		op, once, lease := operation{Async: true}, idempotent.WithMaxResumes(1), idempotent.WithLease(time.Second)
+		f.send(f.start(true, op, nil, noWorkers), "a", 4, idempotent.ErrInProgress)
+		for range 2 {
+			f.start(true, op, taking(3*time.Second), once, lease)
+		}
+		for range 600 {
+			time.Sleep(100 * time.Millisecond)
+			for i := range 4 {
+				if v, _ := f.store.Get(f.t.Context(), idempotent.ID{Scope: "a", Key: fmt.Sprint(i)}); v.Record.Held() {
+					f.t.Fatalf("request %d is held: %s", i, v.Record.Detail)
+				}
+			}
+		}
+		if f.wantState(4, idempotent.StateCompleted); f.ran("a") != 4 {
+			f.t.Errorf("%d runs", f.ran("a"))
+		}
+	})
+}
+
+func TestAttemptThatAnOutageKeepsFromStartingDoesNotCount(t *testing.T) {
+	for name, outage := range map[string]struct{ from, landsUntil time.Duration }{
+		"the count's reply is lost":      {0, time.Millisecond},
+		"the count cannot be taken back": {time.Second, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(f *fleet) {
+				op, start := operation{Async: true}, time.Now()
+				f.send(f.start(true, op, nil, noWorkers), "a", 2, idempotent.ErrInProgress)
+				f.store.connections = 2 // so the second request waits for the first, and gives up
+				f.store.swap = func(write func() (storage.View, bool, error)) (storage.View, bool, error) {
+					switch now := time.Since(start); {
+					case now < outage.from || now > 10*time.Second:
+						return write()
+					case now < outage.landsUntil:
+						_, _, _ = write()
+					}
+					return storage.View{}, false, errLost
+				}
+				f.start(true, op, taking(8*time.Second), idempotent.WithMaxResumes(1), idempotent.WithStoreTimeout(5*time.Second))
+				time.Sleep(5 * time.Minute)
+				if f.wantState(2, idempotent.StateCompleted); f.ran("a") != 2 {
+					f.t.Errorf("%d runs", f.ran("a"))
+				}
+			})
 		})
 	}
 }

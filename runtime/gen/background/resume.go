@@ -55,8 +55,8 @@ func (r *runner) resume(m *method, due storage.Due) error {
 // isBusy reports whether an attempt is under way though its record is due: its outcome
 // waits to be saved, or its transaction has outlasted the time that it reserved.
 func isBusy(e *engine.Engine, op *engine.Operation, id storage.ID, content *record.Content) (bool, error) {
-	if op.Transactions == nil || content.Error != record.ErrLapsed.Error() {
-		return e.IsSaving(id), nil
+	if saving := e.IsSaving(id); saving || op.Transactions == nil || content.Error != record.ErrLapsed.Error() {
+		return saving, nil
 	}
 	v, err := e.Look(e.Closing(), op, id)
 	return v.Locked, err

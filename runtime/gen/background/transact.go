@@ -16,7 +16,10 @@ import (
 // interruptFor is how long past its deadline Shutdown tries to give attempts back.
 const interruptFor = time.Second
 
-var errInterrupted = errors.New("the attempt was rolled back, because the service is stopping")
+var (
+	errInterrupted = errors.New("the attempt was rolled back, because the service is stopping")
+	errGivenBack   = errors.New("the attempt does not count: its service was stopping, or the store was too busy to begin it")
+)
 
 // transact makes an attempt at a queued transactional call. A crash would roll
 // back any count made inside the transaction, so the attempt is counted first.
@@ -27,15 +30,20 @@ func (a attempt) transact(c *engine.Call) engine.Reply {
 		return engine.Unavailable(err)
 	}
 	owner := engine.Token()
-	undo := c.Write(found, owner, c.Unfinished(storage.StateQueued, earlier.Steps, errInterrupted), e.Pace()/2)
+	undo := c.Write(found, owner, c.Unfinished(storage.StateQueued, earlier.Steps, errGivenBack), e.Pace()/2)
 	c.Count(1)
-	counted, ok, err := e.Swap(ctx, c.Write(found, owner, c.Unfinished(storage.StateQueued, earlier.Steps, record.ErrLapsed), a.reserve(c)))
+	count := c.Write(found, owner, c.Unfinished(storage.StateQueued, earlier.Steps, record.ErrLapsed), a.reserve(c))
+	undo.Expect = count.Record.Revision
+	giveBack := func(context.Context) error { return a.giveBack(undo) }
+	counted, ok, err := e.Swap(ctx, count)
 	if err != nil {
+		if !errors.Is(err, storage.ErrNotSent) {
+			c.SaveLater(false, giveBack)
+		}
 		return engine.Unavailable(err)
 	} else if !ok {
 		return c.Answer(counted)
 	}
-	undo.Expect = counted.Revision()
 	a.undos.Store(&undo, nil)
 	defer a.undos.Delete(&undo)
 	c.Work = interruptible{c.Work, a.interrupted}
@@ -44,7 +52,7 @@ func (a attempt) transact(c *engine.Call) engine.Reply {
 	case reply.Cause == nil && reply.Refusal == nil:
 		return reply
 	case a.interrupted.Err() != nil:
-		a.giveBack(undo)
+		_ = a.giveBack(undo) // or else it counts, as after a crash
 		return reply
 	case !c.Ran: // as when callers have all the connections
 		c.Count(-1)
@@ -53,19 +61,24 @@ func (a attempt) transact(c *engine.Call) engine.Reply {
 	ended := c.AttemptSince(found.Record.CreatedAt, counted.Now.Add(time.Since(start)))
 	ended.Retried = true
 	state, ttl := machine.Leave(ended, machine.Retry)
-	if view, ok, _ := e.Swap(ctx, c.Write(counted, owner, c.Unfinished(state, earlier.Steps, reply.Cause), ttl)); ok { // or else it is due later
+	switch view, ok, err := e.Swap(ctx, c.Write(counted, owner, c.Unfinished(state, earlier.Steps, reply.Cause), ttl)); {
+	case ok:
 		c.LogIfHeld(view, reply.Cause)
 		reply.Held = view.Record.Held()
+	case err != nil && !c.Ran: // one that ran is rightly counted, and is due later
+		c.SaveLater(false, giveBack)
 	}
 	return reply
 }
 
-// reserve is when the record is due again if the attempt stores nothing. Where a look
-// for work would make the transaction fail, that is only after its time is over.
+// reserve is when the record is due again if the attempt stores nothing. That is only after
+// its time is over if a look for work would make the transaction fail, or would hold the
+// record while its last attempt still waits for a connection.
 func (a attempt) reserve(c *engine.Call) time.Duration {
 	e, op := a.engine, a.method.Operation
 	d := e.Reserve()
-	if store, ok := e.Store.(storage.SnapshotStore); ok && store.Conflicts(c.Context(), c.ID.Scope, op.Isolation) {
+	store, snapshots := e.Store.(storage.SnapshotStore)
+	if c.Resumes >= e.MaxResumes || snapshots && store.Conflicts(c.Context(), c.ID.Scope, op.Isolation) {
 		d = max(d, op.Timeout+2*e.StoreTimeout)
 	}
 	return d + e.Backoff(c.Resumes-1)
@@ -95,7 +108,7 @@ func (r *runner) Interrupt() {
 	var wg sync.WaitGroup
 	for key := range r.undos.Range {
 		undo, _ := key.(*storage.Write)
-		wg.Go(func() { r.giveBack(*undo) })
+		wg.Go(func() { _ = r.giveBack(*undo) }) // or else it counts, as after a crash
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), interruptFor)
 	go func() {
@@ -106,12 +119,16 @@ func (r *runner) Interrupt() {
 }
 
 // giveBack writes undo, unless the attempt has committed. After that write it cannot.
-func (r *runner) giveBack(undo storage.Write) {
+func (r *runner) giveBack(undo storage.Write) error {
 	counted := storage.View{Record: &storage.Record{Revision: undo.Expect}}
-	_, _ = r.engine.Update(context.Background(), counted, func(v storage.View) (storage.Write, error) { // or else it counts, as after a crash
+	_, err := r.engine.Update(context.Background(), counted, func(v storage.View) (storage.Write, error) {
 		if v.Revision() != undo.Expect {
 			return undo, engine.ErrStop
 		}
 		return undo, nil
 	})
+	if errors.Is(err, engine.ErrStop) {
+		return nil
+	}
+	return err
 }

@@ -120,7 +120,7 @@ func (l *lease) finish(ctx context.Context, e Ending) Reply {
 }
 
 func (l *lease) saveLater(e Ending, isOutcome bool) {
-	l.call.saveLater(isOutcome, func(ctx context.Context) error {
+	l.call.SaveLater(isOutcome, func(ctx context.Context) error {
 		if _, err := l.save(ctx, &e); !errors.Is(err, errLeaseLost) {
 			return err
 		}

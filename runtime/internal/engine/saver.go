@@ -40,8 +40,8 @@ type unsaved struct {
 	giveUp    time.Time
 }
 
-// saveLater hands a failed write to the saver. Outcomes go before withdrawals.
-func (c *Call) saveLater(isOutcome bool, save func(context.Context) error) {
+// SaveLater hands a failed write to the saver. Outcomes go before withdrawals.
+func (c *Call) SaveLater(isOutcome bool, save func(context.Context) error) {
 	s, u := &c.engine.saver, &unsaved{c, save, isOutcome, time.Now().Add(saveFor)}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -194,7 +194,7 @@ func (c *Call) HoldEnded(owner int64, cause error) Reply {
 		return err
 	}
 	if save(c.Context()) != nil {
-		c.saveLater(true, save)
+		c.SaveLater(true, save)
 	}
 	return refuse(contract.OutcomeUnknown, cause)
 }
