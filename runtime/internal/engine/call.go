@@ -218,8 +218,8 @@ func (c *Call) Decide(v storage.View, p machine.Policy) (machine.Action, error) 
 		match = machine.Same
 	}
 	action := machine.Enter(v, match, p)
-	if action == machine.Run && c.op.Transactions != nil && content.HasSteps() {
-		action = machine.Hold // a transaction cannot pass the steps of a leased attempt, whose effects stand
+	if c.op.Transactions != nil {
+		action = machine.InTransaction(action, content.HasSteps())
 	}
 	return action, err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const unusedAdvice = "a transactional call succeeded without using its transaction; if it wrote through the pool, a retry can repeat that. " +
-	"Build the repository on pgxhandle or sqlhandle, or use idempotent.TxFrom. This is logged once for each operation"
+	"Build the repository on pgxhandle or sqlhandle, or use idempotent.TxFrom. A wrapper logs this only for an operation's first such call"
 
 // Transact makes one attempt at a transactional method. revision is that of the record
 // which the key is known to have, or zero.

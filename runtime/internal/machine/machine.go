@@ -77,6 +77,15 @@ func Enter(v storage.View, m Match, p Policy) Action {
 	return Refuse
 }
 
+// InTransaction is what a transactional method does in place of a. It cannot pass
+// the finished steps of a leased attempt, whose effects stand.
+func InTransaction(a Action, hasSteps bool) Action {
+	if a == Run && hasSteps {
+		return Hold
+	}
+	return a
+}
+
 func (p Policy) ifAsync(then, otherwise Action) Action {
 	if p.Async {
 		return then

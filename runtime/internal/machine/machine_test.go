@@ -52,6 +52,8 @@ func TestEveryWayInAndOut(t *testing.T) {
 		"or reconciled":                          {Enter(lapsed, Same, recheck), Reconcile},
 		"a later release's state is refused":     {Enter(view("paused", day), Same, rerun), Refuse},
 		"even when its time is up":               {Enter(view("paused", 0), Same, rerun), Refuse},
+		"a transaction cannot pass steps":        {InTransaction(Enter(partial, Same, hold), true), Hold},
+		"and runs after a stop without them":     {InTransaction(Enter(retryable, Same, hold), false), Run},
 		"a retry takes a queued record":          {Enter(queued, Same, rerun), Run},
 		"an async request is accepted":           {Enter(absent, Same, async), Accept},
 		"and then waits":                         {Enter(queued, Same, async), Wait},
