@@ -6,8 +6,6 @@ import (
 	"iter"
 	"time"
 
-	"github.com/jackc/puddle/v2"
-
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
@@ -15,20 +13,17 @@ import (
 // Scan implements admin.Store. A [ByScope] store refuses it.
 func (r *records) Scan(ctx context.Context, q storage.Query) iter.Seq2[storage.Item, error] {
 	return storage.Pages(q.After, func(after storage.ID) (items []storage.Item, err error) {
+		from := db.PageParams{Scope: after.Scope, Key: after.Key, Size: storage.PageSize}
 		err = r.transact(ctx, func(tx db.DBTX) (err error) {
-			items, err = page(ctx, db.New(tx), after, q.Unresolved)
+			if q.Unresolved {
+				items, err = itemsOf(db.New(tx).PageUnresolved(ctx, db.PageUnresolvedParams(from)))
+			} else {
+				items, err = itemsOf(db.New(tx).Page(ctx, from))
+			}
 			return err
 		})
 		return items, err
 	})
-}
-
-func page(ctx context.Context, q *db.Queries, after storage.ID, unresolved bool) ([]storage.Item, error) {
-	from := db.PageParams{Scope: after.Scope, Key: after.Key, Size: storage.PageSize}
-	if unresolved {
-		return itemsOf(q.PageUnresolved(ctx, db.PageUnresolvedParams(from)))
-	}
-	return itemsOf(q.Page(ctx, from))
 }
 
 func itemsOf[Row db.PageRow | db.PageUnresolvedRow](rows []Row, err error) ([]storage.Item, error) {
@@ -98,16 +93,30 @@ func (r *records) Transactions(ctx context.Context) (all []storage.Transaction, 
 	return all, err
 }
 
-// everywhere runs fn on each database that has been picked, unless its pool has
-// since been closed.
+// everywhere runs fn in a transaction on each database.
 func (r *records) everywhere(ctx context.Context, fn func(*db.Queries) error) error {
-	for _, value := range r.databases.Range {
-		d, _ := value.(*database)
+	return r.each(func(d *database) error {
 		one := records{only: d}
-		err := one.transact(ctx, func(tx db.DBTX) error { return fn(db.New(tx)) })
-		if err != nil && (r.only != nil || !errors.Is(err, puddle.ErrClosedPool)) {
-			return err
-		}
+		return one.transact(ctx, func(tx db.DBTX) error { return fn(db.New(tx)) })
+	})
+}
+
+var errByScope = errors.New("a ByScope store has many databases; do this on each pool, through New")
+
+// transact runs fn in a transaction on the store's only database.
+func (r *records) transact(ctx context.Context, fn func(db.DBTX) error) error {
+	return r.withSession(ctx, func(s *session) error { return s.transact(ctx, fn) })
+}
+
+// withSession runs fn on the store's only database, which need not have the schema.
+func (r *records) withSession(ctx context.Context, fn func(*session) error) error {
+	if r.only == nil {
+		return explain(errByScope)
 	}
-	return nil
+	s, err := r.only.connect(ctx, 0)
+	if err != nil {
+		return explain(err)
+	}
+	defer s.release()
+	return explain(fn(s))
 }

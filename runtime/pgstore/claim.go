@@ -3,6 +3,7 @@ package pgstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -15,30 +16,51 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// begin returns a transaction that holds no key.
-func (r *records) begin(ctx context.Context, scope string, o storage.TxOptions) (*tx, error) {
-	d, err := r.pick(ctx, scope)
-	if err != nil {
-		return nil, err
-	}
-	return d.newTx(o, nil).open(ctx)
+// transactions is a store whose methods take a TX.
+type transactions[TX any] struct {
+	*records
+	// start gives a transaction its handle.
+	start func(context.Context, *tx) (storage.BatchTx[TX], error)
 }
 
-// claimAll returns no transaction if all of claims are taken, or cannot share one.
-func (r *records) claimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (_ *tx, views []storage.View, _ error) {
-	d, err := r.pickForClaims(ctx, claims)
-	if err != nil {
-		return nil, make([]storage.View, len(claims)), err
-	}
-	t := d.newTx(o, claims)
-	views = t.views
-	t, err = t.open(ctx)
-	return t, views, err
+// Begin implements [storage.TxStore].
+func (s *transactions[TX]) Begin(ctx context.Context, scope string, o storage.TxOptions) (storage.Tx[TX], error) {
+	return s.begin(ctx, scope, o, nil, nil)
 }
 
-func (d *database) newTx(o storage.TxOptions, claims []storage.Write) *tx {
+// Claim implements [storage.TxStore].
+func (s *transactions[TX]) Claim(ctx context.Context, claim storage.Write, o storage.TxOptions) (storage.Tx[TX], storage.View, error) {
+	tx, views, err := s.ClaimAll(ctx, []storage.Write{claim}, o)
+	return tx, views[0], err
+}
+
+// ClaimAll implements [storage.BatchStore].
+func (s *transactions[TX]) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[TX], []storage.View, error) {
+	views := make([]storage.View, len(claims))
+	if len(claims) == 0 || slices.ContainsFunc(claims, func(w storage.Write) bool { return w.ID.Scope != claims[0].ID.Scope }) {
+		return nil, views, explain(errors.New("ClaimAll takes one or more keys of one scope"))
+	}
+	tx, err := s.begin(ctx, claims[0].ID.Scope, o, claims, views)
+	return tx, views, err
+}
+
+// begin fills in a view for each of claims. It returns no transaction if they are all
+// taken, or cannot share one.
+func (s *transactions[TX]) begin(ctx context.Context, scope string, o storage.TxOptions, claims []storage.Write, views []storage.View) (storage.BatchTx[TX], error) {
+	d, err := s.pick(ctx, scope)
+	if err != nil {
+		return nil, explain(err)
+	}
+	t, err := d.newTx(o, claims, views).open(ctx)
+	if t == nil {
+		return nil, explain(err)
+	}
+	return s.start(ctx, t)
+}
+
+func (d *database) newTx(o storage.TxOptions, claims []storage.Write, views []storage.View) *tx {
 	known := d.settings.Load()
-	t := &tx{database: d, options: o, claims: claims, views: make([]storage.View, len(claims)), oldSettings: known != nil && known.areOld()}
+	t := &tx{database: d, options: o, claims: claims, views: views, oldSettings: known != nil && known.areOld()}
 	if t.poolLevel = sql.LevelReadCommitted; known != nil {
 		t.poolLevel = levelOf(known.Isolation)
 	}

@@ -2,16 +2,13 @@ package pgstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/idemgen/idemgen/runtime/internal/group"
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
-	"github.com/idemgen/idemgen/runtime/storage"
 )
 
 // A database is a pool and what has been learnt through it.
@@ -41,35 +38,6 @@ func (d *database) readSettings(ctx context.Context, q *db.Queries) db.SettingsR
 		d.settings.Store(&settings{row, time.Now()})
 	}
 	return row
-}
-
-// records is what the three kinds of store share.
-type records struct {
-	names     *names
-	pick      func(ctx context.Context, scope string) (*database, error)
-	only      *database // unless the store is ByScope
-	databases *sync.Map // those picked so far, as values
-}
-
-func onOne(p pool, opts []Option) records {
-	r := records{names: newNames(opts), databases: new(sync.Map)}
-	d := r.newDatabase(p)
-	r.only, r.pick = d, func(context.Context, string) (*database, error) { return d, nil }
-	r.databases.Store(d, d)
-	return r
-}
-
-func (r *records) newDatabase(p pool) *database {
-	d := &database{pool: p, names: r.names}
-	d.front = group.NewFront(d, p.shares())
-	return d
-}
-
-func (r *records) pickForClaims(ctx context.Context, claims []storage.Write) (*database, error) {
-	if len(claims) == 0 || slices.ContainsFunc(claims, func(w storage.Write) bool { return w.ID.Scope != claims[0].ID.Scope }) {
-		return nil, errors.New("ClaimAll takes one or more keys of one scope")
-	}
-	return r.pick(ctx, claims[0].ID.Scope)
 }
 
 // connect returns a session on a database that need not have the schema.
@@ -149,22 +117,12 @@ func (d *database) durably(ctx context.Context, s *session, script func(*db.Quer
 	return s.commit(ctx, d.settings.Load().HasStandby)
 }
 
-var errByScope = errors.New("a ByScope store has many databases; do this on each pool, through New")
-
-// transact runs fn in a transaction on the store's only database.
-func (r *records) transact(ctx context.Context, fn func(db.DBTX) error) error {
-	return r.withSession(ctx, func(s *session) error { return s.transact(ctx, fn) })
-}
-
-// withSession runs fn on the store's only database, which need not have the schema.
-func (r *records) withSession(ctx context.Context, fn func(*session) error) error {
-	if r.only == nil {
-		return explain(errByScope)
-	}
-	s, err := r.only.connect(ctx, 0)
+// ask plays a script of one statement on a connection of its own.
+func (d *database) ask(ctx context.Context, script func(*db.Queries)) error {
+	s, err := d.open(ctx, 0)
 	if err != nil {
-		return explain(err)
+		return err
 	}
 	defer s.release()
-	return explain(fn(s))
+	return d.single(ctx, s, script)
 }

@@ -23,10 +23,8 @@ type successor struct {
 	begun bool
 }
 
-// commitAndClaim implements [storage.HandoverStore]. start gives a transaction its handle.
-func commitAndClaim[TX any](ctx context.Context, current storage.Tx[TX], w *storage.Write, claim storage.Write, o storage.TxOptions,
-	start func(context.Context, *tx, error) (storage.BatchTx[TX], error),
-) (storage.Handover[TX], error) {
+// commitAndClaim is for the stores on a pgx pool, which alone implement [storage.HandoverStore].
+func (s *transactions[TX]) commitAndClaim(ctx context.Context, current storage.Tx[TX], w *storage.Write, claim storage.Write, o storage.TxOptions) (storage.Handover[TX], error) {
 	var t *tx
 	if guarded, ok := current.(interface{ Dialect() guard.Dialect }); ok {
 		t, _ = guarded.Dialect().(*tx)
@@ -34,7 +32,7 @@ func commitAndClaim[TX any](ctx context.Context, current storage.Tx[TX], w *stor
 	if t == nil || !t.mayHandOver() {
 		return nil, current.Commit(ctx, w)
 	}
-	next := &successor{tx: t.database.newTx(o, []storage.Write{claim})}
+	next := &successor{tx: t.database.newTx(o, []storage.Write{claim}, make([]storage.View, 1))}
 	if next.tx.session = t.session; next.tx.level() == sql.LevelReadCommitted {
 		t.next = next
 	}
@@ -45,8 +43,10 @@ func commitAndClaim[TX any](ctx context.Context, current storage.Tx[TX], w *stor
 		t.firstHandover = time.Now()
 	}
 	return func(ctx context.Context) (storage.Tx[TX], storage.View, error) {
-		admitted, err := next.tx.admit(ctx, nil)
-		handle, err := start(ctx, admitted, err)
+		if admitted, err := next.tx.admit(ctx, nil); admitted == nil {
+			return nil, next.tx.views[0], explain(err)
+		}
+		handle, err := s.start(ctx, next.tx)
 		return handle, next.tx.views[0], err
 	}, nil
 }

@@ -58,7 +58,7 @@ func (n *names) createSchema() string {
 
 // MigrationSQL returns all that Migrate would run on an empty database.
 func MigrationSQL(opts ...Option) string {
-	n := newNames(opts)
+	n := &newRecords(opts).names
 	var sql string
 	if n.schema != "" {
 		sql = n.createSchema()

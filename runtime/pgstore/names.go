@@ -15,15 +15,6 @@ import (
 type names struct {
 	schema    string
 	qualified sync.Map // by statement
-	pools     poolList // here because an Option sets it
-}
-
-func newNames(opts []Option) *names {
-	n := new(names)
-	for _, opt := range opts {
-		opt(n)
-	}
-	return n
 }
 
 // tableName also matches the string literals that are cast to regclass.

@@ -3,20 +3,20 @@ package pgstore
 import (
 	"context"
 	"errors"
-	"sync"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 // A Store is a storage.TxStore whose transactions are pgx.Tx.
-type Store struct{ records }
+type Store struct{ transactions[pgx.Tx] }
 
 // An Option configures a store.
-type Option func(*names)
+type Option func(*records)
 
 // WithSchema names the schema of the store's tables, exactly as PostgreSQL
 // stores it. Migrate creates the schema if need be.
-func WithSchema(name string) Option { return func(n *names) { n.schema = name } }
+func WithSchema(name string) Option { return func(r *records) { r.names.schema = name } }
 
 // New returns a store on pool, which stays the caller's to close. When the pool
 // is exhausted, the store opens up to two more connections like it for running
@@ -25,7 +25,7 @@ func New(pool *pgxpool.Pool, opts ...Option) *Store {
 	if pool == nil {
 		return nil // which the generated constructor reports
 	}
-	return &Store{onOne(newPgxPool(pool), opts)}
+	return &Store{transactions[pgx.Tx]{onOne(newPgxPool(pool), opts), startPgx}}
 }
 
 // ByScope returns a store for a service whose tenants live in separate databases.
@@ -50,7 +50,7 @@ func ByScope(pick func(ctx context.Context, scope string) (*pgxpool.Pool, error)
 	if pick == nil {
 		return nil
 	}
-	s := &Store{records{names: newNames(opts), databases: new(sync.Map)}}
+	s := &Store{transactions[pgx.Tx]{newRecords(opts), startPgx}}
 	s.pick = func(ctx context.Context, scope string) (*database, error) {
 		pool, err := pick(ctx, scope)
 		if err != nil || pool == nil {

@@ -11,28 +11,9 @@ import (
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
-// Begin implements [storage.TxStore].
-func (s *Store) Begin(ctx context.Context, scope string, o storage.TxOptions) (storage.Tx[pgx.Tx], error) {
-	t, err := s.begin(ctx, scope, o)
-	return startPgx(ctx, t, err)
-}
-
-// Claim implements [storage.TxStore].
-func (s *Store) Claim(ctx context.Context, claim storage.Write, o storage.TxOptions) (storage.Tx[pgx.Tx], storage.View, error) {
-	tx, views, err := s.ClaimAll(ctx, []storage.Write{claim}, o)
-	return tx, views[0], err
-}
-
-// ClaimAll implements [storage.BatchStore].
-func (s *Store) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[pgx.Tx], []storage.View, error) {
-	t, views, err := s.claimAll(ctx, claims, o)
-	handle, err := startPgx(ctx, t, err)
-	return handle, views, err
-}
-
 // CommitAndClaim implements [storage.HandoverStore].
 func (s *Store) CommitAndClaim(ctx context.Context, current storage.Tx[pgx.Tx], w *storage.Write, claim storage.Write, o storage.TxOptions) (storage.Handover[pgx.Tx], error) {
-	return commitAndClaim(ctx, current, w, claim, o, startPgx)
+	return s.commitAndClaim(ctx, current, w, claim, o)
 }
 
 // A pgxTx is a transaction whose method takes a pgx.Tx.
@@ -48,10 +29,7 @@ type pgxTx struct {
 	objects    pgx.Tx // pgx's own, which only its large objects use
 }
 
-func startPgx(_ context.Context, t *tx, err error) (storage.BatchTx[pgx.Tx], error) {
-	if t == nil {
-		return nil, explain(err)
-	}
+func startPgx(_ context.Context, t *tx) (storage.BatchTx[pgx.Tx], error) {
 	pool, _ := t.database.pool.(*pgxPool)
 	p := &pgxTx{tx: t, conn: t.conn, pool: pool.Pool}
 	p.root.call = p

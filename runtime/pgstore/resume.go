@@ -4,14 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"math"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/jackc/puddle/v2"
 
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -19,17 +15,16 @@ import (
 
 // Due implements [storage.ResumeStore]. A [ByScope] store covers the pools that
 // it knows, and returns the records of those that answer.
-func (r *records) Due(ctx context.Context, dq storage.DueQuery) (due []storage.Due, faults error) {
-	for _, d := range r.shuffled() {
+func (r *records) Due(ctx context.Context, dq storage.DueQuery) (due []storage.Due, err error) {
+	err = r.each(func(d *database) error {
 		if dq.Limit <= 0 {
-			break
+			return nil
 		}
 		found, err := d.Due(ctx, dq)
-		if dq.Limit -= len(found); r.only != nil || !errors.Is(err, puddle.ErrClosedPool) {
-			due, faults = append(due, found...), errors.Join(faults, err)
-		}
-	}
-	return due, faults
+		due, dq.Limit = append(due, found...), dq.Limit-len(found)
+		return err
+	})
+	return due, err
 }
 
 func (d *database) Due(ctx context.Context, dq storage.DueQuery) (due []storage.Due, _ error) {
@@ -94,26 +89,6 @@ func (r *records) Conflicts(ctx context.Context, scope string, level sql.Isolati
 		level = levelOf(d.settings.Load().Isolation)
 	}
 	return level > sql.LevelReadCommitted
-}
-
-// shuffled returns the databases in a new order, so that none is always served last.
-func (r *records) shuffled() (all []*database) {
-	for _, value := range r.databases.Range {
-		d, _ := value.(*database)
-		all = append(all, d)
-	}
-	rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
-	return all
-}
-
-// ask plays a script of one statement on a connection of its own.
-func (d *database) ask(ctx context.Context, script func(*db.Queries)) error {
-	s, err := d.open(ctx, 0)
-	if err != nil {
-		return err
-	}
-	defer s.release()
-	return d.single(ctx, s, script)
 }
 
 func jsonArray(names []string) string {

@@ -13,8 +13,16 @@ import (
 
 // A SQLStore is a storage.TxStore whose transactions are [*sql.Tx].
 type SQLStore struct {
-	records
+	transactions[*sql.Tx]
 	handle sqltx.Handle
+}
+
+func newSQLStore(r *records, h sqltx.Handle) *SQLStore {
+	start := func(ctx context.Context, t *tx) (storage.BatchTx[*sql.Tx], error) {
+		call := new(sqltx.Tx)
+		return h.Start(ctx, call, t.sql, t.config(&call.Tx, h.Pool))
+	}
+	return &SQLStore{transactions[*sql.Tx]{r, start}, h}
 }
 
 // NewSQL returns a store on db, which stays the caller's to close. db is a pool on any
@@ -25,7 +33,7 @@ func NewSQL(db *sql.DB, opts ...Option) *SQLStore {
 		return nil
 	}
 	pool := sqltx.NewPool(db)
-	return &SQLStore{onOne(sqlPool{pool}, opts), pool.Handle}
+	return newSQLStore(onOne(sqlPool{pool}, opts), pool.Handle)
 }
 
 // A PoolStore is a [SQLStore] on a pgx pool.
@@ -40,7 +48,7 @@ func OpenSQL(pool *pgxpool.Pool, opts ...Option) *PoolStore {
 	}
 	p := newPgxPool(pool)
 	p.db = stdlib.OpenDBFromPool(pool)
-	return &PoolStore{SQLStore{onOne(p, opts), sqltx.Open(p.db)}}
+	return &PoolStore{*newSQLStore(onOne(p, opts), sqltx.Open(p.db))}
 }
 
 // DB returns a handle on the pool, like that of sqlhandle.New. Set limits on the pool, not on this.
@@ -48,32 +56,5 @@ func (s *PoolStore) DB() *sql.DB { return s.handle.DB }
 
 // CommitAndClaim implements [storage.HandoverStore].
 func (s *PoolStore) CommitAndClaim(ctx context.Context, current storage.Tx[*sql.Tx], w *storage.Write, claim storage.Write, o storage.TxOptions) (storage.Handover[*sql.Tx], error) {
-	return commitAndClaim(ctx, current, w, claim, o, s.start)
-}
-
-// Begin implements [storage.TxStore].
-func (s *SQLStore) Begin(ctx context.Context, scope string, o storage.TxOptions) (storage.Tx[*sql.Tx], error) {
-	t, err := s.begin(ctx, scope, o)
-	return s.start(ctx, t, err)
-}
-
-// Claim implements [storage.TxStore].
-func (s *SQLStore) Claim(ctx context.Context, claim storage.Write, o storage.TxOptions) (storage.Tx[*sql.Tx], storage.View, error) {
-	tx, views, err := s.ClaimAll(ctx, []storage.Write{claim}, o)
-	return tx, views[0], err
-}
-
-// ClaimAll implements [storage.BatchStore].
-func (s *SQLStore) ClaimAll(ctx context.Context, claims []storage.Write, o storage.TxOptions) (storage.BatchTx[*sql.Tx], []storage.View, error) {
-	t, views, err := s.claimAll(ctx, claims, o)
-	handle, err := s.start(ctx, t, err)
-	return handle, views, err
-}
-
-func (s *SQLStore) start(ctx context.Context, t *tx, err error) (storage.BatchTx[*sql.Tx], error) {
-	if t == nil {
-		return nil, explain(err)
-	}
-	call := new(sqltx.Tx)
-	return s.handle.Start(ctx, call, t.sql, t.config(&call.Tx, s.handle.Pool))
+	return s.commitAndClaim(ctx, current, w, claim, o)
 }

@@ -2,10 +2,7 @@ package pgstore
 
 import (
 	"context"
-	"errors"
 	"time"
-
-	"github.com/jackc/puddle/v2"
 
 	"github.com/idemgen/idemgen/runtime/pgstore/internal/db"
 	"github.com/idemgen/idemgen/runtime/storage"
@@ -19,18 +16,16 @@ var sweptStates = [...]storage.State{storage.StateCompleted, storage.StateFailed
 type sweepPosition [len(sweptStates)]time.Time
 
 // Sweep implements [storage.Store].
-func (r *records) Sweep(ctx context.Context, limit int) (swept int, faults error) {
-	for _, d := range r.shuffled() {
+func (r *records) Sweep(ctx context.Context, limit int) (swept int, err error) {
+	err = r.each(func(d *database) error {
+		if swept == limit {
+			return nil
+		}
 		n, err := d.sweep(ctx, limit-swept)
-		if r.only == nil && errors.Is(err, puddle.ErrClosedPool) {
-			r.databases.Delete(d.capacity().Pool)
-			continue
-		}
-		if swept, faults = swept+n, errors.Join(faults, err); swept == limit {
-			break
-		}
-	}
-	return swept, explain(faults)
+		swept += n
+		return err
+	})
+	return swept, explain(err)
 }
 
 // sweep goes on where the last full batch stopped. At the end it looks once from

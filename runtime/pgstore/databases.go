@@ -2,14 +2,72 @@ package pgstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/puddle/v2"
 
+	"github.com/idemgen/idemgen/runtime/internal/group"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
+
+// records is what the three kinds of store share: their databases.
+type records struct {
+	names     names
+	pick      func(ctx context.Context, scope string) (*database, error)
+	only      *database // unless the store is ByScope
+	databases sync.Map  // those picked so far, as values
+	pools     poolList
+}
+
+func newRecords(opts []Option) *records {
+	r := new(records)
+	for _, opt := range opts {
+		opt(r)
+	}
+	return r
+}
+
+func onOne(p pool, opts []Option) *records {
+	r := newRecords(opts)
+	d := r.newDatabase(p)
+	r.only, r.pick = d, func(context.Context, string) (*database, error) { return d, nil }
+	r.databases.Store(d, d)
+	return r
+}
+
+func (r *records) newDatabase(p pool) *database {
+	d := &database{pool: p, names: &r.names}
+	d.front = group.NewFront(d, p.shares())
+	return d
+}
+
+// shuffled returns the databases in a new order, so that none is always served last.
+func (r *records) shuffled() (all []*database) {
+	for _, value := range r.databases.Range {
+		d, _ := value.(*database)
+		all = append(all, d)
+	}
+	rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	return all
+}
+
+// each calls fn for every database. A ByScope store forgets one whose pool has been
+// closed, and that is no fault.
+func (r *records) each(fn func(*database) error) (faults error) {
+	for _, d := range r.shuffled() {
+		if err := fn(d); r.only == nil && errors.Is(err, puddle.ErrClosedPool) {
+			r.databases.Delete(d.capacity().Pool)
+		} else {
+			faults = errors.Join(faults, err)
+		}
+	}
+	return faults
+}
 
 const listEvery = time.Minute
 
@@ -24,7 +82,7 @@ type poolList struct {
 // finished even for a tenant that sends nothing. list returns the same pools as pick does. It
 // is called once a minute while a wrapper has workers.
 func WithPools(list func(context.Context) ([]*pgxpool.Pool, error)) Option {
-	return func(n *names) { n.pools.list = list }
+	return func(r *records) { r.pools.list = list }
 }
 
 // IsSplit implements [storage.SplitStore].
@@ -49,7 +107,7 @@ func (r *records) DatabaseOf(ctx context.Context, scope string) (storage.ResumeS
 }
 
 func (r *records) listPools(ctx context.Context) error {
-	l := &r.names.pools
+	l := &r.pools
 	l.Lock()
 	defer l.Unlock()
 	if l.list == nil || time.Since(l.listed) < listEvery {
