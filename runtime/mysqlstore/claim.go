@@ -60,8 +60,8 @@ func (s *Store) reread(ctx context.Context, claims []storage.Write, views []stor
 		ids[i] = claim.ID
 	}
 	found, err := records{s}.Read(ctx, ids)
-	for i, view := range found {
-		if old := views[i]; old.Vacant() {
+	for i, old := range views {
+		if view := found[ids[i]]; err == nil && old.Vacant() {
 			view.Locked = old.Locked && view.Revision() == old.Revision()
 			views[i] = view
 		}

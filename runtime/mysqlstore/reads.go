@@ -1,7 +1,6 @@
 package mysqlstore
 
 import (
-	"bytes"
 	"context"
 
 	"github.com/idemgen/idemgen/runtime/mysqlstore/internal/db"
@@ -17,22 +16,12 @@ func (s *Store) Peek(ctx context.Context, id storage.ID) (storage.View, error) {
 	return view, explain(err)
 }
 
-func (s records) Read(ctx context.Context, ids []storage.ID) ([]storage.View, error) {
+func (s records) Read(ctx context.Context, ids []storage.ID) (map[storage.ID]storage.View, error) {
 	found := make(map[storage.ID]storage.View, len(ids))
 	if err := s.use(ctx, 0, func(c *session) error { return c.find(ctx, ids, found) }); err != nil {
 		return nil, err
 	}
-	views, given := make([]storage.View, len(ids)), make(map[*storage.Record]bool, len(ids))
-	for i, id := range ids {
-		r := found[id].Record
-		if views[i] = found[id]; given[r] { // two callers have asked for one key
-			own := *r
-			own.Hash, own.Body, own.Detail = bytes.Clone(r.Hash), bytes.Clone(r.Body), bytes.Clone(r.Detail)
-			views[i].Record = &own
-		}
-		given[r] = r != nil
-	}
-	return views, nil
+	return found, nil
 }
 
 func (c *session) find(ctx context.Context, ids []storage.ID, found map[storage.ID]storage.View) error {

@@ -117,7 +117,7 @@ func (d *database) durably(ctx context.Context, s *session, script func(*db.Quer
 	return s.commit(ctx, d.settings.Load().HasStandby)
 }
 
-// ask plays a script of one statement on a connection of its own.
+// ask is [database.single] on a connection of its own.
 func (d *database) ask(ctx context.Context, script func(*db.Queries)) error {
 	s, err := d.open(ctx, 0)
 	if err != nil {

@@ -19,41 +19,25 @@ func isRefused(err error) bool {
 }
 
 // Read implements [group.Records].
-func (d *database) Read(ctx context.Context, ids []storage.ID) ([]storage.View, error) {
-	s, err := d.open(ctx, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer s.release()
-	views := make([]storage.View, len(ids))
+func (d *database) Read(ctx context.Context, ids []storage.ID) (map[storage.ID]storage.View, error) {
+	found := make(map[storage.ID]storage.View, len(ids))
 	if len(ids) == 1 {
-		views[0], err = d.read(ctx, s, ids[0])
-		return views, err
+		return found, d.ask(ctx, func(q *db.Queries) { found[ids[0]] = read(ctx, q, ids[0]) })
 	}
 	var p db.GetGroupParams
 	for _, id := range ids {
 		p.Scopes, p.Keys = append(p.Scopes, id.Scope), append(p.Keys, id.Key)
 	}
-	var rows []db.GetGroupRow
-	err = d.single(ctx, s, func(q *db.Queries) {
+	return found, d.ask(ctx, func(q *db.Queries) {
 		_ = q.EnterGroup(ctx)
-		rows, _ = q.GetGroup(ctx, p)
-	})
-	// A key has a row for each of its readers, so no two share a record's memory.
-	found := make(map[storage.ID][]storage.View, len(rows))
-	for _, r := range rows {
-		id := storage.ID{Scope: r.Scope, Key: r.Key}
-		found[id] = append(found[id], viewOf(db.IdempotencyRecord{
-			CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt, Revision: r.Revision, Owner: r.Owner, Status: r.Status,
-			Operation: r.Operation, State: r.State, Label: r.Label, RequestHash: r.RequestHash, Body: r.Body, Detail: r.Detail,
-		}, r.Now))
-	}
-	for i, id := range ids {
-		if left := found[id]; len(left) > 0 {
-			views[i], found[id] = left[0], left[1:]
+		rows, _ := q.GetGroup(ctx, p)
+		for _, r := range rows {
+			found[storage.ID{Scope: r.Scope, Key: r.Key}] = viewOf(db.IdempotencyRecord{
+				CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt, ExpiresAt: r.ExpiresAt, Revision: r.Revision, Owner: r.Owner, Status: r.Status,
+				Operation: r.Operation, State: r.State, Label: r.Label, RequestHash: r.RequestHash, Body: r.Body, Detail: r.Detail,
+			}, r.Now)
 		}
-	}
-	return views, err
+	})
 }
 
 // WriteAll implements [group.Records].

@@ -40,11 +40,6 @@ func readWithLock(ctx context.Context, s *session, id storage.ID) (view storage.
 	return view, err
 }
 
-func (d *database) read(ctx context.Context, s *session, id storage.ID) (view storage.View, err error) {
-	err = d.single(ctx, s, func(q *db.Queries) { view = read(ctx, q, id) })
-	return view, err
-}
-
 // Peek implements [storage.PeekStore].
 func (r *records) Peek(ctx context.Context, id storage.ID) (view storage.View, err error) {
 	d, err := r.pick(ctx, id.Scope)
@@ -86,7 +81,7 @@ func (d *database) Write(ctx context.Context, w storage.Write) (view storage.Vie
 		}
 		return written, true, nil
 	}
-	if view, err = d.read(ctx, s, w.ID); err == nil && view.Vacant() {
+	if err = d.single(ctx, s, func(q *db.Queries) { view = read(ctx, q, w.ID) }); err == nil && view.Vacant() {
 		view, err = readWithLock(ctx, s, w.ID)
 	}
 	return view, false, err

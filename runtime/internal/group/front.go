@@ -1,6 +1,7 @@
 package group
 
 import (
+	"bytes"
 	"context"
 	"sync/atomic"
 
@@ -9,8 +10,8 @@ import (
 
 // Records is what a SQL store does for a [Front].
 type Records interface {
-	// Read returns a view for each of ids, with no look at the locks. No two share memory.
-	Read(ctx context.Context, ids []storage.ID) ([]storage.View, error)
+	// Read returns the records that ids have, with no look at the locks.
+	Read(ctx context.Context, ids []storage.ID) (map[storage.ID]storage.View, error)
 	// Write is [storage.Store.Swap] for one caller.
 	Write(ctx context.Context, w storage.Write) (storage.View, bool, error)
 	// WriteAll takes a connection, and then makes one commit of what depart returns: all
@@ -47,11 +48,9 @@ type read struct {
 func (f *Front) Read(ctx context.Context, id storage.ID) (view storage.View, err error) {
 	r := &read{id: id}
 	alone := func() {
-		var views []storage.View
-		if views, err = f.records.Read(ctx, []storage.ID{id}); err == nil {
-			r.view = views[0]
-		}
-		r.done = true
+		var found map[storage.ID]storage.View
+		found, err = f.records.Read(ctx, []storage.ID{id})
+		r.view, r.done = found[id], true
 	}
 	if f.shares {
 		if left := f.reads.Do(ctx, r, alone); left != nil {
@@ -69,10 +68,18 @@ func (f *Front) readAll(ctx context.Context, reads []*read) {
 	for i, r := range reads {
 		ids[i] = r.id
 	}
-	if views, err := f.records.Read(ctx, ids); err == nil {
-		for i, r := range reads {
-			r.view, r.done = views[i], true
+	found, err := f.records.Read(ctx, ids)
+	if err != nil {
+		return
+	}
+	given := make(map[storage.ID]bool, len(found))
+	for _, r := range reads {
+		if r.view = found[r.id]; r.view.Record != nil && given[r.id] { // two callers must not share its memory
+			own := *r.view.Record
+			own.Hash, own.Body, own.Detail = bytes.Clone(own.Hash), bytes.Clone(own.Body), bytes.Clone(own.Detail)
+			r.view.Record = &own
 		}
+		r.done, given[r.id] = true, true
 	}
 }
 
