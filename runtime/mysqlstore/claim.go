@@ -129,6 +129,6 @@ func (t *tx) claimOne(ctx context.Context, w storage.Write) error {
 
 func (t *tx) start(ctx context.Context) (storage.BatchTx[*sql.Tx], error) {
 	return t.store.pool.Start(ctx, &t.call, t.tx, guard.Config{
-		Dialect: t, Syntax: sqltext.MySQL, Options: t.options, Held: t.held, Level: t.level, PoolLevel: t.server.level,
+		Dialect: t, Explain: explain, Pool: t.store.pool.Pool, Syntax: sqltext.MySQL, Options: t.options, Held: t.held, Level: t.level, PoolLevel: t.server.level,
 	})
 }

@@ -36,9 +36,6 @@ type tx struct {
 	killed    atomic.Bool
 }
 
-func (t *tx) Pool() any             { return t.store.pool.Pool }
-func (*tx) Explain(err error) error { return explain(err) }
-
 func (t *tx) Interrupt() (released bool) {
 	t.killed.Store(true)
 	go t.kill()

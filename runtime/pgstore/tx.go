@@ -33,7 +33,6 @@ type tx struct {
 	entered     db.EnterRow
 
 	guard     *guard.Tx
-	handlesOn any         // the pool whose handles may use it
 	bypassed  atomic.Bool // the method has had the bare connection
 	abandoned bool        // its connection is no longer the pool's
 	next      *successor
@@ -41,12 +40,9 @@ type tx struct {
 
 // config describes t to g, for a method whose handles are on pool.
 func (t *tx) config(g *guard.Tx, pool any) guard.Config {
-	t.guard, t.handlesOn = g, pool
-	return guard.Config{Dialect: t, Syntax: sqltext.Postgres, Options: t.options, Held: t.held, Level: t.level(), PoolLevel: t.poolLevel}
+	t.guard = g
+	return guard.Config{Dialect: t, Explain: explain, Pool: pool, Syntax: sqltext.Postgres, Options: t.options, Held: t.held, Level: t.level(), PoolLevel: t.poolLevel}
 }
-
-func (t *tx) Pool() any             { return t.handlesOn }
-func (*tx) Explain(err error) error { return explain(err) }
 
 // Before keeps a statement from committing alone, after a COMMIT on the bare connection.
 func (t *tx) Before(context.Context, sqltext.Kind) error {

@@ -90,11 +90,11 @@ func (s *Store) start(ctx context.Context, inner *sql.Tx, held []storage.Write, 
 	t := &tx{store: s, inner: inner, held: held}
 	s.current.Store(t)
 	target := struct{ sqltx.Target }{inner} // not a *sql.Tx of the handle's pool, whose prepared statements it could use
-	return s.handle.Start(ctx, &t.call, target, guard.Config{Dialect: t, Syntax: sqltext.SQLite, Options: o, Held: held, Level: sql.LevelSerializable})
+	return s.handle.Start(ctx, &t.call, target, guard.Config{
+		Dialect: t, Explain: explain, Pool: s.handle.Pool, Syntax: sqltext.SQLite, Options: o, Held: held, Level: sql.LevelSerializable,
+	})
 }
 
-func (t *tx) Pool() any                { return t.store.handle.Pool }
-func (*tx) Explain(err error) error    { return explain(err) }
 func (*tx) Interrupt() (released bool) { return false }
 
 func (t *tx) holds(id storage.ID) bool {

@@ -27,10 +27,9 @@ var (
 	ErrOverdue = errors.New("the transaction outlived its timeout, and was rolled back")
 )
 
-// A Dialect is a store's side of one transaction. Only Interrupt and Explain are
-// called while a statement is running.
+// A Dialect is a store's side of one transaction. Only Interrupt is called while a
+// statement is running.
 type Dialect interface {
-	storage.PooledTx
 	// Before is told of each statement that is about to be sent, and may refuse it.
 	Before(ctx context.Context, kind sqltext.Kind) error
 	// Commit stores ws, commits, and gives the connection back.
@@ -41,8 +40,6 @@ type Dialect interface {
 	// Interrupt makes an overdue method's statement end soon. It reports whether it has
 	// also given the connection up, so that Rollback can wait until the method returns.
 	Interrupt() (released bool)
-	// Explain names the store in an error, and passes nil on.
-	Explain(err error) error
 }
 
 // A Driver is the side of a transaction that knows the method's driver.
@@ -58,6 +55,8 @@ type Driver interface {
 // A Config describes a transaction that has begun.
 type Config struct {
 	Dialect Dialect
+	Explain func(error) error // names the store in an error, and passes nil on
+	Pool    any               // as [storage.PooledTx] returns it
 	Syntax  sqltext.Syntax
 	Options storage.TxOptions
 	Held    []storage.Write // its claims
@@ -98,7 +97,7 @@ func (t *Tx) Start(c Config, d Driver) {
 }
 
 // Pool implements [storage.PooledTx].
-func (t *Tx) Pool() any { return t.config.Dialect.Pool() }
+func (t *Tx) Pool() any { return t.config.Pool }
 
 // Statements implements [storage.CountingTx].
 func (t *Tx) Statements() int { return int(t.uses.Load()) }
@@ -171,16 +170,16 @@ func (t *Tx) end(ctx context.Context, finish func() error) error {
 	t.closed.Store(true)
 	if t.take(ctx) != nil { // a goroutine of the method is still in a statement
 		go t.abandon()
-		return t.config.Dialect.Explain(ErrOverdue)
+		return t.config.Explain(ErrOverdue)
 	}
 	defer func() { <-t.turn }()
 	if inTime {
-		return t.config.Dialect.Explain(finish())
+		return t.config.Explain(finish())
 	}
 	if !t.interrupt() {
 		t.driver.Free(ctx, true)
 	}
-	return t.config.Dialect.Explain(t.rollback(ctx, ErrOverdue))
+	return t.config.Explain(t.rollback(ctx, ErrOverdue))
 }
 
 // rollback returns cause, unless the dialect knows of something worse.

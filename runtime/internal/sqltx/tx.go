@@ -39,7 +39,7 @@ func (h Handle) Start(ctx context.Context, t *Tx, target Target, c guard.Config)
 	t.session.Target = target
 	t.handle, err = h.DB.BeginTx(context.WithValue(life, beginKey{}, t), nil)
 	if t.Start(c, (*txDriver)(t)); err != nil {
-		return nil, errors.Join(c.Dialect.Explain(err), t.Rollback(ctx))
+		return nil, errors.Join(c.Explain(err), t.Rollback(ctx))
 	}
 	return t, nil
 }
