@@ -3,7 +3,6 @@ package redisstore
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"iter"
 	"slices"
 
@@ -33,7 +32,7 @@ func (s *Store) Scan(ctx context.Context, q storage.Query) iter.Seq2[storage.Ite
 			}
 		}
 		if err != nil {
-			yield(storage.Item{}, fmt.Errorf("redisstore: %w", err))
+			yield(storage.Item{}, explain(err))
 		}
 	}
 }
@@ -93,9 +92,5 @@ func (s *Store) Delete(ctx context.Context, items []storage.Item) (deleted int, 
 		}
 	}
 	_, indexErr := pipe.Exec(ctx)
-	err = cmp.Or(err, indexErr)
-	if err != nil {
-		return deleted, fmt.Errorf("redisstore: %w", err)
-	}
-	return deleted, nil
+	return deleted, explain(cmp.Or(err, indexErr))
 }

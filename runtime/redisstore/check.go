@@ -9,16 +9,6 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-func refuseClient(client redis.UniversalClient) error {
-	switch client.(type) {
-	case nil:
-		return errors.New("the client is nil")
-	case *redis.Ring:
-		return errors.New("a Ring moves keys to another shard when one is down, which would run their methods again; use a cluster")
-	}
-	return fmt.Errorf("a %T hides which servers hold the records; pass the *redis.Client or *redis.ClusterClient inside it", client)
-}
-
 func (s *Store) checkServers(ctx context.Context) (err error) {
 	if node, ok := s.client.(*redis.Client); ok {
 		err = s.checkServer(ctx, node)

@@ -86,8 +86,12 @@ func New(ctx context.Context, client redis.UniversalClient, opts ...Option) (*St
 	case *redis.ClusterClient:
 		// No batches, in which one slow node would hold up the others' keys.
 		s.cluster, s.batched, s.alone = client, s.sendToCluster, s.sendToCluster
+	case nil:
+		return nil, errors.New("redisstore: the client is nil")
+	case *redis.Ring:
+		return nil, errors.New("redisstore: a Ring moves keys to another shard when one is down, which would run their methods again; use a cluster")
 	default:
-		return nil, explain(refuseClient(client))
+		return nil, fmt.Errorf("redisstore: a %T hides which servers hold the records; pass the *redis.Client or *redis.ClusterClient inside it", client)
 	}
 	if err := s.checkServers(ctx); err != nil {
 		return nil, explain(err)

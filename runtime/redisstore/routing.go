@@ -53,7 +53,7 @@ func (s *Store) masterOf(ctx context.Context, key string) (*master, *replicaCoun
 		if err == nil || s.cluster == nil {
 			return m, count, err
 		}
-		if _, moved := redirection(err, "MOVED"); !moved || try == maxRedirects {
+		if _, moved := redis.IsMovedError(err); !moved || try == maxRedirects {
 			s.cluster.ReloadState(ctx)
 			return nil, nil, err
 		}
@@ -75,7 +75,7 @@ func (s *Store) withKeyOn(ctx context.Context, node *redis.Client, fn func(key s
 			return lookupErr
 		case owner == node:
 			err, left = fn(key), left-1
-			if _, moving := redirection(err, "ASK"); !moving {
+			if _, moving := redis.IsAskError(err); !moving {
 				return err
 			}
 		}
@@ -93,9 +93,9 @@ func (s *Store) sendToCluster(ctx context.Context, r *request) error {
 	node, err := s.nodeOf(ctx, key)
 	for try := 0; err == nil; try++ {
 		err = sendAlone(ctx, node, r)
-		addr, redirected := redirection(err, "MOVED")
+		addr, redirected := redis.IsMovedError(err)
 		if r.asking = false; !redirected {
-			addr, r.asking = redirection(err, "ASK")
+			addr, r.asking = redis.IsAskError(err)
 		}
 		if !redirected && !r.asking || try == maxRedirects {
 			break
@@ -105,16 +105,6 @@ func (s *Store) sendToCluster(ctx context.Context, r *request) error {
 		node, r.replicas, err = s.masterAt(ctx, addr)
 	}
 	return err
-}
-
-// redirection returns the address in a reply such as "MOVED 3999 10.0.0.1:6379".
-func redirection(err error, kind string) (addr string, ok bool) {
-	reply, ok := errors.AsType[redis.Error](err)
-	if !ok || !strings.HasPrefix(reply.Error(), kind+" ") {
-		return "", false
-	}
-	words := strings.Fields(reply.Error())
-	return words[len(words)-1], true
 }
 
 // isAt reports whether the cluster knows node as addr. The client may dial another
