@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/idemgen/idemgen/runtime/internal/guard"
 	"github.com/idemgen/idemgen/runtime/storage"
 )
 
@@ -49,8 +50,8 @@ func appendMark(text []byte, arg any) []byte {
 	return append(text, "UNHEX(?)"...)
 }
 
-// execPrepared runs stmt with the arguments of st, and returns how many rows it changed.
-func (c *session) execPrepared(ctx context.Context, stmt *sql.Stmt, st *statement) (int, error) {
+// changePrepared runs stmt with the arguments of st. It returns [guard.ErrChanged] unless that changes one row.
+func (c *session) changePrepared(ctx context.Context, stmt *sql.Stmt, st *statement) error {
 	if c.bound[stmt] == nil {
 		c.bound[stmt] = c.tx.StmtContext(ctx, stmt)
 	}
@@ -65,8 +66,10 @@ func (c *session) execPrepared(ctx context.Context, stmt *sql.Stmt, st *statemen
 	result, err := c.bound[stmt].ExecContext(ctx, args...)
 	if err != nil {
 		delete(c.bound, stmt) // it would keep an error of preparing
-		return 0, err
+		return err
 	}
-	n, err := result.RowsAffected()
-	return int(n), err
+	if n, _ := result.RowsAffected(); n != 1 { // the driver does not fail that
+		return guard.ErrChanged
+	}
+	return nil
 }

@@ -17,6 +17,9 @@ import (
 
 // Swap implements [storage.Store]. A write with no owner, such as a transactional call's
 // final error, waits for a transaction that holds the key, which may yet leave it unused.
+//
+// The other stores apply such a write at once, but here the transaction has the row. The
+// engine's retries end after a quarter of a second, and a method may run for much longer.
 func (s *Store) Swap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		view, ok, err := s.trySwap(ctx, w)

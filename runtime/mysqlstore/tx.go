@@ -156,17 +156,12 @@ func (t *tx) change(ctx context.Context, st *statement, rows int) error {
 
 // changeOne is change for the write of w, through stmt if that can be used.
 func (t *tx) changeOne(ctx context.Context, w storage.Write, st *statement, stmt *sql.Stmt) error {
-	if stmt == nil || !group.IsSmall(w) {
-		return t.change(ctx, st, 1)
+	if stmt != nil && group.IsSmall(w) {
+		if err := t.changePrepared(ctx, stmt, st); number(err) != tooManyStatements { // each connection prepares it anew
+			return err
+		}
 	}
-	switch n, err := t.execPrepared(ctx, stmt, st); {
-	case number(err) == tooManyStatements: // each connection prepares it anew
-		return t.change(ctx, st, 1)
-	case err == nil && n != 1:
-		return guard.ErrChanged
-	default:
-		return err
-	}
+	return t.change(ctx, st, 1)
 }
 
 func (t *tx) Rollback(ctx context.Context) error {

@@ -118,12 +118,7 @@ func (s *Store) DB() *sql.DB { return s.handle.DB }
 
 // SingleWriter tells the runtime that a transaction blocks all other writes to
 // the named file.
-func (s *Store) SingleWriter() string {
-	if s == nil {
-		return ""
-	}
-	return s.path
-}
+func (s *Store) SingleWriter() string { return s.path }
 
 // Close closes the database, the pool of [Store.DB] included.
 func (s *Store) Close() error {
