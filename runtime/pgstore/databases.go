@@ -42,7 +42,7 @@ func onOne(p pool, opts []Option) *records {
 
 func (r *records) newDatabase(p pool) *database {
 	d := &database{pool: p, names: &r.names}
-	d.front = group.NewFront(d, p.shares())
+	d.front = group.NewFront(d, p.capacity().Grouped)
 	return d
 }
 

@@ -55,7 +55,7 @@ func (s *transactions[TX]) commitAndClaim(ctx context.Context, current storage.T
 // table, and must not wait or fail while the successor's statements are prepared.
 func (t *tx) mayHandOver() bool {
 	pool, ok := t.database.pool.(*pgxPool)
-	return ok && pool.shares() && !pool.simple && t.held != nil && !t.bypassed.Load() &&
+	return ok && !pool.hooked && !pool.simple && t.held != nil && !t.bypassed.Load() &&
 		(t.handovers == 0 || t.handovers < maxHandovers && time.Since(t.firstHandover) < maxHandoverTime)
 }
 

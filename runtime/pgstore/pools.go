@@ -19,9 +19,8 @@ import (
 type pool interface {
 	// acquire takes a spare connection once patience has passed, unless that is zero.
 	acquire(ctx context.Context, patience time.Duration) (*session, error)
+	// capacity is Grouped if one caller's statements may go on a connection that was taken for another.
 	capacity() storage.Capacity
-	// shares reports whether one caller's statements may go on a connection that was taken for another.
-	shares() bool
 }
 
 // A sqlPool is that of [NewSQL].
@@ -35,10 +34,8 @@ func (p sqlPool) acquire(ctx context.Context, patience time.Duration) (*session,
 	return sqlSession(conn, p.Put)
 }
 
+// capacity is not Grouped, since a driver may set a connection up from the context, and need not know arrays.
 func (p sqlPool) capacity() storage.Capacity { return p.Capacity(false) }
-
-// shares is false, since a driver may set a connection up from the context, and need not know arrays.
-func (sqlPool) shares() bool { return false }
 
 const (
 	reserveConns = 2
@@ -82,10 +79,8 @@ func (p *pgxPool) openReserve() (*pgxpool.Pool, error) {
 }
 
 func (p *pgxPool) capacity() storage.Capacity {
-	return storage.Capacity{Pool: p.Pool, Claims: p.claims, Grouped: p.shares()}
+	return storage.Capacity{Pool: p.Pool, Claims: p.claims, Grouped: !p.hooked}
 }
-
-func (p *pgxPool) shares() bool { return !p.hooked }
 
 func (p *pgxPool) acquire(ctx context.Context, patience time.Duration) (*session, error) {
 	if p.opaque {
