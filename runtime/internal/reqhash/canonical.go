@@ -14,22 +14,21 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
+// rawJSON tells null from a missing value, because a method can.
 func rawJSON(s *state, v reflect.Value) bool {
 	if v.Len() == 0 {
 		s.tag(tagNil)
 		return true
 	}
-	return s.document(v.Bytes())
+	isNull := s.document(v.Bytes())
+	s.hasNull = s.hasNull || isNull && s.countsNull
+	return isNull && !s.countsNull
 }
 
-// dynamic encodes an interface. An `any` is the JSON it stands for, so a direct
-// call and an HTTP call agree. Other interfaces are sums of Go types, where
+// dynamic encodes what an interface holds. An `any` is the JSON it stands for, so a
+// direct call and an HTTP call agree. Other interfaces are sums of Go types, where
 // Card{ID: 1} is not Bank{ID: 1}.
 func dynamic(s *state, v reflect.Value) bool {
-	if v.IsNil() {
-		s.tag(tagNil)
-		return true
-	}
 	if v.NumMethod() == 0 {
 		s.value(v.Interface())
 	} else if encode := s.codecOf(v.Elem().Type()); encode != nil {
@@ -46,7 +45,7 @@ func (s *state) codecOf(t reflect.Type) codec {
 	if encode, ok := cached.(codec); ok {
 		return encode
 	}
-	encode, err := new(compiler).compile(t)
+	encode, err := compiler{}.compile(t)
 	if err != nil {
 		s.fail(err)
 		return nil

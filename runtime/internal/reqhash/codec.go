@@ -2,9 +2,9 @@ package reqhash
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -19,43 +19,31 @@ import (
 // request changes no stored hash.
 type codec func(s *state, v reflect.Value) (zero bool)
 
-// A compiler builds codecs, each type once so that recursive types end.
-type compiler struct {
-	seen map[reflect.Type]*codec
-}
+// A compiler builds codecs, each type once so that recursive types end. A failure
+// spoils it, so a type that may fail is tried on a clone.
+type compiler map[reflect.Type]*codec
 
-func (c *compiler) compile(t reflect.Type) (codec, error) {
-	if pending, ok := c.seen[t]; ok {
+func (c compiler) compile(t reflect.Type) (_ codec, err error) {
+	if pending, ok := c[t]; ok {
 		return func(s *state, v reflect.Value) bool { return (*pending)(s, v) }, nil
 	}
-	if c.seen == nil {
-		c.seen = map[reflect.Type]*codec{}
+	var built codec
+	c[t] = &built
+	if built, err = c.plain(t); fields.IsMessage(t) {
+		built = message(t, built)
 	}
-	built := new(codec)
-	c.seen[t] = built
-	var err error
-	*built, err = c.build(t)
-	return *built, err
+	return built, err
 }
 
-// trial returns a compiler whose failure leaves c as it was.
-func (c *compiler) trial() *compiler { return &compiler{seen: maps.Clone(c.seen)} }
-
-func (c *compiler) build(t reflect.Type) (codec, error) {
-	if fields.IsMessage(t) {
-		return c.message(t)
-	}
-	return c.plain(t)
-}
-
-func (c *compiler) plain(t reflect.Type) (codec, error) {
+// plain returns the codec that goes by a type's Go value.
+func (c compiler) plain(t reflect.Type) (codec, error) {
 	switch {
 	case t == reflect.TypeFor[json.RawMessage]():
-		return rawOrNull, nil
+		return rawJSON, nil
 	case t == reflect.TypeFor[time.Time]():
 		return instant, nil
 	case t.Kind() == reflect.Interface:
-		return dynamic, nil
+		return nilable(dynamic), nil
 	case isCode(t) && fields.Marshals(t):
 		return nil, fmt.Errorf(`the value of a %s cannot be read, and its marshaller may hide it; keep the value in a field, or tag this one idempotent:"-"`, t)
 	case fields.Marshals(t) && embedsMarshaller(t):
@@ -66,19 +54,15 @@ func (c *compiler) plain(t reflect.Type) (codec, error) {
 		return scalar(t), nil
 	case t.Kind() == reflect.Struct && !typerule.IsOpaque(fields.Type{Type: t}):
 		return c.structure(t)
+	case t.Kind() == reflect.Map:
+		elem, elemErr := c.compile(t.Elem())
+		key, keyErr := c.compile(t.Key())
+		return container(t, key, elem), cmp.Or(elemErr, keyErr)
 	case fields.Elem(t) != nil:
-		return c.container(t)
+		elem, err := c.compile(t.Elem())
+		return container(t, nil, elem), err
 	}
 	return nil, unreadable(t)
-}
-
-// rawOrNull tells null from a missing value, because a method can.
-func rawOrNull(s *state, v reflect.Value) bool {
-	zero := rawJSON(s, v)
-	if zero && v.Len() > 0 && s.countsNull {
-		s.hasNull, zero = true, false
-	}
-	return zero
 }
 
 // scalar returns nil for a type that is not a bool, a string or a real number.
@@ -141,23 +125,19 @@ func float(s *state, v reflect.Value) bool {
 	return f == 0
 }
 
-func (c *compiler) container(t reflect.Type) (codec, error) {
-	elem, err := c.compile(t.Elem())
-	if err != nil {
-		return nil, err
-	}
+// container returns the codec for an array, a pointer, a map or a slice, given those for its parts.
+func container(t reflect.Type, key, elem codec) codec {
 	switch {
 	case t.Kind() == reflect.Array:
-		return list(elem), nil
+		return list(elem)
 	case t.Kind() == reflect.Pointer:
-		return nilable(func(s *state, v reflect.Value) bool { s.tag(tagPointer); return elem(s, v.Elem()) }), nil
+		return nilable(func(s *state, v reflect.Value) bool { s.tag(tagPointer); return elem(s, v.Elem()) })
 	case t.Kind() == reflect.Map:
-		key, err := c.compile(t.Key())
-		return nilable(sortedMap(key, elem)), err
+		return nilable(sortedMap(key, elem))
 	case t.Elem() == reflect.TypeFor[byte]():
-		return nilable(func(s *state, v reflect.Value) bool { s.bytes(tagBytes, v.Bytes()); return false }), nil
+		return nilable(func(s *state, v reflect.Value) bool { s.bytes(tagBytes, v.Bytes()); return false })
 	}
-	return nilable(list(elem)), nil
+	return nilable(list(elem))
 }
 
 // nilable makes nil the only zero value: a method can tell an empty slice, or

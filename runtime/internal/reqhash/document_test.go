@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -176,8 +177,12 @@ func TestDocumentKeepsItsStoredForm(t *testing.T) {
 	}
 }
 
-func TestDocumentTakesUnder25TimesItsSize(t *testing.T) {
+func TestDocumentTakesUnder20TimesItsSize(t *testing.T) {
 	const size = 1 << 18
+	limit := 20.0
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		limit = 25 // the race detector allocates too
+	}
 	list := func(item string) string { return "[" + strings.Repeat(item+",", size/(len(item)+1)) + item + "]" }
 	var members strings.Builder
 	for i := 0; members.Len() < size; i++ {
@@ -203,7 +208,7 @@ func TestDocumentTakesUnder25TimesItsSize(t *testing.T) {
 		rawJSON(&s, raw)
 		runtime.ReadMemStats(&after)
 		times := float64(after.TotalAlloc-before.TotalAlloc) / float64(len(text))
-		if t.Logf("%s: %.1f times", name, times); times >= 25 { // under 16 without the race detector
+		if t.Logf("%s: %.1f times", name, times); times >= limit {
 			t.Errorf("%s: it allocated %.0f times the text", name, times)
 		}
 		if !bytes.Equal(s.buf, reference([]byte(text))) {

@@ -33,24 +33,19 @@ func (s *state) message(v reflect.Value, read contentReader, keep func(string) b
 	return len(content) == 0
 }
 
-func (c *compiler) message(t reflect.Type) (codec, error) {
-	legacy, err := c.plain(t)
+func message(t reflect.Type, legacy codec) codec {
 	all := func(string) bool { return true }
-	encode := byContent(all, legacy)
-	if t.PkgPath() != "google.golang.org/protobuf/types/known/anypb" {
-		return encode, err
-	}
-	return func(s *state, v reflect.Value) bool {
-		if s.mode != Downstream {
-			return encode(s, v)
-		}
+	return byContent(all, func(s *state, v reflect.Value) bool {
 		// The Go fields of an Any hold wire bytes, which have no fixed order.
-		return s.message(v, jsoncodec.Protobuf.Unordered, all)
-	}, err
+		if s.mode == Downstream && t.PkgPath() == "google.golang.org/protobuf/types/known/anypb" {
+			return s.message(v, jsoncodec.Protobuf.Unordered, all)
+		}
+		return legacy(s, v)
+	})
 }
 
 // messageField returns the codec for one field of a message. It takes the message.
-func (c *compiler) messageField(f fields.Field) (codec, error) {
+func (c compiler) messageField(f fields.Field) (codec, error) {
 	keep := func(name string) bool { return name == f.Proto }
 	if f.Hidden {
 		return byContent(keep, nil), nil

@@ -54,12 +54,12 @@ func New(t reflect.Type, spec Spec) (*Plan, error) {
 		}
 	}
 	p.encodings.New = func() any { return &Encoding{plan: p} }
-	var c compiler
+	c := compiler{}
 	if p.members, err = c.members(slices.Concat(withEarlier(t, chosen, spec.Earlier), bookkeeping(t))); err != nil {
 		return nil, err
 	}
 	p.mayHoldMessage = fields.Type{Type: t}.Has(typerule.ProtoReflect) || slices.ContainsFunc(p.members, func(m member) bool { return m.Proto != "" })
-	for part := range c.seen {
+	for part := range c {
 		isInterface := part.Kind() == reflect.Interface
 		p.mayHoldRaw = p.mayHoldRaw || part == reflect.TypeFor[json.RawMessage]() || isInterface && part.NumMethod() > 0 && !isOneof(part)
 		p.mayHoldMessage = p.mayHoldMessage || isInterface || fields.Type{Type: part}.Has(typerule.ProtoReflect)
@@ -160,7 +160,7 @@ func withEarlier(t reflect.Type, all []fields.Field, earlier [][]string) []field
 		if !ok || slices.ContainsFunc(all, func(other fields.Field) bool { return other.Wire() == name }) {
 			continue
 		}
-		if _, err := new(compiler).field(f); err == nil {
+		if _, err := (compiler{}).field(f); err == nil {
 			all = append(all, f)
 		}
 	}

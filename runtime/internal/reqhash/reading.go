@@ -74,7 +74,7 @@ func (r *reading) value(s *state, v reflect.Value, skip paths) (zero bool) {
 		s.tag(tagNil)
 		return true
 	case t == reflect.TypeFor[json.RawMessage]() && json.Valid(v.Bytes()):
-		rawJSON(s, v)
+		s.document(v.Bytes())
 		return false
 	case t.Kind() == reflect.Struct && !isFaithful(t) && !fields.IsMessage(t):
 		return r.structure(s, v, skip)
@@ -87,32 +87,21 @@ func (r *reading) value(s *state, v reflect.Value, skip paths) (zero bool) {
 		return v.IsZero()
 	case scalar(t) != nil:
 		return scalar(t)(s, v)
+	case t.Kind() == reflect.Pointer:
+		return nilable(func(s *state, v reflect.Value) bool { r.pointee(s, v, skip); return false })(s, v)
+	case t.Kind() == reflect.Interface:
+		return nilable(r.dynamic)(s, v)
 	}
-	return r.container(s, v, skip)
+	r.unordered = r.unordered || v.Kind() == reflect.Map && v.Len() > 1
+	return container(v.Type(), r.item, r.item)(s, v)
 }
 
-func (r *reading) container(s *state, v reflect.Value, skip paths) bool {
-	item := func(s *state, v reflect.Value) bool { return r.value(s, v, nil) }
-	if v.Kind() == reflect.Array {
-		return list(item)(s, v)
-	}
-	return nilable(func(s *state, v reflect.Value) bool {
-		switch t := v.Type(); {
-		case t.Kind() == reflect.Pointer:
-			r.pointee(s, v, skip)
-		case t.Kind() == reflect.Interface:
-			s.text(tagDynamic, fields.Deref(v.Elem().Type()).Name())
-			item(s, v.Elem())
-		case t.Kind() == reflect.Map:
-			r.unordered = r.unordered || v.Len() > 1
-			sortedMap(item, item)(s, v)
-		case t.Elem() == reflect.TypeFor[byte]():
-			s.bytes(tagBytes, v.Bytes())
-		default:
-			list(item)(s, v)
-		}
-		return false
-	})(s, v)
+// item is the codec for a part of a container, which no path leads through.
+func (r *reading) item(s *state, v reflect.Value) bool { return r.value(s, v, nil) }
+
+func (r *reading) dynamic(s *state, v reflect.Value) bool {
+	s.text(tagDynamic, fields.Deref(v.Elem().Type()).Name())
+	return r.item(s, v.Elem())
 }
 
 // pointee reads each target once, so a cycle ends and a shared part costs nothing more.

@@ -12,7 +12,7 @@ import (
 )
 
 // structure encodes the fields that are not zero, in the order of their wire names.
-func (c *compiler) structure(t reflect.Type) (codec, error) {
+func (c compiler) structure(t reflect.Type) (codec, error) {
 	all, err := c.members(slices.DeleteFunc(fields.OfValue(t), func(f fields.Field) bool { return f.Unhashed }))
 	tagged := c.readable(slices.DeleteFunc(fields.OfValue(t), func(f fields.Field) bool { return !f.Unhashed }))
 	return func(s *state, v reflect.Value) bool {
@@ -31,25 +31,18 @@ func (c *compiler) structure(t reflect.Type) (codec, error) {
 // embedsMarshaller reports whether t's marshaller may be a promoted one, blind to
 // the other fields, as in struct{ decimal.Decimal; Currency string }.
 func embedsMarshaller(t reflect.Type) bool {
-	if t.Kind() != reflect.Struct || t.NumField() < 2 {
-		return false
-	}
-	for f := range t.Fields() {
-		if f.Anonymous && fields.Marshals(fields.Deref(f.Type)) {
-			return true
-		}
-	}
-	return false
+	return t.Kind() == reflect.Struct && t.NumField() > 1 &&
+		slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return f.Anonymous && fields.Marshals(fields.Deref(f.Type)) })
 }
 
-func (c *compiler) marshalledAndMembers(t reflect.Type) codec {
+func (c compiler) marshalledAndMembers(t reflect.Type) codec {
 	whole := newMarshaller(t).codec()
-	trial := c.trial()
+	trial := maps.Clone(c)
 	members, err := trial.structure(t)
 	if err != nil {
 		return whole
 	}
-	maps.Copy(c.seen, trial.seen)
+	maps.Copy(c, trial)
 	return func(s *state, v reflect.Value) bool {
 		zero := whole(s, v)
 		return members(s, v) && zero
@@ -63,7 +56,7 @@ type member struct {
 	secret bool // by its name
 }
 
-func (c *compiler) members(chosen []fields.Field) ([]member, error) {
+func (c compiler) members(chosen []fields.Field) ([]member, error) {
 	all := make([]member, len(chosen))
 	uses := map[string]int{}
 	for i, f := range chosen {
@@ -85,12 +78,12 @@ func (c *compiler) members(chosen []fields.Field) ([]member, error) {
 
 // readable returns those of the unhashed fields that hold data. A tagged field that no
 // client can fill may refer to what other goroutines change, such as a session.
-func (c *compiler) readable(unhashed []fields.Field) (all []member) {
+func (c compiler) readable(unhashed []fields.Field) (all []member) {
 	for _, f := range unhashed {
 		if f.Unhashed && f.NoJSON && f.Source == fields.Body && scalar(f.Type) == nil {
 			continue
 		}
-		if one, err := c.trial().members([]fields.Field{f}); err == nil {
+		if one, err := maps.Clone(c).members([]fields.Field{f}); err == nil {
 			all = append(all, one...)
 		}
 	}
@@ -109,7 +102,7 @@ func (s *state) setAside(unhashed []member, parent reflect.Value) {
 	s.rest.tag(tagEnd)
 }
 
-func (c *compiler) field(f fields.Field) (codec, error) {
+func (c compiler) field(f fields.Field) (codec, error) {
 	if f.Proto != "" {
 		return c.messageField(f)
 	}
