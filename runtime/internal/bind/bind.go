@@ -31,6 +31,7 @@ type Binder struct {
 // A param is a field that comes from the path, the query or a header.
 type param struct {
 	fields.Field
+	item  reflect.Type // of one value
 	parse parser
 	many  bool
 }
@@ -47,14 +48,14 @@ func New(t reflect.Type, c codec.Codec, allowUnknown bool) (*Binder, error) {
 		if f.Source == fields.Body {
 			continue
 		}
-		p := param{Field: f, parse: parserFor(f.Type)}
-		if p.parse == nil && f.Type.Kind() == reflect.Slice && f.Source != fields.Path {
-			p.parse, p.many = parserFor(f.Type.Elem()), true
+		p := param{Field: f, item: f.Type, many: f.Type.Kind() == reflect.Slice && f.Source != fields.Path && parserFor(f.Type) == nil}
+		if p.many {
+			p.item = f.Type.Elem()
 		}
-		if p.parse == nil {
+		if p.parse = parserFor(p.item); p.parse == nil {
 			return nil, fmt.Errorf("field %s: a %s cannot be read from the %s", f.GoPath, f.Type, f.Source)
 		}
-		if _, ok := p.reach(reflect.New(t).Elem()); !ok {
+		if !p.Reach(reflect.New(t).Elem()).IsValid() {
 			return nil, fmt.Errorf("field %s: it cannot be set through a pointer to an unexported struct; embed the struct by value", f.GoPath)
 		}
 		b.params = append(b.params, p)
@@ -95,8 +96,7 @@ func (p param) values(r *http.Request, query url.Values) []string {
 
 // splitLists opens the header lines that are lists, such as "1, 2". A line that is
 // one valid value stays whole, so a string or a date keeps its commas.
-func (p param) splitLists(lines []string) []string {
-	var values []string
+func (p param) splitLists(lines []string) (values []string) {
 	for _, line := range lines {
 		var items []string
 		if strings.Contains(line, ",") && p.rejects(line) {
@@ -114,13 +114,7 @@ func (p param) splitLists(lines []string) []string {
 	return values
 }
 
-func (p param) rejects(text string) bool {
-	t := p.Type
-	if p.many {
-		t = t.Elem()
-	}
-	return p.parse(reflect.New(t).Elem(), text) != nil
-}
+func (p param) rejects(text string) bool { return p.parse(reflect.New(p.item).Elem(), text) != nil }
 
 func (p param) set(root reflect.Value, values []string) error {
 	if v, ok := p.Get(root); ok {
@@ -136,7 +130,7 @@ func (p param) set(root reflect.Value, values []string) error {
 	case !p.many && slices.ContainsFunc(values, func(v string) bool { return v != values[0] }):
 		return errors.New("it was given twice, with different values")
 	}
-	dst, _ := p.reach(root)
+	dst := p.Reach(root)
 	if !p.many {
 		return p.parse(dst, values[0])
 	}
@@ -149,20 +143,6 @@ func (p param) set(root reflect.Value, values []string) error {
 	return nil
 }
 
-// reach returns the field, allocating the embedded pointers on the way.
-func (p param) reach(v reflect.Value) (reflect.Value, bool) {
-	for _, i := range p.Index {
-		if v.Kind() == reflect.Pointer && v.IsNil() {
-			if !v.CanSet() {
-				return v, false
-			}
-			v.Set(reflect.New(v.Type().Elem()))
-		}
-		v = reflect.Indirect(v).Field(i)
-	}
-	return v, true
-}
-
 func parserFor(t reflect.Type) parser {
 	zero := reflect.Zero(t)
 	switch {
@@ -171,8 +151,12 @@ func parserFor(t reflect.Type) parser {
 			u, _ := reflect.TypeAssert[encoding.TextUnmarshaler](dst.Addr())
 			return u.UnmarshalText([]byte(text))
 		}
-	case t.Kind() == reflect.Pointer:
-		return pointerTo(parserFor(t.Elem()))
+	case t.Kind() == reflect.Pointer && parserFor(t.Elem()) != nil:
+		parse := parserFor(t.Elem())
+		return func(dst reflect.Value, text string) error {
+			dst.Set(reflect.New(t.Elem()))
+			return parse(dst.Elem(), text)
+		}
 	case t.Kind() == reflect.String:
 		return func(dst reflect.Value, text string) error { dst.SetString(text); return nil }
 	case t.Kind() == reflect.Bool:
@@ -185,16 +169,6 @@ func parserFor(t reflect.Type) parser {
 		return scalar(t, reflect.Value.SetFloat, func(text string) (float64, error) { return parseFinite(text, t.Bits()) })
 	}
 	return nil
-}
-
-func pointerTo(parse parser) parser {
-	if parse == nil {
-		return nil
-	}
-	return func(dst reflect.Value, text string) error {
-		dst.Set(reflect.New(dst.Type().Elem()))
-		return parse(dst.Elem(), text)
-	}
 }
 
 func scalar[V any](t reflect.Type, set func(reflect.Value, V), parse func(string) (V, error)) parser {

@@ -48,7 +48,7 @@ func (b *Binder) explain(err error, t reflect.Type, body []byte) error {
 	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("%w JSON at byte %d: %w", ErrMalformed, e.Offset, e)
 	}
-	if _, ok := errors.AsType[codec.TrailingError](err); ok {
+	if errors.Is(err, codec.ErrTrailing) {
 		return fmt.Errorf("%w JSON: it has %w", ErrMalformed, err)
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
@@ -72,7 +72,7 @@ func (b *Binder) culprit(t reflect.Type, body []byte) string {
 	var members map[string]json.RawMessage
 	_ = json.Unmarshal(body, &members) // what is not an object has no member to blame
 	for _, f := range fields.OfRequest(t) {
-		if raw, ok := members[f.Name]; ok && f.Message == nil && b.codec.Unmarshal(raw, reflect.New(f.Type).Interface(), b.mode) != nil {
+		if raw, ok := members[f.Name]; ok && f.Proto == "" && b.codec.Unmarshal(raw, reflect.New(f.Type).Interface(), b.mode) != nil {
 			return fmt.Sprintf("member %q", f.Name)
 		}
 	}

@@ -3,24 +3,16 @@ package codec
 import (
 	"fmt"
 	"reflect"
-	"sync"
 
 	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
 )
 
-var checked sync.Map // reflect.Type to error
+var checked fields.Cache[error]
 
 // Check fails unless a t can be stored and read back. The generator holds methods'
 // results to the same rules; it does not see the types of all steps.
-func Check(t reflect.Type) error {
-	result, ok := checked.Load(t)
-	if !ok {
-		result, _ = checked.LoadOrStore(t, check(t))
-	}
-	err, _ := result.(error)
-	return err
-}
+func Check(t reflect.Type) error { return checked.Get(t, check) }
 
 func check(t reflect.Type) error {
 	switch _, fault := typerule.Result(fields.Type{Type: t}); {

@@ -4,7 +4,9 @@ package codec
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 )
@@ -42,10 +44,7 @@ func (c Codec) Marshal(v any) ([]byte, error) {
 // Unmarshal fills what v points to, and loses no digit of a number.
 func (c Codec) Unmarshal(data []byte, v any, mode Mode) error {
 	if traits := traitsOf(reflect.TypeOf(v)); traits.message != nil {
-		if err := c.Unmarshal(data, new(json.RawMessage), mode); err != nil {
-			return err
-		}
-		if err := c.Supports(reflect.TypeOf(v)); err != nil {
+		if err := cmp.Or(c.Unmarshal(data, new(json.RawMessage), mode), c.Supports(reflect.TypeOf(v))); err != nil {
 			return err
 		}
 		return c.Protobuf.Unmarshal(c, data, reflect.ValueOf(v).Elem(), mode)
@@ -56,17 +55,13 @@ func (c Codec) Unmarshal(data []byte, v any, mode Mode) error {
 	}
 	err := d.Decode(v)
 	if err == nil && len(bytes.TrimLeft(data[d.InputOffset():], " \t\r\n")) > 0 {
-		return TrailingError(d.InputOffset())
+		return fmt.Errorf("%w, which ends at byte %d", ErrTrailing, d.InputOffset())
 	}
 	return err
 }
 
-// A TrailingError is the offset at which data goes on after its value.
-type TrailingError int64
-
-func (e TrailingError) Error() string {
-	return fmt.Sprintf("more data after its JSON value, which ends at byte %d", int64(e))
-}
+// ErrTrailing is in the error for data that goes on after its value.
+var ErrTrailing = errors.New("more data after its JSON value")
 
 // DecodeOwn reads what this process has just marshalled. No data is the zero value.
 func DecodeOwn[T any](c Codec, data []byte) (T, error) { return decode[T](c, data, Stored) }

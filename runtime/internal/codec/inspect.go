@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 
 	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/runtime/internal/fields"
@@ -98,16 +97,13 @@ type traits struct {
 	fields   []int // of a struct, which encoding/json looks at
 }
 
-var knownTraits sync.Map
+var knownTraits fields.Cache[*traits]
 
-func traitsOf(t reflect.Type) *traits {
-	cached, _ := knownTraits.Load(t)
-	found, ok := cached.(*traits)
-	if !ok {
-		found = &traits{marshals: fields.Marshals(t), fields: visible(t)}
-		found.add(t, map[reflect.Type]bool{})
-		knownTraits.Store(t, found)
-	}
+func traitsOf(t reflect.Type) *traits { return knownTraits.Get(t, newTraits) }
+
+func newTraits(t reflect.Type) *traits {
+	found := &traits{marshals: fields.Marshals(t), fields: visible(t)}
+	found.add(t, map[reflect.Type]bool{})
 	return found
 }
 

@@ -5,6 +5,7 @@ package fields
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/idemgen/idemgen/internal/contract"
@@ -32,10 +33,9 @@ type Field struct {
 	Unhashed bool // tagged idempotent:"-"
 	NoJSON   bool // tagged json:"-"
 
-	Message     reflect.Type // the protobuf message that has the field, if one does
-	Proto       string       // its name there
-	Hidden      bool         // the message is Opaque
-	Bookkeeping bool         // it is that message's, and holds no data
+	Proto       string // its name in the protobuf message that has it, if one does
+	Hidden      bool   // the message is Opaque
+	Bookkeeping bool   // it is that message's, and holds no data
 }
 
 // OfRequest lists the exported fields of a request struct, with embedded
@@ -59,7 +59,7 @@ func Describe(m Member, request bool) Field {
 	f := Field{GoPath: typerule.Path(m), Type: m.Type.Type, Index: m.Index}
 	f.Unhashed, f.NoJSON = m.Inherits(contract.Field.Unhashed), m.Inherits(contract.Field.NotInJSON)
 	if f.Source, f.Name = m.Wire(request); typerule.IsMessage(m.Owner) {
-		f.Message, f.Proto, f.Bookkeeping = m.Owner.Type, m.ProtoName(), m.IsBookkeeping()
+		f.Proto, f.Bookkeeping = m.ProtoName(), m.IsBookkeeping()
 		_, f.Hidden = m.HiddenName()
 	}
 	return f
@@ -89,7 +89,7 @@ func Find(t reflect.Type, path string) (Field, error) {
 			continue
 		}
 		f := Describe(m, found.Name == "")
-		if found.Message, found.Proto, found.Hidden = f.Message, f.Proto, f.Hidden; found.Name == "" {
+		if found.Proto, found.Hidden = f.Proto, f.Hidden; found.Name == "" {
 			found.Name, found.Source = f.Name, f.Source
 		} else {
 			found.Name += "\x00" + f.Name
@@ -112,6 +112,26 @@ func (f Field) Get(root reflect.Value) (reflect.Value, bool) {
 		}
 	}
 	return v, true
+}
+
+// Reach returns the field in v, and makes the embedded structs on the way to it. It
+// returns an invalid value if one of those is unexported.
+func (f Field) Reach(v reflect.Value) reflect.Value {
+	for _, i := range f.Index {
+		if v.Kind() == reflect.Pointer && v.IsNil() {
+			if !v.CanSet() {
+				return reflect.Value{}
+			}
+			v.Set(reflect.New(v.Type().Elem()))
+		}
+		v = reflect.Indirect(v).Field(i)
+	}
+	return v
+}
+
+// Holds reports whether inner is a part of f.
+func (f Field) Holds(inner Field) bool {
+	return len(inner.Index) > len(f.Index) && slices.Equal(inner.Index[:len(f.Index)], f.Index)
 }
 
 // Owner is Get for the struct that has the field.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/idemgen/idemgen/internal/contract"
+	"github.com/idemgen/idemgen/runtime/internal/codec"
 	"github.com/idemgen/idemgen/runtime/internal/problem"
 )
 
@@ -97,13 +98,7 @@ func unquote(value string) (string, error) {
 	if !strings.HasPrefix(value, `"`) {
 		return value, nil
 	}
-	end := 1
-	for ; end < len(value) && value[end] != '"'; end++ {
-		if value[end] == '\\' {
-			end++
-		}
-	}
-	key := unescaper.Replace(value[1:min(end, len(value))])
+	key := unescaper.Replace(value[1:codec.EndOfString([]byte(value), 0)])
 	if rest, ok := strings.CutPrefix(value, contract.QuoteKey(key)); !ok || skipParameters(rest) != "" {
 		return "", errBadQuotes
 	}

@@ -68,16 +68,15 @@ func (m *Memory) Reserve(s *Share, r *http.Request, body []byte, c Cost, runTime
 	if !put(ctx, m.turn) {
 		return problem.New(contract.Unavailable, errNoMemory)
 	}
+	defer func() { <-m.turn }()
 	cost := c.of(r.Header, body, math.MaxInt64) / m.unit
 	if cost > maxCost {
-		<-m.turn
 		return problem.Saying(contract.TooLarge, errors.New("the body has too many values for the server's limit on the size of a request"))
 	}
 	got, need := int64(0), min(cost, units)
 	for got < need && put(ctx, m.used) {
 		got++
 	}
-	<-m.turn
 	s.release = sync.OnceFunc(func() {
 		for range got {
 			<-m.used

@@ -170,7 +170,7 @@ func (d *decoder) members(v reflect.Value, l *layout) {
 		}
 		name := string(d.bytes())
 		if i, ok := l.byName[name]; ok {
-			d.value(reach(v, l.members[i].Index))
+			d.value(l.members[i].Reach(v))
 		} else {
 			d.fail(errNoMember)
 		}
@@ -178,15 +178,4 @@ func (d *decoder) members(v reflect.Value, l *layout) {
 			return
 		}
 	}
-}
-
-// reach returns a field, and makes the embedded structs on the way to it.
-func reach(v reflect.Value, index []int) reflect.Value {
-	for _, i := range index {
-		if v.Kind() == reflect.Pointer && v.IsNil() {
-			v.Set(reflect.New(v.Type().Elem()))
-		}
-		v = reflect.Indirect(v).Field(i)
-	}
-	return v
 }

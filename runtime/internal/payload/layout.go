@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"sync"
 
 	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/internal/typerule/storable"
@@ -27,15 +26,10 @@ type member struct {
 	onlyIfEmpty bool
 }
 
-var layouts sync.Map
+var layouts fields.Cache[*layout]
 
 func layoutOf(t reflect.Type) *layout {
-	found, ok := layouts.Load(t)
-	if !ok {
-		found, _ = layouts.LoadOrStore(t, newLayout(t, false))
-	}
-	l, _ := found.(*layout)
-	return l
+	return layouts.Get(t, func(t reflect.Type) *layout { return newLayout(t, false) })
 }
 
 // newLayout prefers a type's fields to its marshallers, which may mask or round them.
@@ -55,10 +49,8 @@ func newLayout(t reflect.Type, request bool) *layout {
 		all = fields.OfRequest(t)
 	}
 	for _, p := range storable.Pointers(ruled) {
-		promotes := slices.ContainsFunc(all, func(f fields.Field) bool {
-			return len(f.Index) > len(p.Index) && slices.Equal(f.Index[:len(p.Index)], p.Index)
-		})
-		l.add(member{fields.Describe(p, false), "embedded:" + p.Name, promotes})
+		pointer := fields.Describe(p, false)
+		l.add(member{pointer, "embedded:" + p.Name, slices.ContainsFunc(all, pointer.Holds)})
 	}
 	slices.SortStableFunc(all, func(a, b fields.Field) int { return cmp.Compare(len(a.Index), len(b.Index)) })
 	for _, f := range all {

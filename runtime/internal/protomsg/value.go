@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/idemgen/idemgen/internal/typerule"
 	"github.com/idemgen/idemgen/runtime/internal/codec"
@@ -26,23 +25,16 @@ type outline struct {
 	err     error
 }
 
-var outlines sync.Map
+var outlines fields.Cache[*outline]
 
-func outlineOf(t reflect.Type) *outline {
-	cached, _ := outlines.Load(t)
-	o, ok := cached.(*outline)
-	switch {
-	case ok:
-		return o
-	case t.Kind() == reflect.Struct:
-		o = structOutline(t)
-	case t.Kind() == reflect.Map:
-		o = &outline{t: reflect.MapOf(t.Key(), rawType)}
-	default:
-		o = &outline{t: reflect.SliceOf(rawType)}
+func newOutline(t reflect.Type) *outline {
+	switch t.Kind() {
+	case reflect.Struct:
+		return structOutline(t)
+	case reflect.Map:
+		return &outline{t: reflect.MapOf(t.Key(), rawType)}
 	}
-	outlines.Store(t, o)
-	return o
+	return &outline{t: reflect.SliceOf(rawType)}
 }
 
 func structOutline(t reflect.Type) *outline {
@@ -74,7 +66,7 @@ func (Support) Marshal(c codec.Codec, v reflect.Value) ([]byte, error) {
 	if fields.IsMessage(v.Type()) {
 		return marshalMessage(reflected(fields.Addr(v).Interface()))
 	}
-	o := outlineOf(v.Type())
+	o := outlines.Get(v.Type(), newOutline)
 	out, err := reflect.New(o.t).Elem(), o.err
 	raw := func(part reflect.Value) reflect.Value {
 		var data json.RawMessage // nil is null, or left out by its tag
@@ -151,7 +143,7 @@ func (s Support) Unmarshal(c codec.Codec, data []byte, v reflect.Value, mode cod
 	case fields.Unmarshals(t):
 		return json.Unmarshal(data, v.Addr().Interface())
 	}
-	o := outlineOf(v.Type())
+	o := outlines.Get(v.Type(), newOutline)
 	in := reflect.New(o.t)
 	if err := cmp.Or(o.err, c.Unmarshal(data, in.Interface(), mode)); err != nil {
 		return err

@@ -132,7 +132,7 @@ func choose(t reflect.Type, spec Spec) (chosen []fields.Field, byDefault bool, e
 	}
 	byDefault = !spec.None && len(named) == 0
 	covers := func(list []fields.Field, f fields.Field) bool {
-		return slices.ContainsFunc(list, func(n fields.Field) bool { return slices.Equal(n.Index, f.Index) || within(f, n) && !f.Unhashed })
+		return slices.ContainsFunc(list, func(n fields.Field) bool { return slices.Equal(n.Index, f.Index) || n.Holds(f) && !f.Unhashed })
 	}
 	for _, f := range dataFields(t) {
 		if f.Source == fields.Path || !covers(left, f) && (covers(named, f) || byDefault && f.Source != fields.Header && !f.Unhashed) {
@@ -140,16 +140,11 @@ func choose(t reflect.Type, spec Spec) (chosen []fields.Field, byDefault bool, e
 		}
 	}
 	for _, n := range named {
-		if slices.ContainsFunc(fields.OfRequest(t), func(f fields.Field) bool { return within(n, f) }) {
+		if slices.ContainsFunc(fields.OfRequest(t), func(f fields.Field) bool { return f.Holds(n) }) {
 			chosen = append(chosen, n)
 		}
 	}
 	return chosen, byDefault, nil
-}
-
-// within reports whether inner is a part of outer.
-func within(inner, outer fields.Field) bool {
-	return len(inner.Index) > len(outer.Index) && slices.Equal(inner.Index[:len(outer.Index)], outer.Index)
 }
 
 // withEarlier adds the fields of earlier lists that the request still has.
