@@ -15,7 +15,7 @@ import (
 // the outcome by its code.
 var Statuses = &problem.StatusReader{Read: read}
 
-func read(err error) *problem.Status {
+func read(err error) problem.Status {
 	e, _ := err.(*connect.Error) //nolint:errorlint // the caller unwraps
 	if e == nil {
 		return nil

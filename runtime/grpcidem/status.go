@@ -52,7 +52,7 @@ type hasStatus interface {
 	GRPCStatus() *status.Status
 }
 
-func read(err error) *problem.Status {
+func read(err error) problem.Status {
 	_, stands := err.(statusError) //nolint:errorlint // it stands for its cause
 	e, ok := err.(hasStatus)       //nolint:errorlint // the caller unwraps
 	if !ok || stands {

@@ -14,6 +14,8 @@ type Protobuf interface {
 	Unmarshal(c Codec, data []byte, v reflect.Value, mode Mode) error
 	CheckRenames(c Codec, data []byte, message any) error
 	Public(data []byte) ([]byte, error)
+	// AsJSON returns a copy of values in which each that holds a message is its public JSON.
+	AsJSON(c Codec, values map[string]any) map[string]any
 
 	// Content returns bytes that depend only on the values of m's fields. keep
 	// chooses fields and oneofs by name; unknown fields and extensions are "".

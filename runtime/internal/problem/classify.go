@@ -97,7 +97,7 @@ func (t *Table) find(err error) *Problem {
 // Classify turns a method's error into the client's answer. If the method has
 // asked for the request again, an error that would be final leaves the key free.
 func (t *Table) Classify(err error, run Run) (*Problem, machine.End) {
-	marked, status := outermost(err, t.readers, false)
+	marked, status, own := outermost(err, t.readers)
 	if _, ok := marked.(Retryable); ok {
 		return New(contract.Unavailable, err), machine.Retry
 	}
@@ -106,7 +106,7 @@ func (t *Table) Classify(err error, run Run) (*Problem, machine.End) {
 		p = t.find(err)
 	}
 	if p == nil && status != nil {
-		return status.classify(err, run)
+		return status.classify(err, run, own)
 	} else if p == nil {
 		return New(contract.Internal, err), machine.Uncertain
 	}

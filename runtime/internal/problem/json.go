@@ -45,19 +45,7 @@ func WithMessagesAsJSON(p *Problem, c codec.Codec) *Problem {
 		return p
 	}
 	plain := *p
-	plain.Extensions = maps.Clone(p.Extensions)
-	for name, value := range p.Extensions {
-		if _, err := (codec.Codec{}).Marshal(value); !errors.Is(err, codec.ErrNoProtobuf) {
-			continue
-		}
-		data, err := c.Marshal(value)
-		if err == nil {
-			data, err = c.Public(data)
-		}
-		if err == nil {
-			plain.Extensions[name] = json.RawMessage(data)
-		}
-	}
+	plain.Extensions = c.Protobuf.AsJSON(c, p.Extensions)
 	return &plain
 }
 

@@ -3,7 +3,6 @@ package problem
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"reflect"
 	"slices"
 	"sync/atomic"
@@ -12,19 +11,15 @@ import (
 	"github.com/idemgen/idemgen/runtime/internal/machine"
 )
 
-// A Status is the error of an RPC library.
-type Status struct {
-	Problem *Problem
-	End     machine.End // what its code means, if it is the method's own
-	Remote  bool        // it is known to be another service's
-	own     bool
-}
+// A Status says what the error of an RPC library means after that run. own says that an
+// [OwnStatus] is around it. It returns nil if the error may be another service's.
+type Status func(run Run, own bool) (*Problem, machine.End)
 
 // A StatusReader knows the errors of one RPC library. That library's package has it, so
 // that no other program links the library.
 type StatusReader struct {
 	// Read returns the [Status] that an error is, without unwrapping it, or nil.
-	Read func(error) *Status
+	Read func(error) Status
 	// Watch, unless it is nil, returns a context that sets called when a client uses it.
 	Watch func(ctx context.Context, called *atomic.Bool) context.Context
 }
@@ -52,27 +47,26 @@ type Run struct {
 	RunsOnce  bool // and a second run could repeat them
 }
 
-// outermost returns the first error in a tree that says how it is to be treated, and
-// the status that this is, if any. A status is own if an [OwnStatus] is around it.
-func outermost(err error, readers []*StatusReader, own bool) (classified, *Status) {
+// outermost returns the first error in a tree that says how it is to be treated, or the
+// status that comes before it, and whether an [OwnStatus] is around that.
+func outermost(err error, readers []*StatusReader) (_ classified, _ Status, own bool) {
 	for _, reader := range readers {
 		if s := reader.Read(err); s != nil {
-			s.own = own
-			return nil, s
+			return nil, s, false
 		}
 	}
 	switch e := err.(type) { //nolint:errorlint // this is the unwrapping
 	case classified:
-		return e, nil
+		return e, nil, false
 	case OwnStatus:
 		own, readers = true, append(slices.Clip(readers), e.Reader)
 	}
 	for _, inner := range inside(err) {
-		if c, s := outermost(inner, readers, own); c != nil || s != nil {
-			return c, s
+		if c, s, ownInside := outermost(inner, readers); c != nil || s != nil {
+			return c, s, own || ownInside
 		}
 	}
-	return nil, nil
+	return nil, nil, false
 }
 
 // inside returns what [errors.As] would look at next: what err's own As method
@@ -98,20 +92,11 @@ func inside(err error) (all []error) {
 	return all
 }
 
-// classify is [Table.Classify] for a status. No library says for certain that one is not
-// another service's, so only [OwnStatus] lets a method run again that must not run twice.
-func (s *Status) classify(err error, run Run) (*Problem, machine.End) {
-	p, end := Filled(s.Problem), s.End
-	switch {
-	case s.own:
-	case s.Remote || run.CalledRPC && run.Leased:
+// classify is [Table.Classify] for a status.
+func (s Status) classify(err error, run Run, own bool) (*Problem, machine.End) {
+	p, end := s(run, own)
+	if p == nil {
 		return New(contract.Internal, fmt.Errorf("%w (this may be another service's status; if it is the method's own, return it through Own)", err)), machine.Uncertain
-	case end == machine.Uncertain:
-		p.Detail, p.Extensions = "", nil // a client's failure to connect names the address
-	case run.CalledRPC:
-		end = machine.Uncertain
-	case end == machine.Retry && run.RunsOnce:
-		p.Status, p.Title, end = http.StatusConflict, http.StatusText(http.StatusConflict), machine.Failed
 	}
 	if end == machine.Failed && run.AsksAgain {
 		end = machine.Unused

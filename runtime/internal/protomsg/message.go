@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"maps"
 	"reflect"
 	"regexp"
 	"slices"
@@ -40,6 +41,21 @@ func (Support) Public(data []byte) ([]byte, error) {
 		return nil, errors.New("a message has no protojson form: it has a value out of range, or an Any whose type is not linked")
 	}
 	return withoutWire(data), nil
+}
+
+// AsJSON implements [codec.Protobuf].
+func (s Support) AsJSON(c codec.Codec, values map[string]any) map[string]any {
+	plain := maps.Clone(values)
+	for name, value := range values {
+		if _, err := (codec.Codec{}).Marshal(value); !errors.Is(err, codec.ErrNoProtobuf) {
+			continue
+		}
+		data, err := c.Marshal(value)
+		if data, publicErr := s.Public(data); err == nil && publicErr == nil {
+			plain[name] = json.RawMessage(data)
+		}
+	}
+	return plain
 }
 
 func withoutWire(data []byte) []byte {

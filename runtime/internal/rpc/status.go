@@ -48,19 +48,39 @@ var meanings = map[code.Code]meaning{
 	code.Code_DEADLINE_EXCEEDED:   {machine.Uncertain, http.StatusGatewayTimeout},
 }
 
-// Read is the body of [problem.StatusReader.Read]. It changes s.
-func Read(s *spb.Status, remote bool) *problem.Status {
-	c := code.Code(s.GetCode())
-	if c == code.Code_OK {
+// Read is the body of [problem.StatusReader.Read]. It changes s. remote says that s is
+// known to be another service's. No library says for certain that one is not, so only
+// [problem.OwnStatus] lets a method run again that must not run twice.
+func Read(s *spb.Status, remote bool) problem.Status {
+	if s.GetCode() == int32(code.Code_OK) {
 		return nil
 	}
+	return func(run problem.Run, own bool) (*problem.Problem, machine.End) {
+		p, end := problemOf(s)
+		switch {
+		case own:
+		case remote || reasonOf(s) != "" || run.CalledRPC && run.Leased:
+			return nil, machine.Uncertain
+		case end == machine.Uncertain:
+			p.Detail, p.Extensions = "", nil // a client's failure to connect names the address
+		case run.CalledRPC:
+			end = machine.Uncertain
+		case end == machine.Retry && run.RunsOnce:
+			p.Status, p.Title, end = http.StatusConflict, http.StatusText(http.StatusConflict), machine.Failed
+		}
+		return p, end
+	}
+}
+
+// problemOf returns the answer that s stands for, and what it means if it is the method's own.
+func problemOf(s *spb.Status) (*problem.Problem, machine.End) {
 	s.Message = strings.ToValidUTF8(s.GetMessage(), "\uFFFD")
 	wire, _ := proto.Marshal(s) // only a type's URL could be invalid, and the code and message remain
-	m := meanings[c]
-	return &problem.Status{End: m.end, Remote: remote || reasonOf(s) != "", Problem: &problem.Problem{
-		Status: m.status, Code: strings.ToLower(strings.ReplaceAll(c.String(), "_", "-")), Detail: s.GetMessage(),
+	c := code.Code(s.GetCode())
+	return problem.Filled(&problem.Problem{
+		Status: meanings[c].status, Code: strings.ToLower(strings.ReplaceAll(c.String(), "_", "-")), Detail: s.GetMessage(),
 		Extensions: map[string]any{statusMember: base64.StdEncoding.EncodeToString(wire)},
-	}}
+	}), meanings[c].end
 }
 
 func reason(problemCode string) string {
