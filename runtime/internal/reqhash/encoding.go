@@ -12,16 +12,11 @@ type Encoding struct {
 	state
 	aside       state // the fields that are not hashed, in the Whole mode
 	plan        *Plan
-	ends        []int // of each member in the buffer
+	bounds      []int // in the buffer: where the prefix ends, and then each member
 	hasUnhashed bool
 }
 
-func (e *Encoding) member(i int) []byte {
-	if i == 0 {
-		return e.buf[len(e.plan.prefix):e.ends[0]]
-	}
-	return e.buf[e.ends[i-1]:e.ends[i]]
-}
+func (e *Encoding) member(i int) []byte { return e.buf[e.bounds[i]:e.bounds[i+1]] }
 
 // Sum returns the digest of the fields of l.
 func (e *Encoding) Sum(l *List) [sha256.Size]byte {
@@ -35,7 +30,7 @@ func (e *Encoding) Sum(l *List) [sha256.Size]byte {
 			h.Write(e.member(i))
 		}
 	}
-	h.Write(e.buf[e.ends[len(e.ends)-1]:])
+	h.Write(e.buf[e.bounds[len(l.hashed)]:])
 	return [sha256.Size]byte(h.Sum(nil))
 }
 

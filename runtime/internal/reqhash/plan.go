@@ -182,7 +182,7 @@ type StandIn struct{ Request any }
 // Encode returns the encoding of request, a value of the plan's struct type.
 func (p *Plan) Encode(request reflect.Value, mode Mode) (*Encoding, error) {
 	e, _ := p.encodings.Get().(*Encoding)
-	e.state, e.ends = state{buf: append(e.buf[:0], p.prefix...), mode: mode, protobuf: p.protobuf, countsNull: p.mayHoldRaw && mode <= Exact}, e.ends[:0]
+	e.state, e.bounds = state{buf: append(e.buf[:0], p.prefix...), mode: mode, protobuf: p.protobuf, countsNull: p.mayHoldRaw && mode <= Exact}, append(e.bounds[:0], len(p.prefix))
 	if e.aside = (state{buf: e.aside.buf[:0], mode: Exact, protobuf: p.protobuf, countsNull: true}); mode == Whole {
 		e.rest, e.aside.rest = &e.aside, &e.aside
 		e.setAside(p.rest, request)
@@ -192,7 +192,7 @@ func (p *Plan) Encode(request reflect.Value, mode Mode) (*Encoding, error) {
 	}
 	for i := range p.members {
 		p.members[i].encode(&e.state, request)
-		e.ends = append(e.ends, len(e.buf))
+		e.bounds = append(e.bounds, len(e.buf))
 	}
 	if e.tag(tagEnd); p.whole != nil {
 		p.whole(&e.state, request)
