@@ -134,21 +134,15 @@ func format(v reflect.Value) ([]string, error) {
 	if v = reflect.Indirect(v); !v.IsValid() {
 		return nil, nil
 	}
-	if m, ok := reflect.TypeAssert[encoding.TextMarshaler](fields.Addr(v)); ok {
-		text, err := m.MarshalText()
-		return []string{string(text)}, err
-	}
+	_, writesItself := reflect.TypeAssert[encoding.TextMarshaler](fields.Addr(v))
 	_, parsesItself := reflect.TypeAssert[encoding.TextUnmarshaler](fields.Addr(v))
-	switch {
-	case v.Kind() == reflect.String:
-		return []string{v.String()}, nil
-	case parsesItself: // its plain value need not be what UnmarshalText reads
+	switch asText := fields.Formatter(v.Type()); {
+	case parsesItself && !writesItself && v.Kind() != reflect.String: // its plain value need not be what UnmarshalText reads
+	case asText != nil:
+		text, err := asText(v)
+		return []string{text}, err
 	case v.Kind() == reflect.Bool:
 		return []string{strconv.FormatBool(v.Bool())}, nil
-	case v.CanInt():
-		return []string{strconv.FormatInt(v.Int(), 10)}, nil
-	case v.CanUint():
-		return []string{strconv.FormatUint(v.Uint(), 10)}, nil
 	case v.CanFloat():
 		return []string{strconv.FormatFloat(v.Float(), 'g', -1, v.Type().Bits())}, nil
 	case v.Kind() == reflect.Slice:

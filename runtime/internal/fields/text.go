@@ -17,7 +17,7 @@ func TextOf(t reflect.Type, path string) (Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	format := formatter(Deref(f.Type))
+	format := Formatter(Deref(f.Type))
 	if format == nil {
 		return nil, fmt.Errorf("%s is a %s; use a string, an integer or an encoding.TextMarshaler", path, f.Type)
 	}
@@ -30,7 +30,9 @@ func TextOf(t reflect.Type, path string) (Text, error) {
 	}, nil
 }
 
-func formatter(t reflect.Type) Text {
+// Formatter returns what writes a t as text, or nil unless that is a string, an integer
+// or an [encoding.TextMarshaler].
+func Formatter(t reflect.Type) Text {
 	zero := reflect.Zero(t)
 	switch {
 	case reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]()):

@@ -76,7 +76,7 @@ func (Support) Marshal(c codec.Codec, v reflect.Value) ([]byte, error) {
 		if part.Kind() == reflect.Interface { // it is read back as plain JSON
 			data = withoutWire(data)
 		}
-		return reflect.ValueOf(replace(data, codec.OwnPrefix, placeholder))
+		return reflect.ValueOf(json.RawMessage(bytes.ReplaceAll(data, []byte(codec.OwnPrefix), placeholder)))
 	}
 	switch v.Kind() {
 	case reflect.Struct:
@@ -101,19 +101,12 @@ func (Support) Marshal(c codec.Codec, v reflect.Value) ([]byte, error) {
 		return nil, err
 	}
 	data, err := json.Marshal(out.Addr().Interface())
-	return replace(codec.Escape(data), placeholder, codec.OwnPrefix), err
+	return bytes.ReplaceAll(codec.Escape(data), placeholder, []byte(codec.OwnPrefix)), err
 }
 
 // placeholder stands for [codec.OwnPrefix] in the parts of a value while the rest is
 // escaped. It never leaves Marshal, so no data can hold it.
-var placeholder = `{"` + rand.Text()
-
-func replace(data []byte, from, to string) json.RawMessage {
-	if !bytes.Contains(data, []byte(from)) {
-		return data
-	}
-	return bytes.ReplaceAll(data, []byte(from), []byte(to))
-}
+var placeholder = []byte(`{"` + rand.Text())
 
 // reach returns a member of the struct v. If an embedded pointer on the way is nil, it
 // allocates that or returns an invalid value.

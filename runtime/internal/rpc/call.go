@@ -60,17 +60,13 @@ func (x *exchange) Request(headerKey string) (key string, req Request, p *proble
 	} else if m.fault != nil {
 		return "", req, problem.New(contract.Internal, m.fault)
 	}
-	keyName := ""
-	if m.keyField != nil {
-		keyName = string(m.keyField.Name())
-	}
 	switch key = cmp.Or(m.keyIn(message), headerKey); {
 	case headerKey != "" && key != headerKey:
-		return "", req, problem.Saying(contract.KeyInvalid, fmt.Errorf("the idempotency key in the metadata differs from the field %s", keyName))
+		return "", req, problem.Saying(contract.KeyInvalid, fmt.Errorf("the idempotency key in the metadata differs from the field %s", m.keyField.Name()))
 	case key == "" && x.noKeyRun:
 		return "", Request{Message: message, Method: m.name, call: x.Call}, nil
 	case key == "" && m.keyField != nil:
-		return "", req, problem.Saying(contract.KeyMissing, fmt.Errorf("the request needs a key in its field %s, or in the metadata idempotency-key", keyName))
+		return "", req, problem.Saying(contract.KeyMissing, fmt.Errorf("the request needs a key in its field %s, or in the metadata idempotency-key", m.keyField.Name()))
 	case key == "":
 		return "", req, problem.Saying(contract.KeyMissing, errors.New("the request needs a key in the metadata idempotency-key"))
 	}
