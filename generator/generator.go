@@ -48,7 +48,9 @@ func Generate(ctx context.Context, cfg Config) (*Plan, error) {
 	fset := token.NewFileSet()
 	r := &run{Config: cfg, diags: &diag.List{Fset: fset, Dir: dir}, warnings: &diag.List{Fset: fset, Dir: dir}}
 	r.Dir, r.hazards = dir, &diag.List{Fset: fset, Dir: dir}
-	if err := r.generate(ctx); err != nil {
+	err = r.generate(ctx)
+	// A file that could not be read comes first, since other faults may follow from it.
+	if err := cmp.Or(r.files.Err(), err); err != nil {
 		if advice := source.VersionAdvice(ctx, dir); advice != "" {
 			err = fmt.Errorf("%w\n%s", err, advice)
 		}
@@ -97,16 +99,12 @@ func (r *run) generate(ctx context.Context) error {
 	}
 	r.checkOperations(units)
 	r.warnIfIdle(units)
-	if err := r.checkBodies(units); err != nil || r.diags.Len() > 0 {
-		return cmp.Or[error](err, r.diags)
+	if err := cmp.Or(r.checkBodies(units), r.diags.Err()); err != nil {
+		return err
 	}
-	if err := r.updateLocks(units, orphans); err != nil || r.diags.Len() > 0 {
-		return cmp.Or[error](err, r.diags)
+	if err := r.updateLocks(units, orphans); err != nil {
+		return err
 	}
-	return r.emitAll(units)
-}
-
-func (r *run) emitAll(units []*unit) error {
 	for _, u := range units {
 		if err := r.emit(u); err != nil {
 			return err
@@ -114,10 +112,7 @@ func (r *run) emitAll(units []*unit) error {
 	}
 	r.update(r.SQLC, units, r.updateSQL)
 	r.update(r.OpenAPI, units, r.updateOpenAPI)
-	if r.diags.Len() > 0 {
-		return r.diags
-	}
-	return nil
+	return r.diags.Err()
 }
 
 // update runs the stage for a file that a flag names, if it names one.

@@ -37,8 +37,8 @@ type operation struct {
 // updateLocks plans the locks of all the run's packages together, since a method may
 // move between them. orphans are the folders that have a lock and no annotation.
 func (r *run) updateLocks(units []*unit, orphans []string) error {
-	old, err := r.readLocks(units, orphans)
-	if err != nil || r.diags.Len() > 0 {
+	old := r.readLocks(units, orphans)
+	if err := r.diags.Err(); err != nil {
 		return err
 	}
 	var ops []*operation
@@ -60,28 +60,21 @@ func (r *run) updateLocks(units []*unit, orphans []string) error {
 		}
 	}
 	for _, dir := range orphans {
-		if err := r.files.Write(filepath.Join(dir, lock.Name), lock.Format(next[dir])); err != nil {
-			return err
-		}
+		r.files.Write(filepath.Join(dir, lock.Name), lock.Format(next[dir]))
 	}
 	return nil
 }
 
-func (r *run) readLocks(units []*unit, orphans []string) ([]*locked, error) {
+func (r *run) readLocks(units []*unit, orphans []string) []*locked {
 	modules := map[string]string{} // by folder; "" for any
 	for _, u := range units {
 		modules[u.Dir], orphans = u.Module.Path, append(orphans, u.Dir)
-		if err := r.checkLockExists(u); err != nil {
-			return nil, err
-		}
+		r.checkLockExists(u)
 	}
 	var all []*locked
 	for _, dir := range orphans {
 		path := filepath.Join(dir, lock.Name)
-		text, err := r.files.Read(path)
-		if err != nil {
-			return nil, err
-		}
+		text := r.files.Read(path)
 		ops, fault := lock.Parse(text)
 		if fault != nil {
 			r.diags.AddAtf(token.Position{Filename: path, Line: fault.Line}, "%s", fault.Message).Hint = fault.Hint
@@ -93,24 +86,19 @@ func (r *run) readLocks(units []*unit, orphans []string) ([]*locked, error) {
 			all = append(all, &locked{Operation: op, dir: dir, module: modules[dir]})
 		}
 	}
-	return all, nil
+	return all
 }
 
 // checkLockExists keeps a deleted lock from taking its history with it unnoticed.
-func (r *run) checkLockExists(u *unit) error {
+func (r *run) checkLockExists(u *unit) {
 	path := filepath.Join(u.Dir, lock.Name)
-	if text, err := r.files.Read(path); text != nil || err != nil {
-		return err
+	if r.files.Read(path) != nil {
+		return
 	}
-	var outputs [][]byte
-	for _, output := range u.Outputs {
-		text, err := r.files.Read(output)
-		if err != nil {
-			return err
-		}
-		outputs = append(outputs, text)
+	var output []byte
+	for _, file := range u.Outputs {
+		output = append(output, r.files.Read(file)...)
 	}
-	output := bytes.Join(outputs, nil)
 	u.beforeLocks = bytes.Contains(output, []byte("idempotent.SupportsGeneratedV1"))
 	if hasHistory.Match(output) {
 		r.hazard(token.Position{Filename: path}, lock.Hazard{
@@ -119,7 +107,6 @@ func (r *run) checkLockExists(u *unit) error {
 			SafeWay: "restore it from version control",
 		})
 	}
-	return nil
 }
 
 func (u *unit) operations() []*operation {

@@ -14,10 +14,7 @@ import (
 
 // updateOpenAPI describes the routed methods of all the run's packages in one file.
 func (r *run) updateOpenAPI(path string, units []*unit) error {
-	old, err := r.files.Read(path)
-	if err != nil {
-		return err
-	}
+	old := r.files.Read(path)
 	doc, err := openapi.Parse(old)
 	if err != nil {
 		return err
@@ -34,10 +31,10 @@ func (r *run) updateOpenAPI(path string, units []*unit) error {
 	}
 	doc.Describe(src, r.diags)
 	text, err := doc.Encode(path)
-	if err != nil {
-		return err
+	if err == nil {
+		r.files.Write(path, text)
 	}
-	return r.files.Write(path, text)
+	return err
 }
 
 func (r *run) openAPISource(dir string, units []*unit) (openapi.Source, error) {

@@ -45,9 +45,7 @@ func (r *run) emit(u *unit) error {
 	}
 	for _, path := range u.Outputs {
 		if !slices.Contains(current, path) {
-			if err := r.files.Write(path, nil); err != nil {
-				return err
-			}
+			r.files.Write(path, nil)
 		}
 	}
 	return nil
@@ -59,23 +57,19 @@ func (r *run) emitBuild(u *unit, emitter *emit.Package, constraint, suffix strin
 	services := u.servicesUnder(constraint)
 	if len(services) == 0 {
 		// They are another build's, and so is their output if it has their constraint.
-		old, err := r.files.Read(wrapper)
-		if !bytes.Contains(old, []byte("\n//go:build "+constraint+"\n")) {
-			return nil, err
+		if !bytes.Contains(r.files.Read(wrapper), []byte("\n//go:build "+constraint+"\n")) {
+			return nil, nil
 		}
 		return []string{wrapper, client}, nil
 	}
 	code, err := emitter.File(services, constraint)
-	if err == nil {
-		err = r.write(wrapper, code, summaries(services)...)
-	}
+	r.write(wrapper, code, summaries(services)...)
 	if err != nil || !u.clients || !slices.ContainsFunc(services, (*model.Service).HasClient) {
 		return []string{wrapper}, err
 	}
-	if code, err = emitter.ClientFile(services, constraint); err != nil {
-		return nil, err
-	}
-	return []string{wrapper, client}, r.write(client, code)
+	code, err = emitter.ClientFile(services, constraint)
+	r.write(client, code)
+	return []string{wrapper, client}, err
 }
 
 // outputSuffix always ends in _gen.go, so the name adds no constraint of its own.
@@ -99,16 +93,12 @@ func (u *unit) servicesUnder(constraint string) []*model.Service {
 	})
 }
 
-func (r *run) write(path string, code []byte, notes ...string) error {
-	old, err := r.files.Read(path)
-	if err != nil {
-		return err
-	}
-	if old != nil && !source.IsOutput(path, old) {
+func (r *run) write(path string, code []byte, notes ...string) {
+	if old := r.files.Read(path); old != nil && !source.IsOutput(path, old) {
 		r.diags.AddAtf(token.Position{Filename: path, Line: 1, Column: 1}, "this file is in the way of the generated one, and idemgen did not write it").
 			Hintf("rename it")
 	}
-	return r.files.Write(path, code, notes...)
+	r.files.Write(path, code, notes...)
 }
 
 func summaries(services []*model.Service) []string {

@@ -310,3 +310,11 @@ func (*Payment_Card) isKind() {}
 	}
 	generate(t, module, "-check", "./...")
 }
+
+func TestUnreadableLockIsNotTakenForAbsent(t *testing.T) {
+	t.Parallel()
+	dir := newModule(t, t.TempDir())
+	write(t, filepath.Join(dir, "p.go"), small("A int", "Pay"))
+	succeed(t, os.Mkdir(filepath.Join(dir, lockName), 0o777))
+	wantStop(t, dir, "read "+filepath.Join(dir, lockName), "-accept")
+}

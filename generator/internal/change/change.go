@@ -19,58 +19,54 @@ type File struct {
 	Notes    []string // for the person who ran the generator
 }
 
-// A Set is the file system as it will be once the edits are applied.
+// A Set is the file system as it will be once the edits are applied. A file or
+// folder that cannot be read seems absent, and [Set.Err] says why.
 type Set struct {
 	files map[string]*File
+	err   error
 }
 
-func (s *Set) file(path string) (*File, error) {
-	if f, ok := s.files[path]; ok {
-		return f, nil
+// Err returns the first failure to read. After one, the edits must not be applied.
+func (s *Set) Err() error { return s.err }
+
+func (s *Set) fail(err error) {
+	if s.err == nil && !errors.Is(err, fs.ErrNotExist) {
+		s.err = err
 	}
-	content, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
+}
+
+func (s *Set) file(path string) *File {
 	if s.files == nil {
 		s.files = map[string]*File{}
 	}
-	s.files[path] = &File{Path: path, Old: content, New: content}
-	return s.files[path], nil
+	if s.files[path] == nil {
+		content, err := os.ReadFile(path)
+		s.fail(err)
+		s.files[path] = &File{Path: path, Old: content, New: content}
+	}
+	return s.files[path]
 }
 
 // Read returns a file's text with plain line ends and no byte-order mark, or
 // nil if it is absent.
-func (s *Set) Read(path string) ([]byte, error) {
-	f, err := s.file(path)
-	if err != nil {
-		return nil, err
-	}
-	return Plain(f.New), nil
-}
+func (s *Set) Read(path string) []byte { return Plain(s.file(path).New) }
 
 // Write replaces a file's text, keeping its line ends. Nil removes the file.
-func (s *Set) Write(path string, text []byte, notes ...string) error {
-	f, err := s.file(path)
-	if err != nil {
-		return err
-	}
+func (s *Set) Write(path string, text []byte, notes ...string) {
+	f := s.file(path)
 	if text != nil && bytes.Contains(f.Old, []byte("\r\n")) {
 		text = bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n"))
 	}
 	f.New, f.Notes = text, append(f.Notes, notes...)
-	return nil
 }
 
 // Note adds to what is said if a file that has been read is written.
 func (s *Set) Note(path, note string) { s.files[path].Notes = append(s.files[path].Notes, note) }
 
 // List returns the paths of the files in dir, which need not exist, in order.
-func (s *Set) List(dir string) ([]string, error) {
+func (s *Set) List(dir string) []string {
 	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
+	s.fail(err)
 	exists := map[string]bool{}
 	for _, e := range entries {
 		exists[filepath.Join(dir, e.Name())] = !e.IsDir()
@@ -81,7 +77,7 @@ func (s *Set) List(dir string) ([]string, error) {
 		}
 	}
 	maps.DeleteFunc(exists, func(_ string, ok bool) bool { return !ok })
-	return slices.Sorted(maps.Keys(exists)), nil
+	return slices.Sorted(maps.Keys(exists))
 }
 
 // Changed returns the files whose text differs from what is on disk, in order.

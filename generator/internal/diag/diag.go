@@ -115,4 +115,12 @@ func (l *List) Lines() []string {
 	return lines
 }
 
+// Err returns the list as an error, or nil if it is empty.
+func (l *List) Err() error {
+	if l.Len() == 0 {
+		return nil
+	}
+	return l
+}
+
 func (l *List) Error() string { return strings.Join(l.Lines(), "\n") }

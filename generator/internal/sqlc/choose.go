@@ -38,8 +38,7 @@ func (p *Project) choose(pkg Package) (entry, error) {
 
 // hasQueries reports whether an earlier run chose e for the package.
 func (p *Project) hasQueries(e entry, pkg Package) bool {
-	files, err := p.read(e.queries.locations...)
-	return err == nil && slices.ContainsFunc(files, section{p.relative(pkg.Dir)}.in)
+	return slices.ContainsFunc(p.read(e.queries.locations...), section{p.relative(pkg.Dir)}.in)
 }
 
 // named returns the entries that a value of -sqlc-entry stands for. An entry's

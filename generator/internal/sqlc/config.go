@@ -49,24 +49,20 @@ type entryText struct {
 }
 
 // load reads the config, after making one if there is none and it is needed.
-func (p *Project) load(pkgs []Package) error {
+func (p *Project) load(pkgs []Package) (err error) {
 	if info, err := os.Stat(p.Config); err == nil && info.IsDir() {
 		return errors.New("this is a folder\n\tname the config file, such as sqlc.yaml")
 	}
-	text, err := p.Files.Read(p.Config)
-	switch {
-	case err != nil:
-		return err
-	case text != nil:
-		p.entries, err = parseConfig(text, filepath.Dir(p.Config))
-		return err
-	case len(pkgs) == 0:
-		return nil
+	if p.Files.Read(p.Config) == nil {
+		if len(pkgs) == 0 {
+			return nil
+		}
+		if err := p.scaffold(pkgs); err != nil {
+			return err
+		}
 	}
-	if err := p.scaffold(pkgs); err != nil {
-		return err
-	}
-	return p.load(pkgs)
+	p.entries, err = parseConfig(p.Files.Read(p.Config), filepath.Dir(p.Config))
+	return err
 }
 
 // parseConfig reads JSON as YAML, as sqlc does.

@@ -19,18 +19,15 @@ func (p *Project) include(e entry, f field, path string) error {
 	if list.reads(path) {
 		return nil
 	}
-	old, err := p.Files.Read(p.Config)
-	if err != nil {
-		return err
-	}
 	item := p.relative(path)
-	text := []byte(addItem(string(old), list.node, item))
+	text := []byte(addItem(string(p.Files.Read(p.Config)), list.node, item))
 	entries, err := parseConfig(text, filepath.Dir(p.Config))
 	if err != nil || len(entries) != len(p.entries) || !slices.Equal(f.of(entries[e.number-1]).paths, slices.Concat(list.paths, []string{item})) {
 		return fmt.Errorf("cannot add %s to the %s of entry %d\n\tsave the config as UTF-8, with each path on one line", item, f.name, e.number)
 	}
 	p.entries = entries
-	return p.Files.Write(p.Config, text, fmt.Sprintf("added %s to the %s of entry %d; %s", item, f.name, e.number, f.advice))
+	p.Files.Write(p.Config, text, fmt.Sprintf("added %s to the %s of entry %d; %s", item, f.name, e.number, f.advice))
+	return nil
 }
 
 // addItem adds a path to a list, or makes a list of a single path. It edits the text,

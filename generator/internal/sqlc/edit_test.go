@@ -49,10 +49,9 @@ func withNewPath(t *testing.T, config string) string {
 	}
 	dir := t.TempDir()
 	p := Project{Config: filepath.Join(dir, "sqlc.yaml"), Files: &change.Set{}}
-	must(p.Files.Write(p.Config, []byte(config)))
+	p.Files.Write(p.Config, []byte(config))
 	must(p.load(nil))
 	must(p.include(p.entries[0], schemaField, filepath.Join(dir, "new.sql")))
-	text, err := p.Files.Read(p.Config)
-	must(err)
-	return string(text)
+	must(p.Files.Err())
+	return string(p.Files.Read(p.Config))
 }

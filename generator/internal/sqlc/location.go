@@ -100,22 +100,16 @@ func (l location) reads(name string) bool {
 // A sqlFile is a file that sqlc reads.
 type sqlFile struct{ path, text string }
 
-func (p *Project) read(locations ...location) ([]sqlFile, error) {
+func (p *Project) read(locations ...location) []sqlFile {
 	var files []sqlFile
 	for _, l := range locations {
-		all, err := p.Files.List(l.dir)
-		if err != nil {
-			return nil, err
-		}
-		for _, path := range only(all, func(path string) bool { return l.reads(filepath.Base(path)) }) {
-			text, err := p.Files.Read(path)
-			if err != nil {
-				return nil, err
+		for _, path := range p.Files.List(l.dir) {
+			if l.reads(filepath.Base(path)) {
+				files = append(files, sqlFile{path, string(p.Files.Read(path))})
 			}
-			files = append(files, sqlFile{path, string(text)})
 		}
 	}
-	return files, nil
+	return files
 }
 
 // relative returns a path as the config would spell it.
@@ -127,12 +121,8 @@ func (p *Project) relative(path string) string {
 }
 
 // appendTo adds SQL to the end of one of the user's files.
-func (p *Project) appendTo(path, sql string, notes ...string) error {
-	old, err := p.Files.Read(path)
-	if err != nil {
-		return err
-	}
-	text := string(old)
+func (p *Project) appendTo(path, sql string, notes ...string) {
+	text := string(p.Files.Read(path))
 	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
@@ -142,5 +132,5 @@ func (p *Project) appendTo(path, sql string, notes ...string) error {
 	if text != "" {
 		text += "\n"
 	}
-	return p.Files.Write(path, []byte(text+sql), notes...)
+	p.Files.Write(path, []byte(text+sql), notes...)
 }

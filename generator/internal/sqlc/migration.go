@@ -51,21 +51,17 @@ type schemaPart struct {
 }
 
 // target returns where a migration goes. Each preference outranks those after it.
-func (p *Project) target(e entry) (schemaPart, error) {
+func (p *Project) target(e entry) schemaPart {
 	var parts []schemaPart
 	for _, l := range e.schema.locations {
-		files, err := p.read(l)
-		if err != nil {
-			return schemaPart{}, err
-		}
-		parts = append(parts, schemaPart{l, files})
+		parts = append(parts, schemaPart{l, p.read(l)})
 	}
 	path := func(s schemaPart) string { return filepath.Join(s.dir, strings.ReplaceAll(s.pattern, "*", "new.sql")) }
 	parts = prefer(parts, func(s schemaPart) bool { return len(p.otherEngines(e, path(s))) == 0 })
 	parts = prefer(parts, schemaPart.hasMigrations)
 	parts = prefer(parts, func(s schemaPart) bool { return len(p.otherReaders(e, schemaField, path(s))) == 0 })
 	parts = prefer(parts, func(s schemaPart) bool { return !s.file })
-	return parts[len(parts)-1], nil
+	return parts[len(parts)-1]
 }
 
 // hasMigrations reports whether a tool may have applied a file, and so would miss a change to it.
@@ -87,25 +83,20 @@ func (s schemaPart) fixedName() string {
 
 // addMigration returns the file that holds m, which the entry may not name yet.
 func (p *Project) addMigration(e entry, m queries.Migration) (string, error) {
-	s, err := p.target(e)
-	if err != nil {
-		return "", err
-	}
+	s := p.target(e)
 	if s.file && !s.hasMigrations() {
 		path := filepath.Join(s.dir, s.pattern)
-		return path, p.appendTo(path, m.SQL, "the idempotency tables; apply them as you do your own")
+		p.appendTo(path, m.SQL, "the idempotency tables; apply them as you do your own")
+		return path, nil
 	}
 	if path, err := p.findMigration(e, s, m); path != "" || err != nil {
 		return path, err
 	}
-	down, err := render("down.sql.tmpl", m)
-	if err != nil {
-		return "", err
-	}
+	down := render("down.sql.tmpl", m)
 	if s.fixedName() != "" {
-		return p.addMigrationFolder(s, m, down)
+		return p.addMigrationFolder(s, m, down), nil
 	}
-	return p.addMigrationFile(s, m, down)
+	return p.addMigrationFile(s, m, down), nil
 }
 
 // findMigration returns the file of m that was added beside s for another entry, if any.
@@ -115,11 +106,7 @@ func (p *Project) findMigration(e entry, s schemaPart, m queries.Migration) (str
 	if name := s.fixedName(); name != "" {
 		beside = locate(filepath.Dir(s.dir), filepath.Join("*"+m.Name, name))
 	}
-	files, err := p.read(beside...)
-	if err != nil {
-		return "", err
-	}
-	for _, f := range only(files, func(f sqlFile) bool { return len(p.otherEngines(e, f.path)) == 0 }) {
+	for _, f := range only(p.read(beside...), func(f sqlFile) bool { return len(p.otherEngines(e, f.path)) == 0 }) {
 		if version, err := schemaVersion([]sqlFile{f}); version == m.Version || err != nil {
 			return f.path, err
 		}
@@ -127,38 +114,33 @@ func (p *Project) findMigration(e entry, s schemaPart, m queries.Migration) (str
 	return "", nil
 }
 
-func (p *Project) addMigrationFile(s schemaPart, m queries.Migration, down string) (string, error) {
-	all, err := p.Files.List(s.dir)
-	if err != nil {
-		return "", err
-	}
+func (p *Project) addMigrationFile(s schemaPart, m queries.Migration, down string) string {
+	all := p.Files.List(s.dir)
 	stem, marker := filepath.Join(s.dir, nextVersion(all, p.Now)+m.Name), upMarker(s.files)
 	path, text, note := stem+".sql", marker+m.SQL, migrationNote
 	switch {
 	case strings.HasSuffix(s.pattern, ".up.sql") || slices.ContainsFunc(all, func(path string) bool { return strings.HasSuffix(path, ".up.sql") }):
 		path = stem + ".up.sql"
-		if err := p.Files.Write(stem+".down.sql", []byte(down)); err != nil {
-			return "", err
-		}
+		p.Files.Write(stem+".down.sql", []byte(down))
 	case marker != "":
 		text += "\n" + strings.NewReplacer("Up", "Down", "up", "down").Replace(marker) + down
 	}
 	if slices.Contains(all, filepath.Join(s.dir, "atlas.sum")) {
 		note += ", after atlas migrate hash"
 	}
-	return path, p.Files.Write(path, []byte(text), note)
+	p.Files.Write(path, []byte(text), note)
+	return path
 }
 
-func (p *Project) addMigrationFolder(s schemaPart, m queries.Migration, down string) (string, error) {
+func (p *Project) addMigrationFolder(s schemaPart, m queries.Migration, down string) string {
 	parent := filepath.Dir(s.dir)
 	dir := filepath.Join(parent, nextVersion(expand(parent, "*"), p.Now)+m.Name)
 	if isFile(filepath.Join(s.dir, "down.sql")) {
-		if err := p.Files.Write(filepath.Join(dir, "down.sql"), []byte(down)); err != nil {
-			return "", err
-		}
+		p.Files.Write(filepath.Join(dir, "down.sql"), []byte(down))
 	}
 	path := filepath.Join(dir, s.fixedName())
-	return path, p.Files.Write(path, []byte(m.SQL), migrationNote)
+	p.Files.Write(path, []byte(m.SQL), migrationNote)
+	return path
 }
 
 // upMarker returns the line with which goose, sql-migrate or dbmate starts a

@@ -20,10 +20,7 @@ var (
 // writeQueries updates the package's queries wherever they are, or adds them.
 func (p *Project) writeQueries(e entry, pkg Package) error {
 	s := section{p.relative(pkg.Dir)}
-	files, err := p.read(e.queries.locations...)
-	if err != nil {
-		return err
-	}
+	files := p.read(e.queries.locations...)
 	sql, err := s.render(e, pkg, files)
 	if err != nil {
 		return err
@@ -36,7 +33,8 @@ func (p *Project) writeQueries(e entry, pkg Package) error {
 	if err != nil {
 		return err
 	}
-	return p.appendTo(path, sql, note)
+	p.appendTo(path, sql, note)
+	return nil
 }
 
 // placeQueries returns the file for a package's first queries. It is one that no
@@ -112,11 +110,11 @@ func (s section) render(e entry, pkg Package, files []sqlFile) (string, error) {
 		}
 		operations = append(operations, operationData{name, literal(e.engine, op.Name)})
 	}
-	sql, err := render("queries.sql.tmpl", struct {
+	sql := render("queries.sql.tmpl", struct {
 		Engine     string
 		Operations []operationData
 	}{e.engine, operations})
-	return s.begin() + sql + "\n" + s.end(), err
+	return s.begin() + sql + "\n" + s.end(), nil
 }
 
 // claim returns the middle of the operation's query names.

@@ -60,19 +60,17 @@ func (p *Project) replace(f sqlFile, s section, sql, note string) error {
 		return err
 	}
 	if text == "" && ownFile.MatchString(filepath.Base(f.path)) {
-		return p.Files.Write(f.path, nil, note+", and delete the Go file that it made of this one")
+		p.Files.Write(f.path, nil, note+", and delete the Go file that it made of this one")
+	} else {
+		p.Files.Write(f.path, append([]byte{}, text...), note)
 	}
-	return p.Files.Write(f.path, append([]byte{}, text...), note)
+	return nil
 }
 
 // removeOrphans looks at each section's folder, not at this run's packages: one
 // that was deleted or renamed is in no run.
 func (p *Project) removeOrphans(e entry) error {
-	files, err := p.read(e.queries.locations...)
-	if err != nil {
-		return err
-	}
-	for _, f := range files {
+	for _, f := range p.read(e.queries.locations...) {
 		for _, m := range sectionStart.FindAllStringSubmatch(f.text, -1) {
 			if owner, err := strconv.Unquote(m[1]); err == nil {
 				if err := p.removeIfOrphaned(f.path, section{owner}); err != nil {
@@ -89,9 +87,5 @@ func (p *Project) removeIfOrphaned(path string, s section) error {
 	if annotated || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	text, err := p.Files.Read(path)
-	if err != nil {
-		return err
-	}
-	return p.replace(sqlFile{path, string(text)}, s, "", "queries removed; run sqlc generate")
+	return p.replace(sqlFile{path, string(p.Files.Read(path))}, s, "", "queries removed; run sqlc generate")
 }

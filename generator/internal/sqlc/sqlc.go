@@ -89,7 +89,7 @@ func only[T any](all []T, keep func(T) bool) []T {
 func (p *Project) scaffold(pkgs []Package) error {
 	dir := filepath.Dir(p.Config)
 	for _, name := range []string{"sqlc.yaml", "sqlc.yml", "sqlc.json"} {
-		if text, err := p.Files.Read(filepath.Join(dir, name)); text != nil || err != nil {
+		if p.Files.Read(filepath.Join(dir, name)) != nil {
 			return fmt.Errorf("there is no such file\n\tdid you mean %s?", name)
 		}
 	}
@@ -105,20 +105,17 @@ func (p *Project) scaffold(pkgs []Package) error {
 	if takesSQL || engine != postgresql {
 		driver = "database/sql"
 	}
-	text, err := render(name, struct{ Engine, Driver string }{engine, driver})
-	if err != nil {
-		return err
-	}
-	return p.Files.Write(p.Config, []byte(text), "a new sqlc project for "+engine)
+	text := render(name, struct{ Engine, Driver string }{engine, driver})
+	p.Files.Write(p.Config, []byte(text), "a new sqlc project for "+engine)
+	return nil
 }
 
-func render[Data any](name string, data Data) (string, error) {
-	t, err := template.ParseFS(templates.FS, name)
-	if err != nil {
-		return "", err
-	}
+// render panics only for a fault in one of idemgen's own templates, which the tests all use.
+func render[Data any](name string, data Data) string {
 	var text bytes.Buffer
-	err = t.Execute(&text, data)
+	if err := template.Must(template.ParseFS(templates.FS, name)).Execute(&text, data); err != nil {
+		panic(err)
+	}
 	// A Windows checkout of idemgen embeds CRLF.
-	return string(change.Plain(text.Bytes())), err
+	return string(change.Plain(text.Bytes()))
 }

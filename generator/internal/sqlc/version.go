@@ -28,11 +28,7 @@ func withoutComments(sql string) string {
 
 // versionOf returns the last of our migrations that the entry's schema holds, or 0.
 func (p *Project) versionOf(e entry) (int, error) {
-	files, err := p.read(e.schema.locations...)
-	if err != nil {
-		return 0, err
-	}
-	return schemaVersion(files)
+	return schemaVersion(p.read(e.schema.locations...))
 }
 
 // schemaVersion returns the last of our migrations that the files hold, or 0.
