@@ -41,7 +41,7 @@ func (f Field) within(outer Field) bool {
 // flatten lists the fields of the struct that t is or points to, unexported ones too,
 // with embedded structs opened. Only in a request do source tags count.
 func flatten(t types.Type, request bool) (all []Field) {
-	for _, f := range typerule.Flatten(ruled(deref(t))) {
+	for _, f := range typerule.Flatten(ruled(Deref(t))) {
 		all = append(all, describe(f, request))
 	}
 	return all
@@ -49,7 +49,7 @@ func flatten(t types.Type, request bool) (all []Field) {
 
 func describe(field typerule.Field[goType], request bool) Field {
 	f := Field{Path: typerule.Path(field), rules: field.Field, index: field.Index, unhashed: field.Inherits(contract.Field.Unhashed)}
-	f.Var, _ = asOpen(structOf(field.Owner.Type), field.Index[len(field.Index)-1])
+	f.Var, _ = asOpen(StructOf(field.Owner.Type), field.Index[len(field.Index)-1])
 	if source, name := field.Wire(request); source != contract.Body {
 		f.source, f.wire = string(source), name
 	}
@@ -69,19 +69,19 @@ func (b *builder) find(option string, start Field, path []directives.Token) (Fie
 	found := start
 	for _, name := range path {
 		owner := found.Var.Type()
-		if isInvalid(deref(owner)) {
+		if isInvalid(Deref(owner)) {
 			b.unresolved(name.Pos, found.Path, found.Var.Pos())
 			return Field{}, false
 		}
-		obj, index, _ := types.LookupFieldOrMethod(deref(owner), true, b.Types, name.Text)
+		obj, index, _ := types.LookupFieldOrMethod(Deref(owner), true, b.Types, name.Text)
 		v, ok := obj.(*types.Var)
-		if IsMessage(deref(owner)) {
+		if IsMessage(Deref(owner)) {
 			all := flatten(owner, false)
 			if i := slices.IndexFunc(all, func(f Field) bool { return f.Var.Name() == name.Text }); i >= 0 {
 				v, index, ok = all[i].Var, all[i].index, true
 			}
 		}
-		if !ok || !v.Exported() || structOf(owner) == nil {
+		if !ok || !v.Exported() || StructOf(owner) == nil {
 			b.noField(option, owner, name, obj, index)
 			return Field{}, false
 		}
@@ -91,7 +91,7 @@ func (b *builder) find(option string, start Field, path []directives.Token) (Fie
 }
 
 func (b *builder) noField(option string, owner types.Type, name directives.Token, obj types.Object, index []int) {
-	s, shown := structOf(owner), b.show(deref(owner))
+	s, shown := StructOf(owner), b.show(Deref(owner))
 	switch _, isField := obj.(*types.Var); {
 	case s == nil:
 		b.diags.Addf(name.Pos, "%s: %s is not a struct, so it has no field %q", option, shown, name.Text).Hintf("name the whole field")

@@ -74,7 +74,7 @@ func (t goType) Elem() goType { return t.set.of(elementOf(t.Type)) }
 
 // Fields shows those of an Opaque message as the open API would, but for their names.
 func (t goType) Fields() []typerule.Field[goType] {
-	s := structOf(t.Type)
+	s := StructOf(t.Type)
 	all := make([]typerule.Field[goType], s.NumFields())
 	for i := range all {
 		v, tag := asOpen(s, i)
@@ -89,7 +89,7 @@ func (t goType) IsEmpty() bool {
 }
 
 func (t goType) IsTime() bool {
-	s := structOf(t.Type)
+	s := StructOf(t.Type)
 	if s.NumFields() == 0 || s.Field(0).Pkg() == nil || s.Field(0).Pkg().Path() != "time" {
 		return false
 	}

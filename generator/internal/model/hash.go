@@ -22,8 +22,8 @@ func (b *builder) hash(m *Method) {
 		b.leftOutByName(m, path)
 	}
 	w := &hashWalk{builder: b, m: m}
-	if whole := m.Request.Whole; whole != nil && m.hashesByDefault() && (!marshals(deref(whole.Type())) || typerule.IsCode(ruled(deref(whole.Type())))) && isOpaque(deref(whole.Type())) {
-		b.diags.Addf(whole.Pos(), "%s has no exported fields, so all requests would hash alike", b.show(deref(whole.Type()))).Hint = b.advice(deref(whole.Type()), "export its fields")
+	if whole := m.Request.Whole; whole != nil && m.hashesByDefault() && (!marshals(Deref(whole.Type())) || typerule.IsCode(ruled(Deref(whole.Type())))) && isOpaque(Deref(whole.Type())) {
+		b.diags.Addf(whole.Pos(), "%s has no exported fields, so all requests would hash alike", b.show(Deref(whole.Type()))).Hint = b.advice(Deref(whole.Type()), "export its fields")
 	}
 	for _, f := range m.Request.fields {
 		w.checkTag(f)
@@ -91,7 +91,7 @@ func (w *hashWalk) leaveOut(f Field, named []Field) {
 	case len(parts) > 0:
 		w.m.LeftOut = append(w.m.LeftOut, f.Path+" (except "+strings.Join(parts, " and ")+")")
 	case w.m.identifiedBy(f):
-	case whole == nil || holdsData(deref(whole.Type()), f):
+	case whole == nil || holdsData(Deref(whole.Type()), f):
 		w.m.LeftOut = append(w.m.LeftOut, f.Path)
 	}
 }

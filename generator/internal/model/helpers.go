@@ -9,6 +9,7 @@ import (
 	"golang.org/x/tools/go/types/typeutil"
 
 	"github.com/idemgen/idemgen/generator/internal/directives"
+	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
 // reconciler checks the method that reconcile= names.
@@ -42,8 +43,8 @@ func (b *builder) reconciler(m *Method, owner *types.TypeName) {
 // otherwise a stand-in to show in a message: its package may not be loaded.
 func borrow(vars *types.Tuple, pkgPath, name string) types.Type {
 	for v := range vars.Variables() {
-		if isNamed(deref(v.Type()), pkgPath, name) {
-			return deref(v.Type())
+		if isNamed(Deref(v.Type()), pkgPath, name) {
+			return Deref(v.Type())
 		}
 	}
 	return types.NewNamed(types.NewTypeName(0, types.NewPackage(pkgPath, path.Base(pkgPath)), name, nil), types.Typ[types.Int], nil)
@@ -94,7 +95,7 @@ func (b *builder) helper(option string, owner *types.TypeName, name directives.T
 	if !name.Given() {
 		return nil
 	}
-	fn := b.lookupMethod(owner, name.Text)
+	fn, _ := source.LookupMethod(owner.Type(), b.Types, name.Text)
 	if fn == nil {
 		var names []string
 		for _, m := range typeutil.IntuitiveMethodSet(owner.Type(), nil) {

@@ -35,7 +35,7 @@ func (m *Method) Locked(module *source.Module) *lock.Operation {
 	op.Values.Set(lock.Request, m.requestShape(module))
 	op.Values.Set(lock.Result, m.StoredShape(module, lock.Result, m.Result, nil, m.Method.Pos()))
 	if ref := m.named[m.Ref]; m.Ref.Given() {
-		op.Ref = cmp.Or(lockPath(structOf(m.Result), ref.index, false), ref.lockName())
+		op.Ref = cmp.Or(lockPath(StructOf(m.Result), ref.index, false), ref.lockName())
 		op.Values.Set(lock.Ref, m.StoredShape(module, lock.Ref, ref.Var.Type(), nil, m.Ref.Pos))
 	}
 	return op
@@ -102,7 +102,7 @@ func (m *Method) requestShape(module *source.Module) *lock.Shape {
 // hashesHiddenState reports whether the hash covers more than the request's fields,
 // which no list of them records.
 func (m *Method) hashesHiddenState() bool {
-	return m.Request.Whole != nil && m.hashesByDefault() && marshals(deref(m.Request.Whole.Type())) &&
+	return m.Request.Whole != nil && m.hashesByDefault() && marshals(Deref(m.Request.Whole.Type())) &&
 		slices.ContainsFunc(slices.Collect(m.Request.Struct.Fields()), func(v *types.Var) bool { return !v.Exported() && !isEmpty(v.Type()) })
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
 	"github.com/idemgen/idemgen/generator/internal/directives"
+	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
 // The packages that generated code calls.
@@ -120,17 +121,11 @@ func (b *builder) resolve(a *directives.Annotation) (*types.TypeName, *types.Fun
 			Hintf("annotate an interface that has this method with concrete types; an instance of %s will fit it", a.Type)
 		return nil, nil
 	}
-	fn := b.lookupMethod(owner, a.Method.Name)
+	fn, _ := source.LookupMethod(owner.Type(), b.Types, a.Method.Name)
 	if fn == nil {
 		b.diags.Addf(a.Method.Pos(), "%s cannot be called as a method of %s", a.Method, a.Type).Hintf("give it a name of its own")
 	}
 	return owner, fn
-}
-
-func (b *builder) lookupMethod(owner *types.TypeName, name string) *types.Func {
-	obj, _, _ := types.LookupFieldOrMethod(owner.Type(), true, b.Types, name)
-	fn, _ := obj.(*types.Func)
-	return fn
 }
 
 func (b *builder) method(a *directives.Annotation, owner *types.TypeName, fn *types.Func) *Method {

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"go/types"
 	"reflect"
 	"slices"
@@ -75,8 +76,8 @@ func asOpen(s *types.Struct, i int) (*types.Var, reflect.StructTag) {
 		return v, f.Tag
 	}
 	t := v.Type()
-	if structOf(t) == nil {
-		t = deref(t)
+	if StructOf(t) == nil {
+		t = Deref(t)
 	}
 	if f.JSONName() != "" {
 		f.Tag += reflect.StructTag(` json:"` + f.JSONName() + `,omitempty"`)
@@ -86,10 +87,7 @@ func asOpen(s *types.Struct, i int) (*types.Var, reflect.StructTag) {
 
 // ProtoJSONName returns the name of a message's field in protojson, or "" for a oneof.
 func (f Field) ProtoJSONName() string {
-	if name := f.rules.ProtoOption("json"); name != "" {
-		return name
-	}
-	return f.rules.ProtoOption("name")
+	return cmp.Or(f.rules.ProtoOption("json"), f.rules.ProtoOption("name"))
 }
 
 // Selector returns the Go path from a t as code spells it: with a call where it
@@ -113,7 +111,7 @@ func Selector(t types.Type, path string) string {
 }
 
 // IsMessage reports whether the whole request is a protobuf message.
-func (r Request) IsMessage() bool { return r.Whole != nil && IsMessage(deref(r.Whole.Type())) }
+func (r Request) IsMessage() bool { return r.Whole != nil && IsMessage(Deref(r.Whole.Type())) }
 
 // Type returns the type of the request's one value, or nil.
 func (r Request) Type() types.Type {

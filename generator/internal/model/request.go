@@ -66,13 +66,13 @@ func (b *builder) request(m *Method, params []*types.Var) Request {
 }
 
 func wholeRequest(param *types.Var) Request {
-	return Request{Whole: param, Struct: structOf(param.Type()), fields: flatten(param.Type(), true)}
+	return Request{Whole: param, Struct: StructOf(param.Type()), fields: flatten(param.Type(), true)}
 }
 
 // checkUnbound refuses a named parameter whose type expects a field from the path,
 // the query or a header. The body would fill that field instead.
 func (b *builder) checkUnbound(m *Method, param *types.Var) {
-	if structOf(param.Type()) == nil {
+	if StructOf(param.Type()) == nil {
 		return
 	}
 	if bound := wholeRequest(param).Bound(); len(bound) > 0 {
@@ -115,7 +115,7 @@ func (p Param) Tag() string {
 
 // isRequestStruct tells a request from a lone value such as a time.Time.
 func isRequestStruct(t types.Type) bool {
-	return structOf(t) != nil && (!has(deref(t), typerule.MarshalText) || !isOpaque(deref(t)))
+	return StructOf(t) != nil && (!has(Deref(t), typerule.MarshalText) || !isOpaque(Deref(t)))
 }
 
 // requestField resolves a path that an option gives. The runtime knows the field
@@ -154,7 +154,7 @@ func (b *builder) textField(option string, m *Method, path directives.Token) str
 	if !ok {
 		return ""
 	}
-	if t := deref(f.Var.Type()); isInvalid(t) {
+	if t := Deref(f.Var.Type()); isInvalid(t) {
 		b.unresolved(path.Pos, f.Path, f.Var.Pos())
 	} else if !has(t, typerule.MarshalText) && !isBasic(t, types.IsString|types.IsInteger) {
 		b.diags.Addf(path.Pos, "%s: %s is a %s, which has no text form", option, f.Path, b.show(f.Var.Type())).
@@ -169,7 +169,7 @@ func (b *builder) checkTags(m *Method) {
 		if f.source == "" {
 			continue
 		}
-		if isInvalid(deref(f.Var.Type())) {
+		if isInvalid(Deref(f.Var.Type())) {
 			b.unresolvedField(m, f, m.Request.Whole, f.Path)
 		} else if fault, hint := b.bindFault(m, f); fault != "" {
 			b.fieldFault(m, f, m.Request.Whole, "%s cannot be read from the %s: %s", f.Path, f.source, fault).Hint = hint
@@ -183,7 +183,7 @@ func (b *builder) bindFault(m *Method, f Field) (fault, hint string) {
 		t = list.Elem()
 	}
 	sources := slices.DeleteFunc([]string{fromPath, fromQuery, fromHeader}, func(s string) bool { return f.rules.Tag.Get(s) == "" })
-	switch t = deref(t); {
+	switch t = Deref(t); {
 	case !f.exported():
 		return "it is unexported", "export it"
 	case len(sources) > 1:
@@ -192,7 +192,7 @@ func (b *builder) bindFault(m *Method, f Field) (fault, hint string) {
 		return fmt.Sprintf("its tag %q is more than a name", f.wire), "these tags take no options"
 	case !has(t, typerule.UnmarshalText) && !isBasic(t, types.IsString|types.IsBoolean|types.IsInteger|types.IsFloat):
 		return "it is a " + b.show(f.Var.Type()), "use a string, a bool, a number or an encoding.TextUnmarshaler"
-	case m.Request.Whole != nil && behindHiddenPointer(structOf(m.Request.Whole.Type()), f.index):
+	case m.Request.Whole != nil && behindHiddenPointer(StructOf(m.Request.Whole.Type()), f.index):
 		return "it is promoted through a pointer to an unexported struct, which cannot be allocated", "embed the struct by value"
 	}
 	return "", ""
@@ -204,7 +204,7 @@ func behindHiddenPointer(s *types.Struct, index []int) bool {
 		if !embedded.Exported() && isPointer(embedded.Type()) {
 			return true
 		}
-		s = structOf(embedded.Type())
+		s = StructOf(embedded.Type())
 	}
 	return false
 }

@@ -54,7 +54,7 @@ func (m *Method) NoteStep(name string, t types.Type, args TypeArgs, pos token.Po
 func dataAmong(lost [][]typerule.Field[goType]) (paths []string) {
 	for _, path := range lost {
 		f := Field{}.along(path)
-		if holdsData(path[len(path)-1].Owner.Type, f) && !strings.HasPrefix(deref(f.Var.Type()).String(), "sync.") {
+		if holdsData(path[len(path)-1].Owner.Type, f) && !strings.HasPrefix(Deref(f.Var.Type()).String(), "sync.") {
 			paths = append(paths, f.Path)
 		}
 	}

@@ -65,7 +65,7 @@ func (w *shaper) fill(s *lock.Shape, path string, t types.Type) {
 func (w *shaper) fillStored(s *lock.Shape, path string, t types.Type) {
 	const name = "(stored)"
 	member := &lock.Shape{Pos: s.Pos, Type: "object"}
-	switch object := structOf(t); {
+	switch object := StructOf(t); {
 	case object != nil && storable.Hidden(ruled(t)) != nil, strings.Count(path, name) > maxNesting:
 		return
 	case object != nil:
@@ -80,7 +80,7 @@ func (w *shaper) fillObject(s *lock.Shape, path string, t types.Type) {
 	// An object that hash= names a part of is spelt out, whatever else is known of it.
 	isNamed := slices.ContainsFunc(w.named, func(named string) bool { return strings.HasPrefix(named, path+".") })
 	switch {
-	case structOf(t) == nil, !isNamed && !strings.HasSuffix(s.Type, "object"):
+	case StructOf(t) == nil, !isNamed && !strings.HasSuffix(s.Type, "object"):
 		return
 	case isNamed:
 	case w.objects.At(t) != nil:
@@ -104,7 +104,7 @@ func (w *shaper) members(t types.Type) map[string]Field {
 		return protoMembers(t)
 	}
 	all := map[string]Field{}
-	for _, m := range Members(structOf(t)) {
+	for _, m := range Members(StructOf(t)) {
 		all[lock.Escape(m.Name, "")] = m.Field
 	}
 	return all
@@ -134,7 +134,7 @@ func lockPath(s *types.Struct, index []int, request bool) string {
 	var names []string
 	for _, i := range index {
 		f := describe(ruled(s).Fields()[i], request && names == nil)
-		if s = structOf(f.Var.Type()); !f.rules.Promotes() {
+		if s = StructOf(f.Var.Type()); !f.rules.Promotes() {
 			names = append(names, f.lockName())
 		}
 	}
@@ -160,7 +160,7 @@ func (w *shaper) fillMembers(s *lock.Shape, path string, members map[string]Fiel
 		}
 		w.fill(member, path+"."+name, f.Var.Type())
 		w.fillMembers(member, path+"."+name, choices(f))
-		if slices.Contains(strings.Split(f.rules.Tag.Get("json"), ",")[1:], "string") && typerule.IsScalar(ruled(deref(f.Var.Type()))) {
+		if slices.Contains(strings.Split(f.rules.Tag.Get("json"), ",")[1:], "string") && typerule.IsScalar(ruled(Deref(f.Var.Type()))) {
 			member.Type += ",string"
 		}
 		s.Set(name, member)
@@ -233,7 +233,7 @@ func choices(f Field) map[string]Field {
 	all, scope := map[string]Field{}, f.Var.Pkg().Scope()
 	for _, name := range scope.Names() {
 		choice, ok := scope.Lookup(name).(*types.TypeName)
-		if ok && structOf(choice.Type()) != nil && !IsMessage(choice.Type()) && types.Implements(types.NewPointer(choice.Type()), oneof) {
+		if ok && StructOf(choice.Type()) != nil && !IsMessage(choice.Type()) && types.Implements(types.NewPointer(choice.Type()), oneof) {
 			maps.Copy(all, protoMembers(choice.Type()))
 		}
 	}

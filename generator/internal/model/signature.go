@@ -46,7 +46,7 @@ func (b *builder) signature(m *Method) bool {
 func (b *builder) resolved(fn *types.Func) bool {
 	sig := fn.Signature()
 	for _, v := range slices.Concat(slices.Collect(sig.Params().Variables()), slices.Collect(sig.Results().Variables())) {
-		if isInvalid(deref(v.Type())) || mentionsInvalid(v.Type()) {
+		if isInvalid(Deref(v.Type())) || mentionsInvalid(v.Type()) {
 			what := "a result of " + fn.Name()
 			if v.Kind() == types.ParamVar {
 				what = "a parameter of " + fn.Name()

@@ -18,7 +18,7 @@ func (b *builder) checkStored(m *Method) {
 		b.diags.Addf(m.At("status"), "status: with async=true, 202 says that the request is not done yet").Hintf("give the status of the finished request, such as 201")
 	}
 	if whole := m.Request.Whole; whole != nil {
-		b.reportStored(m, Field{Var: whole}, storable.Request(b.ruled(deref(whole.Type()))))
+		b.reportStored(m, Field{Var: whole}, storable.Request(b.ruled(Deref(whole.Type()))))
 	}
 	for i, p := range m.Request.Params {
 		b.reportStored(m, m.Request.fields[i], storable.Value(b.ruled(p.Var.Type())))

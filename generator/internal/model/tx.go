@@ -32,7 +32,7 @@ func TxOf(v *types.Var) *Tx {
 	switch {
 	case isNamed(t, PgxPath, "Tx"):
 		return &Tx{Pos: v.Pos(), Param: v, Driver: Pgx}
-	case isPointer(t) && isNamed(deref(t), "database/sql", "Tx"):
+	case isPointer(t) && isNamed(Deref(t), "database/sql", "Tx"):
 		return &Tx{Pos: v.Pos(), Param: v, Driver: SQL}
 	}
 	switch constructor, dbtx := sqlcNew(t); {
@@ -87,7 +87,7 @@ func hasUnresolvedDriver(t types.Type) bool {
 
 // sqlcPackage returns the package of t if t has one of sqlc's two names.
 func sqlcPackage(t types.Type) *types.Package {
-	named, ok := types.Unalias(deref(t)).(*types.Named)
+	named, ok := types.Unalias(Deref(t)).(*types.Named)
 	if !ok || named.Obj().Name() != "Queries" && named.Obj().Name() != "Querier" {
 		return nil
 	}
@@ -96,7 +96,7 @@ func sqlcPackage(t types.Type) *types.Package {
 
 func returns(t types.Type, method, path, name string) bool {
 	fn := methodOf(t, method)
-	return fn != nil && fn.Signature().Results().Len() > 0 && isNamed(deref(fn.Signature().Results().At(0).Type()), path, name)
+	return fn != nil && fn.Signature().Results().Len() > 0 && isNamed(Deref(fn.Signature().Results().At(0).Type()), path, name)
 }
 
 // isDatabase reports whether t looks like a way to run SQL.
@@ -105,6 +105,6 @@ func isDatabase(t types.Type) bool {
 		return true
 	}
 	return slices.ContainsFunc([]string{"QueryRow", "QueryRowContext", "ExecContext", "Rollback", "WithTx"}, func(name string) bool {
-		return methodOf(deref(t), name) != nil
+		return methodOf(Deref(t), name) != nil
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"go/types"
 	"slices"
 	"strings"
+
+	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
 func isNamed(t types.Type, path, name string) bool {
@@ -14,7 +16,7 @@ func isNamed(t types.Type, path, name string) bool {
 func isContext(t types.Type) bool { return isNamed(t, "context", "Context") }
 
 func isHTTPRequest(t types.Type) bool {
-	return isPointer(t) && isNamed(deref(t), "net/http", "Request")
+	return isPointer(t) && isNamed(Deref(t), "net/http", "Request")
 }
 
 func isError(t types.Type) bool { return types.Identical(t, types.Universe.Lookup("error").Type()) }
@@ -38,17 +40,20 @@ func isNonEmptyInterface(t types.Type) bool {
 	return ok && !iface.Empty()
 }
 
-// deref returns what t points to, or t.
-func deref(t types.Type) types.Type {
+// Deref returns what t points to, or t.
+func Deref(t types.Type) types.Type {
 	if p, ok := t.Underlying().(*types.Pointer); ok {
 		return p.Elem()
 	}
 	return t
 }
 
-// structOf returns the struct that t is or points to, or nil.
-func structOf(t types.Type) *types.Struct {
-	s, _ := deref(t).Underlying().(*types.Struct)
+// StructOf returns the struct that t is or points to, or nil. t may be nil.
+func StructOf(t types.Type) *types.Struct {
+	if t == nil {
+		return nil
+	}
+	s, _ := Deref(t).Underlying().(*types.Struct)
 	return s
 }
 
@@ -59,8 +64,7 @@ func isBasic(t types.Type, kinds types.BasicInfo) bool {
 
 // methodOf returns the exported method of t or *t, or nil.
 func methodOf(t types.Type, name string) *types.Func {
-	obj, _, _ := types.LookupFieldOrMethod(t, true, nil, name)
-	fn, _ := obj.(*types.Func)
+	fn, _ := source.LookupMethod(t, nil, name)
 	return fn
 }
 

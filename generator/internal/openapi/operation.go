@@ -98,7 +98,7 @@ func (b *builder) body(m *model.Method) *body {
 	var s *schema
 	switch whole := m.Request.Whole; {
 	case whole != nil && (readsItself(whole.Type()) || len(members) == len(all) && len(all) > 0 && key < 0):
-		s = b.inputs.present(pointee(whole.Type()))
+		s = b.inputs.present(model.Deref(whole.Type()))
 	case len(members) == 0:
 		return nil
 	default:
@@ -110,13 +110,6 @@ func (b *builder) body(m *model.Method) *body {
 }
 
 func readsItself(t types.Type) bool {
-	asJSON, asText := model.OwnForm(pointee(t), true)
-	return asJSON || asText || model.IsMessage(pointee(t))
-}
-
-func pointee(t types.Type) types.Type {
-	if p, ok := t.Underlying().(*types.Pointer); ok {
-		return p.Elem()
-	}
-	return t
+	asJSON, asText := model.OwnForm(model.Deref(t), true)
+	return asJSON || asText || model.IsMessage(model.Deref(t))
 }

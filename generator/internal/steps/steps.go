@@ -69,11 +69,7 @@ type walk struct {
 func typeArgs(fn *types.Func, given *types.TypeList, caller model.TypeArgs) model.TypeArgs {
 	params := fn.Origin().Signature().TypeParams()
 	if recv := fn.Signature().Recv(); recv != nil {
-		t := recv.Type()
-		if pointer, ok := t.(*types.Pointer); ok {
-			t = pointer.Elem()
-		}
-		if named, ok := t.(*types.Named); ok {
+		if named, ok := model.Deref(recv.Type()).(*types.Named); ok {
 			params, given = fn.Origin().Signature().RecvTypeParams(), named.TypeArgs()
 		}
 	}

@@ -143,7 +143,7 @@ func holdsDatabase(t types.Type) bool {
 	if _, generic := types.Unalias(t).(*types.TypeParam); generic || driverOf(t) != "" {
 		return true
 	}
-	fields := structOf(t)
+	fields := model.StructOf(t)
 	return fields != nil && slices.ContainsFunc(slices.Collect(fields.Fields()), func(v *types.Var) bool { return driverOf(v.Type()) != "" })
 }
 

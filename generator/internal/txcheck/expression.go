@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"go/types"
 
+	"github.com/idemgen/idemgen/generator/internal/model"
 	"github.com/idemgen/idemgen/internal/sqltext"
 )
 
@@ -123,7 +124,7 @@ func (w *walk) selector(f *frame, e *ast.SelectorExpr) values {
 // follow goes down a path of fields, and returns the last with its type.
 func (w *walk) follow(held values, t types.Type, path []int) (values, types.Type) {
 	for _, i := range path {
-		if fields := structOf(t); fields != nil {
+		if fields := model.StructOf(t); fields != nil {
 			held, t = w.field(held, fields.Field(i)), fields.Field(i).Type()
 		}
 	}
@@ -149,7 +150,7 @@ func (w *walk) composite(f *frame, e *ast.CompositeLit) values {
 			elements = union(elements, held)
 		}
 	}
-	if structOf(t) == nil {
+	if model.StructOf(t) == nil {
 		return elements
 	}
 	return w.one(value{typ: t, fields: fields})
@@ -157,7 +158,7 @@ func (w *walk) composite(f *frame, e *ast.CompositeLit) values {
 
 // elementOf returns the value of a literal's element, and its field if it has one.
 func elementOf(info *types.Info, literal *ast.CompositeLit, i int, element ast.Expr) (*types.Var, ast.Expr) {
-	fields := structOf(info.TypeOf(literal))
+	fields := model.StructOf(info.TypeOf(literal))
 	if pair, ok := element.(*ast.KeyValueExpr); ok {
 		name, _ := pair.Key.(*ast.Ident)
 		if field, ok := info.Uses[name].(*types.Var); ok && fields != nil {

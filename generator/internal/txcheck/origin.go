@@ -79,7 +79,7 @@ func (v *value) hasVariable() bool {
 // holders returns the structs that v may be a field of.
 func (w *walk) holders(v *value) values {
 	holders := slices.DeleteFunc(w.resolve(v.base), func(holder *value) bool {
-		fields := structOf(holder.concreteType())
+		fields := model.StructOf(holder.concreteType())
 		return holder.kind == isNil || fields != nil &&
 			!slices.ContainsFunc(slices.Collect(fields.Fields()), func(field *types.Var) bool { return field.Origin() == v.variable })
 	})

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/idemgen/idemgen/generator/internal/model"
 	"github.com/idemgen/idemgen/generator/internal/source"
 )
 
@@ -161,10 +162,10 @@ func (w *walk) assign(f *frame, target ast.Expr, held values) {
 }
 
 func (w *walk) withField(base values, t types.Type, path []int, held values) values {
-	if len(path) == 0 || structOf(t) == nil {
+	if len(path) == 0 || model.StructOf(t) == nil {
 		return held
 	}
-	field := structOf(t).Field(path[0])
+	field := model.StructOf(t).Field(path[0])
 	held = w.withField(w.field(base, field), field.Type(), path[1:], held)
 	fields := map[*types.Var]values{field.Origin(): held}
 	return w.one(value{typ: t, base: base, fields: fields})

@@ -243,17 +243,6 @@ func namedOf(t types.Type) *types.Named {
 	return named
 }
 
-func structOf(t types.Type) *types.Struct {
-	if t == nil {
-		return nil
-	}
-	if pointer, ok := t.Underlying().(*types.Pointer); ok {
-		t = pointer.Elem()
-	}
-	fields, _ := t.Underlying().(*types.Struct)
-	return fields
-}
-
 // fullName returns a named type's package path and name, without any pointer.
 func fullName(t types.Type) string {
 	if named := namedOf(t); named != nil && named.Obj().Pkg() != nil {
