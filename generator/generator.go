@@ -99,7 +99,7 @@ func (r *run) generate(ctx context.Context) error {
 	}
 	r.checkOperations(units)
 	r.warnIfIdle(units)
-	if err := cmp.Or(r.checkBodies(units), r.diags.Err()); err != nil {
+	if err := r.checkBodies(units); err != nil {
 		return err
 	}
 	if err := r.updateLocks(units, orphans); err != nil {

@@ -111,10 +111,8 @@ func (r *run) checkLockExists(u *unit) {
 
 func (u *unit) operations() []*operation {
 	methods := map[token.Pos]*model.Method{}
-	for _, s := range u.services {
-		for _, m := range s.Methods {
-			methods[m.Pos] = m
-		}
+	for _, m := range model.Methods(u.services) {
+		methods[m.Pos] = m
 	}
 	var ops []*operation
 	for _, a := range u.annotations {
@@ -149,15 +147,10 @@ func link(ops []*operation, old []*locked) {
 			}
 		}
 	}
-	for _, op := range ops {
-		if op.was != nil {
-			op.was.taken = true
-		}
-	}
-	// An operation that another build still has is not lost.
+	// An operation that has moved, or that another build still has, is not lost.
 	for _, op := range ops {
 		for _, was := range byName[op.name] {
-			was.taken = was.taken || was.dir == op.unit.Dir
+			was.taken = was.taken || was == op.was || was.dir == op.unit.Dir
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/idemgen/idemgen/generator/internal/model"
 	"github.com/idemgen/idemgen/generator/internal/openapi"
 	"github.com/idemgen/idemgen/generator/internal/source"
 )
@@ -42,11 +43,9 @@ func (r *run) openAPISource(dir string, units []*unit) (openapi.Source, error) {
 	modules := map[*source.Module]bool{}
 	for _, u := range units {
 		before := len(src.Methods)
-		for _, s := range u.services {
-			for _, m := range s.Methods {
-				if m.Route.Given() {
-					src.Methods = append(src.Methods, m)
-				}
+		for _, m := range model.Methods(u.services) {
+			if m.Route.Given() {
+				src.Methods = append(src.Methods, m)
 			}
 		}
 		if len(src.Methods) > before {

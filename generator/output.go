@@ -103,11 +103,9 @@ func (r *run) write(path string, code []byte, notes ...string) {
 
 func summaries(services []*model.Service) []string {
 	var notes, unseen []string
-	for _, s := range services {
-		for _, m := range s.Methods {
-			if notes = append(notes, m.Summary()); m.Tx != nil {
-				unseen = []string{"the transaction checks cannot see every effect; test a retry with package runtime/idemtest"}
-			}
+	for _, m := range model.Methods(services) {
+		if notes = append(notes, m.Summary()); m.Tx != nil {
+			unseen = []string{"the transaction checks cannot see every effect; test a retry with package runtime/idemtest"}
 		}
 	}
 	return append(notes, unseen...)

@@ -93,14 +93,12 @@ func (r *run) checkOperations(units []*unit) {
 	type name struct{ module, operation string }
 	first := map[name]*model.Method{}
 	for _, u := range units {
-		for _, s := range u.services {
-			for _, m := range s.Methods {
-				if other, ok := first[name{u.Module.Path, m.Operation}]; ok {
-					r.diags.Addf(m.Pos, "the operation name %q is also that of %s.%s at %s", m.Operation, other.Type, other.Method, r.diags.Where(other.Pos)).
-						Hintf("give one of them another with op=")
-				}
-				first[name{u.Module.Path, m.Operation}] = m
+		for _, m := range model.Methods(u.services) {
+			if other, ok := first[name{u.Module.Path, m.Operation}]; ok {
+				r.diags.Addf(m.Pos, "the operation name %q is also that of %s.%s at %s", m.Operation, other.Type, other.Method, r.diags.Where(other.Pos)).
+					Hintf("give one of them another with op=")
 			}
+			first[name{u.Module.Path, m.Operation}] = m
 		}
 	}
 }
@@ -108,21 +106,17 @@ func (r *run) checkOperations(units []*unit) {
 // checkBodies refuses a method that writes to its request, or whose writes to the
 // database may not commit with its record.
 func (r *run) checkBodies(units []*unit) error {
-	checkers := map[*source.Module]*txcheck.Checker{}
+	transactions := txcheck.New(r.diags)
 	for _, u := range units {
-		for _, s := range u.services {
-			for _, m := range s.Methods {
-				mutation.Check(u.Module, u.Dir, m, r.diags)
-			}
+		for _, m := range model.Methods(u.services) {
+			mutation.Check(u.Module, u.Dir, m, r.diags)
+			transactions.Check(u.Module, u.Dir, m)
 		}
-		if checkers[u.Module] == nil {
-			checkers[u.Module] = txcheck.New(u.Module, r.diags)
-		}
-		if err := checkers[u.Module].Check(u.Dir, u.services); err != nil {
+		if err := u.Module.Err(); err != nil {
 			return err
 		}
 	}
-	return nil
+	return r.diags.Err()
 }
 
 // warnIfIdle speaks up when a run that was asked for something has nothing to make.

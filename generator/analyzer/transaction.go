@@ -23,10 +23,12 @@ func checkTransactions(pass *analysis.Pass, s *model.Service) error {
 	}
 	findings := &diag.List{Fset: token.NewFileSet(), Dir: dir}
 	module := source.New(context.Background(), dir, findings.Fset)
+	transactions := txcheck.New(findings)
 	for _, m := range s.Methods {
 		mutation.Check(module, dir, m, findings)
+		transactions.Check(module, dir, m)
 	}
-	if err := txcheck.New(module, findings).Check(dir, []*model.Service{s}); err != nil {
+	if err := module.Err(); err != nil {
 		return err
 	}
 	for _, d := range findings.Sorted() {

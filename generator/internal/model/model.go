@@ -100,6 +100,14 @@ func Build(pkg Package, diags *diag.List) []*Service {
 	return services
 }
 
+// Methods returns those of all the services.
+func Methods(services []*Service) (all []*Method) {
+	for _, s := range services {
+		all = append(all, s.Methods...)
+	}
+	return all
+}
+
 // Operation returns the name under which a method's records are stored.
 func Operation(packagePath string, a *directives.Annotation) string {
 	return cmp.Or(a.Op, packagePath+"."+a.Type.Name+"."+a.Method.Name)

@@ -39,7 +39,7 @@ func Check(module *source.Module, dir string, m *model.Method, findings *diag.Li
 		return // without reading the module
 	}
 	for _, fn := range module.Annotated(dir, m.Type.Name, m.Method.Name) {
-		if pos := (&walk{module, map[string]bool{}}).function(fn, shared); pos.IsValid() {
+		if pos := (&walk{module, map[string]bool{}}).function(fn.Func, shared); pos.IsValid() {
 			findings.Addf(pos, "%s writes to its caller's request, which a replay would not do, and a retry with the changed request would be refused", m.Method).
 				Hintf("change a copy, and return the value; if no caller uses the request again, add //idemgen:ignore")
 		}
@@ -123,7 +123,7 @@ func (b *body) call(call *ast.CallExpr) token.Pos {
 	if !ok || fn.Name() == "Validate" { // the wrapper has called that already
 		return token.NoPos
 	}
-	shared, isOwn, targets := b.passed(call, fn), b.module.Owner(fn) != nil, []*types.Func{fn}
+	shared, isOwn, targets := b.passed(call, fn), b.module.Owner(fn) != nil, []source.Method{{Func: fn}}
 	for _, i := range shared {
 		name := ""
 		if i != receiver {
@@ -137,7 +137,7 @@ func (b *body) call(call *ast.CallExpr) token.Pos {
 		targets = b.module.Methods(recv.Type(), fn.Pkg(), fn.Name())
 	}
 	for _, target := range targets {
-		if pos := b.function(target, shared); pos.IsValid() && ast.IsGenerated(b.module.Owner(target).File(target.Pos())) {
+		if pos := b.function(target.Func, shared); pos.IsValid() && ast.IsGenerated(b.module.Owner(target.Func).File(target.Pos())) {
 			return call.Pos() // where a person can change it
 		} else if pos.IsValid() {
 			return pos

@@ -34,7 +34,14 @@ func (m *Module) Constants(of *types.TypeName) (all []*types.Const) {
 
 // Ignores reports whether //idemgen:ignore covers a position in the package, which may be nil.
 func (m *Module) Ignores(p *Package, pos token.Pos) bool {
-	return p != nil && p.File(pos) != nil && directives.IgnoredLines(p.File(pos), m.Fset)[m.Fset.Position(pos).Line]
+	if p == nil {
+		return false
+	}
+	file := p.File(pos)
+	if file != nil && p.ignored[file] == nil {
+		p.ignored[file] = directives.IgnoredLines(file, m.Fset)
+	}
+	return p.ignored[file][m.Fset.Position(pos).Line]
 }
 
 // Unalias returns the name of the type that one such as money.Amount is an alias of, or

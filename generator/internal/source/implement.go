@@ -31,22 +31,29 @@ func (m *Module) Implementations(t types.Type) []types.Type {
 	return found
 }
 
+// A Method is a method of Receiver, which may have it through embedded fields.
+type Method struct {
+	*types.Func
+	Receiver types.Type
+	Path     []int // as [LookupMethod] returns it
+}
+
 // Methods returns t's method or, if t is an interface, that of each implementation.
-func (m *Module) Methods(t types.Type, from *types.Package, name string) (all []*types.Func) {
+func (m *Module) Methods(t types.Type, from *types.Package, name string) (all []Method) {
 	receivers := []types.Type{t}
 	if types.IsInterface(t) {
 		receivers = m.Implementations(t)
 	}
 	for _, receiver := range receivers {
-		if fn, _ := LookupMethod(receiver, from, name); fn != nil {
-			all = append(all, fn)
+		if fn, path := LookupMethod(receiver, from, name); fn != nil {
+			all = append(all, Method{fn, receiver, path})
 		}
 	}
 	return all
 }
 
 // Annotated returns what runs for a method of a type of the package in dir.
-func (m *Module) Annotated(dir, typeName, method string) []*types.Func {
+func (m *Module) Annotated(dir, typeName, method string) []Method {
 	for _, pkg := range m.In(dir) {
 		if owner := pkg.Types.Scope().Lookup(typeName); owner != nil {
 			return m.Methods(owner.Type(), pkg.Types, method)

@@ -23,6 +23,7 @@ type Package struct {
 	checker *types.Checker
 	bodies  []*ast.File // not yet checked
 	decls   map[token.Pos]*ast.FuncDecl
+	ignored map[*ast.File]map[int]bool // by line
 }
 
 // Info returns the types of the package's expressions.
@@ -48,7 +49,7 @@ func (p *Package) File(pos token.Pos) *ast.File {
 }
 
 func (l *loader) declare(listed *packages.Package) *Package {
-	p := &Package{Types: types.NewPackage(listed.PkgPath, ""), Dir: listed.Dir, listed: listed, decls: map[token.Pos]*ast.FuncDecl{}}
+	p := &Package{Types: types.NewPackage(listed.PkgPath, ""), Dir: listed.Dir, listed: listed, decls: map[token.Pos]*ast.FuncDecl{}, ignored: map[*ast.File]map[int]bool{}}
 	p.info = &types.Info{
 		Types: map[ast.Expr]types.TypeAndValue{}, Defs: map[*ast.Ident]types.Object{}, Uses: map[*ast.Ident]types.Object{},
 		Selections: map[*ast.SelectorExpr]*types.Selection{}, Implicits: map[ast.Node]types.Object{}, Instances: map[*ast.Ident]types.Instance{},

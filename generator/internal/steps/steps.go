@@ -53,7 +53,7 @@ func Find(module *source.Module, dir string, m *model.Method) []Use {
 	}
 	w := &walk{module: module, visits: map[*ast.FuncDecl][]string{}}
 	for _, fn := range module.Annotated(dir, m.Type.Name, m.Method.Name) {
-		w.function(fn, nil, typeArgs(fn, nil, nil))
+		w.function(fn.Func, nil, typeArgs(fn.Func, nil, nil))
 	}
 	return w.uses
 }
@@ -98,7 +98,7 @@ func (b *body) follow(name *ast.Ident, args []string) {
 	isContext := func(v *types.Var) bool { return v.Type().String() == "context.Context" }
 	if b.module.Owner(fn) != nil && slices.ContainsFunc(slices.Collect(fn.Signature().Params().Variables()), isContext) {
 		for _, method := range b.module.Methods(recv.Type(), fn.Pkg(), fn.Name()) {
-			b.function(method, args, typeArgs(method, nil, nil))
+			b.function(method.Func, args, typeArgs(method.Func, nil, nil))
 		}
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"strings"
 
 	"github.com/idemgen/idemgen/generator/internal/diag"
-	"github.com/idemgen/idemgen/generator/internal/directives"
 	"github.com/idemgen/idemgen/generator/internal/model"
 	"github.com/idemgen/idemgen/generator/internal/source"
 )
@@ -30,54 +29,32 @@ const (
 	maxCalls      = 50_000
 )
 
-// A Checker checks the methods of one module.
+// A Checker checks the methods of one run.
 type Checker struct {
-	module      *source.Module
 	findings    *diag.List
 	assignments map[*source.Package]*assignments
-	ignored     map[*ast.File]map[int]bool
 }
 
 // New returns a Checker that adds to findings.
-func New(module *source.Module, findings *diag.List) *Checker {
-	return &Checker{module, findings, map[*source.Package]*assignments{}, map[*ast.File]map[int]bool{}}
+func New(findings *diag.List) *Checker {
+	return &Checker{findings, map[*source.Package]*assignments{}}
 }
 
-// Check checks the transactional methods of the package in dir. It reads nothing
-// if there are none.
-func (c *Checker) Check(dir string, services []*model.Service) error {
-	for _, s := range services {
-		for _, m := range s.Methods {
-			if m.Tx == nil {
-				continue
-			}
-			for _, pkg := range c.module.In(dir) {
-				c.checkMethod(pkg, m)
-			}
-		}
-	}
-	return c.module.Err()
-}
-
-func (c *Checker) checkMethod(pkg *source.Package, m *model.Method) {
-	owner := pkg.Types.Scope().Lookup(m.Type.Name)
-	if owner == nil {
+// Check checks each implementation of a method of the package in dir. It reads
+// nothing unless the method is transactional.
+func (c *Checker) Check(module *source.Module, dir string, m *model.Method) {
+	if m.Tx == nil {
 		return
 	}
-	receivers := []types.Type{owner.Type()}
-	if types.IsInterface(owner.Type()) {
-		receivers = c.module.Implementations(owner.Type())
-	}
-	for _, t := range receivers {
-		if fn, path := source.LookupMethod(t, pkg.Types, m.Method.Name); fn != nil {
-			c.newWalk(m).run(pkg, t, fn, path)
-		}
+	for _, fn := range module.Annotated(dir, m.Type.Name, m.Method.Name) {
+		c.newWalk(module, m).run(fn)
 	}
 }
 
 // A walk is the check of one implementation of one method.
 type walk struct {
 	*Checker
+	module *source.Module
 	method *model.Method
 
 	stack       []*frame
@@ -95,30 +72,30 @@ type walk struct {
 	reported  map[token.Pos]bool
 }
 
-func (c *Checker) newWalk(m *model.Method) *walk {
+func (c *Checker) newWalk(module *source.Module, m *model.Method) *walk {
 	return &walk{
-		Checker: c, method: m, interned: map[identity]values{}, results: map[visit][]values{},
+		Checker: c, module: module, method: m, interned: map[identity]values{}, results: map[visit][]values{},
 		visits: map[*ast.FuncDecl]int{}, origins: map[*value]values{}, dispatching: map[dispatch]bool{}, reported: map[token.Pos]bool{},
 	}
 }
 
-func (w *walk) run(pkg *source.Package, t types.Type, fn *types.Func, path []int) {
+func (w *walk) run(fn source.Method) {
 	args := slices.Repeat([]values{w.is(unknown)}, fn.Signature().Params().Len())
 	if w.method.Tx.Param != nil && len(args) > 1 {
 		args[1] = w.is(ours)
 	}
-	start := &call{frame: &frame{pkg: pkg}, pos: fn.Pos(), signature: fn.Signature(), args: args}
-	w.apply(start, w.bind(w.one(value{typ: t}), t, fn, path))
+	start := &call{frame: &frame{pkg: w.module.Owner(fn.Func)}, pos: fn.Pos(), signature: fn.Signature(), args: args}
+	w.apply(start, w.bind(w.one(value{typ: fn.Receiver}), fn.Receiver, fn.Func, fn.Path))
 
-	if owner := w.module.Owner(fn); owner != nil {
-		w.conclude(owner, fn)
+	if start.pkg != nil {
+		w.conclude(start.pkg, fn.Func)
 	}
 }
 
 // conclude reports what only the whole walk shows.
 func (w *walk) conclude(pkg *source.Package, fn *types.Func) {
 	switch {
-	case w.isIgnored(pkg, fn.Pos()):
+	case w.module.Ignores(pkg, fn.Pos()):
 	case w.calls > maxCalls:
 		w.findings.Addf(fn.Pos(), "%s makes too many calls to check that it stays in its transaction", nameOf(fn)).
 			Hintf("test it with package runtime/idemtest, and add //idemgen:ignore to the method")
@@ -164,18 +141,7 @@ func (w *walk) chain() string {
 }
 
 func (w *walk) isMuted(c *call) bool {
-	return c.muted || c.syntax != nil && (w.isIgnored(c.pkg, c.pos) || w.isIgnored(c.pkg, c.syntax.Lparen))
-}
-
-func (c *Checker) isIgnored(pkg *source.Package, pos token.Pos) bool {
-	file := pkg.File(pos)
-	if file == nil {
-		return false
-	}
-	if c.ignored[file] == nil {
-		c.ignored[file] = directives.IgnoredLines(file, c.module.Fset)
-	}
-	return c.ignored[file][c.module.Fset.Position(pos).Line]
+	return c.muted || c.syntax != nil && (w.module.Ignores(c.pkg, c.pos) || w.module.Ignores(c.pkg, c.syntax.Lparen))
 }
 
 func nameOf(fn *types.Func) string {

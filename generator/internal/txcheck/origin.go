@@ -53,11 +53,11 @@ func (w *walk) trace(v *value) values {
 }
 
 // wrappedAt returns the end of the module's v = sqlhandle.New(v), if it has one.
-func (c *Checker) wrappedAt(v *types.Var) token.Pos {
+func (w *walk) wrappedAt(v *types.Var) token.Pos {
 	if pools[fullName(v.Type())] != model.SQL {
 		return token.NoPos
 	}
-	for _, a := range c.assignmentsTo(v) {
+	for _, a := range w.assignmentsTo(v) {
 		call, ok := a.from[0].(*ast.CallExpr)
 		if ok && len(call.Args) == 1 && variableOf(a.pkg.Info(), call.Args[0]) == v && makesHandle(typeutil.StaticCallee(a.pkg.Info(), call)) {
 			return call.End()
@@ -109,19 +109,19 @@ type assignments struct {
 	params map[types.Object]target // of the package's own functions
 }
 
-func (c *Checker) assignmentsTo(v *types.Var) []assignment {
-	owner := c.module.Owner(v)
+func (w *walk) assignmentsTo(v *types.Var) []assignment {
+	owner := w.module.Owner(v)
 	if owner == nil {
 		return nil
 	}
-	own := c.assignmentsIn(owner)
+	own := w.assignmentsIn(owner)
 	all, t := slices.Clone(own.to[target{object: v}]), target{object: v}
 	if param, ok := own.params[v]; ok {
 		all, t = append(all, own.to[param]...), param
 	}
 	if t.object.Exported() {
-		for _, pkg := range c.module.Using(owner, t.object.Name()) {
-			all = append(all, c.assignmentsIn(pkg).to[t]...)
+		for _, pkg := range w.module.Using(owner, t.object.Name()) {
+			all = append(all, w.assignmentsIn(pkg).to[t]...)
 		}
 	}
 	return all
