@@ -16,7 +16,7 @@ func IgnoredLines(file *ast.File, fset *token.FileSet) map[int]bool {
 			continue
 		}
 		last := fset.Position(group.End()).Line
-		if !Trails(file, group, fset) {
+		if !trails(file, group, fset) {
 			last++
 		}
 		for line := fset.Position(group.Pos()).Line; line <= last; line++ {

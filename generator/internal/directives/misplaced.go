@@ -103,8 +103,8 @@ func reportMisplaced(file *ast.File, group *ast.CommentGroup, diags *diag.List) 
 		Hintf("put it directly above a method, or above a method of a named interface")
 }
 
-// Trails reports whether a group of comments starts on a line that has code.
-func Trails(file *ast.File, group *ast.CommentGroup, fset *token.FileSet) bool {
+// trails reports whether a group of comments starts on a line that has code.
+func trails(file *ast.File, group *ast.CommentGroup, fset *token.FileSet) bool {
 	line := func(pos token.Pos) int { return fset.PositionFor(pos, false).Line }
 	for n := range ast.Preorder(file) {
 		for _, edge := range []token.Pos{n.Pos(), n.End()} {
@@ -118,7 +118,7 @@ func Trails(file *ast.File, group *ast.CommentGroup, fset *token.FileSet) bool {
 
 // cutOff finds the method that only blank lines separate from group.
 func cutOff(file *ast.File, group *ast.CommentGroup, fset *token.FileSet) (site, bool) {
-	if Trails(file, group, fset) {
+	if trails(file, group, fset) {
 		return site{}, false
 	}
 	next := file.FileEnd
@@ -141,13 +141,10 @@ func cutOff(file *ast.File, group *ast.CommentGroup, fset *token.FileSet) (site,
 }
 
 func (s site) start() token.Pos {
-	switch {
-	case s.doc != nil:
+	if s.doc != nil {
 		return s.doc.Pos()
-	case s.decl != nil:
-		return s.decl.Pos()
 	}
-	return s.named.Pos()
+	return s.pos
 }
 
 func place(file *ast.File, group *ast.CommentGroup) string {

@@ -49,55 +49,44 @@ func (o *Options) At(option string) token.Pos { return o.at[option] }
 // Has reports whether an option was given.
 func (o *Options) Has(option string) bool { return o.At(option).IsValid() }
 
-func knownOptions() []string {
-	return []string{
-		"scope", "hash", "route", "status", "ttl", "keyfield", "nokey", "keyspace", "op",
-		"timeout", "wait", "isolation", "unknown", "reconcile", "label", "rebuild", "ref", "tx", "decode", "async",
-	}
+// An option has a name, and reads its value into the parser's [Options].
+type option struct {
+	name string
+	read func(p *parser, value Token)
 }
 
-func (p *parser) set(name, value Token) {
-	switch option := name.Text; option {
-	case "scope":
-		p.Scopes = p.scopes(value)
-	case "hash":
-		p.hash(value)
-	case "route":
-		p.Route = p.route(value)
-	case "status":
-		p.Status = p.status(value)
-	case "ttl":
-		p.TTL = p.duration(option, value, time.Millisecond)
-	case "timeout":
-		p.Timeout = p.duration(option, value, time.Millisecond)
-	case "wait":
-		p.Wait = p.duration(option, value, 0)
-	case "keyspace":
-		p.Keyspace = p.storedName(option, value)
-	case "op":
-		p.Op = p.storedName(option, value)
-	case "isolation":
-		p.Isolation = p.choice(option, value, "read-committed", "repeatable-read", "serializable")
-	case "nokey":
-		p.NoKeyRun = p.choice(option, value, "reject", "run") == "run"
-	case "unknown":
-		policy := p.choice(option, value, "hold", "rerun", "resume")
+// options are in the order in which a hint lists them.
+var options = []option{
+	{"scope", func(p *parser, v Token) { p.Scopes = p.scopes(v) }},
+	{"hash", (*parser).hash},
+	{"route", func(p *parser, v Token) { p.Route = p.route(v) }},
+	{"status", func(p *parser, v Token) { p.Status = p.status(v) }},
+	{"ttl", func(p *parser, v Token) { p.TTL = p.duration("ttl", v, time.Millisecond) }},
+	{"keyfield", func(p *parser, v Token) { p.KeyField = p.fieldPath("keyfield", v) }},
+	{"nokey", func(p *parser, v Token) { p.NoKeyRun = p.choice("nokey", v, "reject", "run") == "run" }},
+	{"keyspace", func(p *parser, v Token) { p.Keyspace = p.storedName("keyspace", v) }},
+	{"op", func(p *parser, v Token) { p.Op = p.storedName("op", v) }},
+	{"timeout", func(p *parser, v Token) { p.Timeout = p.duration("timeout", v, time.Millisecond) }},
+	{"wait", func(p *parser, v Token) { p.Wait = p.duration("wait", v, 0) }},
+	{"isolation", func(p *parser, v Token) {
+		p.Isolation = p.choice("isolation", v, "read-committed", "repeatable-read", "serializable")
+	}},
+	{"unknown", func(p *parser, v Token) {
+		policy := p.choice("unknown", v, "hold", "rerun", "resume")
 		p.Rerun, p.Resume = policy == "rerun", policy == "resume"
-	case "async":
-		p.Async = p.choice(option, value, "false", "true") == "true"
-	case "keyfield":
-		p.KeyField = p.fieldPath(option, value)
-	case "label":
-		p.Label = p.fieldPath(option, value)
-	case "ref":
-		p.Ref = p.fieldPath(option, value)
-	case "reconcile":
-		p.Reconcile = p.methodName(option, value)
-	case "rebuild":
-		p.Rebuild = p.methodName(option, value)
-	case "decode":
-		p.Decode = p.methodName(option, value)
-	case "tx":
-		p.Tx = p.choice(option, value, "pgx", "sql")
+	}},
+	{"reconcile", func(p *parser, v Token) { p.Reconcile = p.methodName("reconcile", v) }},
+	{"label", func(p *parser, v Token) { p.Label = p.fieldPath("label", v) }},
+	{"rebuild", func(p *parser, v Token) { p.Rebuild = p.methodName("rebuild", v) }},
+	{"ref", func(p *parser, v Token) { p.Ref = p.fieldPath("ref", v) }},
+	{"tx", func(p *parser, v Token) { p.Tx = p.choice("tx", v, "pgx", "sql") }},
+	{"decode", func(p *parser, v Token) { p.Decode = p.methodName("decode", v) }},
+	{"async", func(p *parser, v Token) { p.Async = p.choice("async", v, "false", "true") == "true" }},
+}
+
+func knownOptions() (names []string) {
+	for _, o := range options {
+		names = append(names, o.name)
 	}
+	return names
 }

@@ -91,7 +91,8 @@ func (p *parser) option(name, value Token) {
 		p.diags.Addf(name.Pos, "%s is given twice", name.Text).Hintf("the first is at %s; keep one", p.diags.Where(first))
 		return
 	}
-	if !slices.Contains(knownOptions(), name.Text) {
+	i := slices.Index(knownOptions(), name.Text)
+	if i < 0 {
 		p.diags.Addf(name.Pos, "unknown option %q", name.Text).
 			Hintf("the options are %s", strings.Join(knownOptions(), ", ")).Suggest(name.Text, knownOptions())
 		return
@@ -101,7 +102,7 @@ func (p *parser) option(name, value Token) {
 		p.diags.Addf(name.Pos, "%s has no value", name.Text)
 		return
 	}
-	p.set(name, value)
+	options[i].read(p, value)
 }
 
 // finish checks the options against each other, unless one of them was

@@ -15,11 +15,10 @@ const Prefix = "//idempotent:"
 
 // An Annotation is the directives of one method.
 type Annotation struct {
-	Pos    token.Pos     // of the first directive
-	Type   *ast.Ident    // the receiver's type, or the interface
-	Method *ast.Ident    // its name
-	Decl   *ast.FuncDecl // nil in an interface
-	Doc    string        // the rest of its comment
+	Pos    token.Pos  // of the first directive
+	Type   *ast.Ident // the receiver's type, or the interface
+	Method *ast.Ident // its name
+	Doc    string     // the rest of its comment
 	Options
 }
 
@@ -27,7 +26,7 @@ type Annotation struct {
 type site struct {
 	doc          *ast.CommentGroup
 	owner, named *ast.Ident
-	decl         *ast.FuncDecl
+	pos          token.Pos // where it starts, after its comment
 }
 
 // Scan returns a file's annotations, and reports every comment that is meant as
@@ -77,7 +76,7 @@ func (s site) parse(diags *diag.List) *Annotation {
 		return nil
 	}
 	reportUnprefixed(s.doc, diags)
-	return &Annotation{Pos: first, Type: s.owner, Method: s.named, Decl: s.decl, Doc: s.doc.Text(), Options: p.finish(first)}
+	return &Annotation{Pos: first, Type: s.owner, Method: s.named, Doc: s.doc.Text(), Options: p.finish(first)}
 }
 
 func sites(file *ast.File) []site {
@@ -86,7 +85,7 @@ func sites(file *ast.File) []site {
 		switch decl := decl.(type) {
 		case *ast.FuncDecl:
 			if owner := receiver(decl); owner != nil {
-				all = append(all, site{decl.Doc, owner, decl.Name, decl})
+				all = append(all, site{decl.Doc, owner, decl.Name, decl.Pos()})
 			}
 		case *ast.GenDecl:
 			for _, spec := range decl.Specs {
@@ -109,7 +108,7 @@ func interfaceSites(spec ast.Spec) []site {
 	var all []site
 	for _, m := range iface.Methods.List {
 		if len(m.Names) == 1 {
-			all = append(all, site{doc: m.Doc, owner: named.Name, named: m.Names[0]})
+			all = append(all, site{m.Doc, named.Name, m.Names[0], m.Pos()})
 		}
 	}
 	return all
