@@ -8,6 +8,7 @@ import (
 	"go/version"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/packages"
@@ -36,20 +37,15 @@ func (t *Target) Explain(pos token.Pos) (cause, hint string) {
 // needs reports whether source that a person wrote imports dep, at any depth.
 // What only stale output imports is beside the point.
 func (t *Target) needs(dep *packages.Package) bool {
+	var roots []*packages.Package
 	for _, f := range t.Written {
 		for _, spec := range f.Syntax.Imports {
-			imported, ok := t.listed.Imports[strings.Trim(spec.Path.Value, "\"`")]
-			if !ok {
-				continue
-			}
-			for reached := range packages.Postorder([]*packages.Package{imported}) {
-				if reached == dep {
-					return true
-				}
+			if imported, ok := t.listed.Imports[strings.Trim(spec.Path.Value, "\"`")]; ok {
+				roots = append(roots, imported)
 			}
 		}
 	}
-	return false
+	return slices.Contains(slices.Collect(packages.Postorder(roots)), dep)
 }
 
 func dependencyHint(fault string) string {

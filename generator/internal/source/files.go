@@ -7,6 +7,7 @@ import (
 	"go/parser"
 	"go/scanner"
 	"go/token"
+	"go/types"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -116,30 +117,11 @@ func (t *Target) Declared() map[string]token.Pos {
 		if f.Syntax.Name.Name != t.Types.Name() {
 			continue
 		}
-		for _, decl := range f.Syntax.Decls {
-			for _, name := range declaredBy(decl) {
-				names[name.Name] = name.Pos()
-			}
-		}
-	}
-	return names
-}
-
-func declaredBy(decl ast.Decl) []*ast.Ident {
-	var names []*ast.Ident
-	switch decl := decl.(type) {
-	case *ast.FuncDecl:
-		if decl.Recv == nil {
-			names = append(names, decl.Name)
-		}
-	case *ast.GenDecl:
-		for _, spec := range decl.Specs {
-			switch spec := spec.(type) {
-			case *ast.TypeSpec:
-				names = append(names, spec.Name)
-			case *ast.ValueSpec:
-				names = append(names, spec.Names...)
-			}
+		// A file on its own does not compile, but its scope is filled all the same.
+		config := types.Config{IgnoreFuncBodies: true, Error: func(error) {}}
+		alone, _ := config.Check("", t.Module.Fset, []*ast.File{f.Syntax}, nil)
+		for _, name := range alone.Scope().Names() {
+			names[name] = alone.Scope().Lookup(name).Pos()
 		}
 	}
 	return names
