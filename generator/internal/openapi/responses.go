@@ -30,57 +30,44 @@ func problemSchema() *schema {
 	}
 }
 
-// A refusal is the wrapper's own answers with one status. A method may use the
+// refusals describes the wrapper's own answers, by status. A method may use such a
 // status too, with codes of its own.
-type refusal struct {
-	status  int
-	name    string // of its component; http.StatusText may change between Go releases
-	codes   []string
-	meaning string
-}
-
-func refusalOf(name, meaning string, all ...*contract.Refusal) refusal {
-	r := refusal{status: all[0].Status, name: name, meaning: meaning}
-	for _, one := range all {
-		r.codes = append(r.codes, one.Code)
-	}
-	return r
-}
-
-func refusalsOf(m *model.Method) []refusal {
-	all := []refusal{
-		refusalOf("Invalid", "The key or the request is not valid. The key is not used up.", contract.KeyMissing, contract.KeyInvalid, contract.RequestInvalid),
-		refusalOf("Forbidden", "The caller may not do this. The key is not used up.", contract.Forbidden),
-		refusalOf("InProgress", "A request with this key is still running. Retry with the same key.", contract.InProgress),
-		refusalOf("NotStored", "The request succeeded earlier, but its response was not kept.", contract.ResponseNotStored),
-		refusalOf("TooLarge", "The body is too large.", contract.TooLarge),
-		refusalOf("KeyReused", "The key was used for a different request.", contract.KeyReused),
-		refusalOf("Failed", "The request failed. After outcome-unknown it may have taken effect: do not repeat it under a new key.", contract.Internal, contract.OutcomeUnknown),
-		refusalOf("Unavailable", "The request could not be finished now. Retry with the same key.", contract.Unavailable),
-	}
-	if len(m.Scopes) > 0 {
-		all = append(all, refusalOf("ScopeMissing", "The caller could not be identified. The key is not used up.", contract.ScopeMissing))
-	}
-	if !m.Plain && m.Decoder == nil {
-		all = append(all, refusalOf("NotJSON", "The body is not sent as application/json.", contract.MediaType))
-	}
-	return all
-}
-
-func (b *builder) responses(m *model.Method) map[string]*response {
+func (b *builder) refusals(m *model.Method) map[string]*response {
 	all := map[string]*response{}
-	for _, r := range refusalsOf(m) {
-		name, described := r.name, problem(r.meaning)
-		described.Codes = r.codes
-		if r.status == http.StatusConflict || r.status == http.StatusServiceUnavailable {
+	// name is that of the component; http.StatusText may change between Go releases.
+	add := func(name, meaning string, alike ...*contract.Refusal) {
+		status, described := alike[0].Status, problem(meaning)
+		for _, r := range alike {
+			described.Codes = append(described.Codes, r.Code)
+		}
+		if status == http.StatusConflict || status == http.StatusServiceUnavailable {
 			described.Headers["Retry-After"] = parameter{Description: "Seconds to wait before the retry.", Schema: ofKind("string", "")}
 		}
 		if m.Plain {
 			name, described.Content[anyType] = name+"OrHandler", mediaType{}
 		}
 		b.doc.Components.Responses[name] = described
-		all[strconv.Itoa(r.status)] = &response{Ref: "#/components/responses/" + name}
+		all[strconv.Itoa(status)] = &response{Ref: "#/components/responses/" + name}
 	}
+	add("Invalid", "The key or the request is not valid. The key is not used up.", contract.KeyMissing, contract.KeyInvalid, contract.RequestInvalid)
+	add("Forbidden", "The caller may not do this. The key is not used up.", contract.Forbidden)
+	add("InProgress", "A request with this key is still running. Retry with the same key.", contract.InProgress)
+	add("NotStored", "The request succeeded earlier, but its response was not kept.", contract.ResponseNotStored)
+	add("TooLarge", "The body is too large.", contract.TooLarge)
+	add("KeyReused", "The key was used for a different request.", contract.KeyReused)
+	add("Failed", "The request failed. After outcome-unknown it may have taken effect: do not repeat it under a new key.", contract.Internal, contract.OutcomeUnknown)
+	add("Unavailable", "The request could not be finished now. Retry with the same key.", contract.Unavailable)
+	if len(m.Scopes) > 0 {
+		add("ScopeMissing", "The caller could not be identified. The key is not used up.", contract.ScopeMissing)
+	}
+	if !m.Plain && m.Decoder == nil {
+		add("NotJSON", "The body is not sent as application/json.", contract.MediaType)
+	}
+	return all
+}
+
+func (b *builder) responses(m *model.Method) map[string]*response {
+	all := b.refusals(m)
 	if m.Async {
 		all[strconv.Itoa(http.StatusAccepted)] = accepted()
 	}
@@ -105,4 +92,18 @@ func problem(meaning string) *response {
 
 func replayHeader() map[string]parameter {
 	return map[string]parameter{contract.ReplayedHeader: {Description: "true if this is the stored answer to an earlier request.", Schema: ofKind("boolean", "")}}
+}
+
+// accepted describes [contract.AcceptedBody].
+func accepted() *response {
+	return &response{
+		Description: "The request is stored, and is not done yet. Send it again with the same key for its result.",
+		Codes:       []string{contract.InProgress.Code},
+		Headers:     map[string]parameter{"Retry-After": {Description: "Seconds to wait before asking again.", Schema: ofKind("string", "")}},
+		Content: content{jsonType: {&schema{
+			Type:       kinds{"object"},
+			Required:   []string{"code", "detail"},
+			Properties: map[string]*schema{"code": ofKind("string", ""), "detail": ofKind("string", "")},
+		}}},
+	}
 }
