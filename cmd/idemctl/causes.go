@@ -18,7 +18,6 @@ func (a *app) causes() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "causes",
 		Short:   "Group unresolved records by their last error",
-		Long:    help("causes"),
 		Example: "  idemctl causes --operation billing.pay",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -28,7 +28,6 @@ func (a *app) list() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List records; with no filter, the unresolved ones",
-		Long:  help("list"),
 		Example: `  idemctl list
   idemctl list --state unknown --key-digest 0da3174c441a
   idemctl list --scope acme --label INV-7 --json`,

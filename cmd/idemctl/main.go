@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func (a *app) command() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	for _, cmd := range []*cobra.Command{a.migrate(), a.stats(), a.list(), a.causes(), a.show(), a.settle(), a.resume(), a.sweep(), a.erase()} {
-		cmd.ValidArgsFunction = cobra.NoFileCompletions
+		cmd.Long, cmd.ValidArgsFunction = help(cmd.Name()), cobra.NoFileCompletions
 		root.AddCommand(cmd)
 	}
 	return root
@@ -73,9 +74,7 @@ func (a *app) prepare(cmd *cobra.Command, _ []string) error {
 	if err := refuseEmpty(cmd); err != nil {
 		return err
 	}
-	if a.target.url == "" {
-		a.target.url = a.getenv(storeVariable)
-	}
+	a.target.url = cmp.Or(a.target.url, a.getenv(storeVariable))
 	return nil
 }
 

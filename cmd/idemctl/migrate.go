@@ -16,7 +16,6 @@ func (a *app) migrate() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "migrate",
 		Short: "Create the table, or bring it up to date",
-		Long:  help("migrate"),
 		Example: `  idemctl migrate
   idemctl migrate --print --store postgres:// --schema billing`,
 		Args: takes(),

@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/cobra"
 
 	"github.com/idemgen/idemgen/queries"
@@ -100,12 +101,8 @@ func openPool(ctx context.Context, address string) (*pgxpool.Pool, error) {
 	return pgxpool.NewWithConfig(ctx, config)
 }
 
-type noLog struct{}
-
-func (noLog) Printf(context.Context, string, ...any) {}
-
 func openRedis(e engine, address string) (redis.UniversalClient, error) {
-	redis.SetLogger(noLog{}) // it would repeat each error that is returned
+	logging.Disable() // the client would repeat each error that is returned
 	if e == engineRedisCluster {
 		options, err := redis.ParseClusterURL(address)
 		if err != nil {

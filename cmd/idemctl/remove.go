@@ -14,7 +14,6 @@ func (a *app) sweep() *cobra.Command {
 	return &cobra.Command{
 		Use:   "sweep",
 		Short: "Delete expired records",
-		Long:  help("sweep"),
 		Args:  takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withStore(cmd, func(ctx context.Context, store admin.Store) error {
@@ -37,7 +36,6 @@ func (a *app) erase() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "erase SCOPE",
 		Short:   "Delete the records of one scope",
-		Long:    help("erase"),
 		Example: "  idemctl erase acme --related --dry-run",
 		Args:    takes("SCOPE"),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -20,7 +20,6 @@ func (a *app) resume() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume [SCOPE KEY]",
 		Short: "Have the service try stored requests again now",
-		Long:  help("resume"),
 		Example: `  idemctl resume acme pay-1
   idemctl resume --operation billing.pay --cause 5f0c1be7a9d2`,
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -26,7 +26,6 @@ func (a *app) settle() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "settle [SCOPE KEY] --as completed|failed|release --reason TEXT",
 		Short: "Say what became of calls that are unknown or partial",
-		Long:  help("settle"),
 		Example: `  idemctl settle acme pay-1 --as completed --result '{"id":7}' --reason "ticket 81"
   idemctl settle --operation mail.send --cause 5f0c1be7a9d2 --as release --reason "outage" --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {

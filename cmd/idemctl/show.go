@@ -24,7 +24,6 @@ func (a *app) show() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "show SCOPE KEY",
 		Short:   "Show one record",
-		Long:    help("show"),
 		Example: "  idemctl show acme pay-1 --content",
 		Args:    takes("SCOPE", "KEY"),
 		RunE: func(cmd *cobra.Command, args []string) error {

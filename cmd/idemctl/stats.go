@@ -17,7 +17,6 @@ func (a *app) stats() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stats",
 		Short: "Count records by operation and state",
-		Long:  help("stats"),
 		Args:  takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if q.StuckAfter <= 0 {
