@@ -19,9 +19,7 @@ func (p *Package) ClientFile(services []*model.Service, constraint string) ([]by
 	return f.render()
 }
 
-func (f *file) clientPackage(name string) *jen.Statement {
-	return f.qual(model.ClientPath, "client", name)
-}
+func (f *file) clientPackage(name string) *jen.Statement { return f.ref(model.ClientPath, name) }
 
 func (s *service) client() {
 	routed := slices.DeleteFunc(slices.Clone(s.Methods), func(m *model.Method) bool { return !m.HasClient() })
@@ -40,7 +38,7 @@ func (s *service) client() {
 	l := s.locals
 	s.doc("New" + s.ClientName() + " returns a client for the routes below " + l.baseURL + ". " + l.httpClient + " may be nil.")
 	s.out.Func().Id("New"+s.ClientName()).
-		Params(jen.Id(l.baseURL).String(), jen.Id(l.httpClient).Op("*").Add(s.std("net/http", "Client"))).
+		Params(jen.Id(l.baseURL).String(), jen.Id(l.httpClient).Op("*").Add(s.ref("net/http", "Client"))).
 		Params(jen.Op("*").Id(s.ClientName()), jen.Error()).
 		Block(
 			jen.List(jen.Id(l.api), jen.Id(l.err)).Op(":=").Add(s.clientPackage("New")).Call(jen.Id(l.baseURL), jen.Id(l.httpClient)),

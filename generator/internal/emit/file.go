@@ -35,9 +35,7 @@ type locals struct {
 // NewPackage takes the names that the package's own files declare.
 func NewPackage(pkg *types.Package, declared map[string]token.Pos, header string) *Package {
 	p := &Package{types: pkg, header: header, top: model.Names{}, paramStructs: map[*model.Method]string{}}
-	for _, name := range append(slices.Collect(maps.Keys(declared)), types.Universe.Names()...) {
-		p.top[name] = true
-	}
+	p.top.Add(slices.AppendSeq(types.Universe.Names(), maps.Keys(declared))...)
 	local := func(name string) string {
 		names := maps.Clone(p.top)
 		_, names[name] = pkg.Scope().Lookup(name).(*types.TypeName)
@@ -90,10 +88,7 @@ type file struct {
 // nameImports gives each import its own name if that is free. The standard
 // library chooses first.
 func (f *file) nameImports() {
-	taken := maps.Clone(f.top)
-	for _, name := range append(f.hidden, "init", "main") {
-		taken[name] = true
-	}
+	taken := maps.Clone(f.top).Add("init", "main").Add(f.hidden...)
 	paths := slices.Sorted(maps.Keys(f.imports))
 	isStd := func(p string) bool { return !strings.Contains(p, ".") }
 	for _, std := range []bool{true, false} {
@@ -128,21 +123,18 @@ func (f *file) statusReaders() (paths []string) {
 	return slices.Compact(paths)
 }
 
-func (f *file) std(importPath, name string) *jen.Statement {
+// ref refers to a name in a package that is named after its folder.
+func (f *file) ref(importPath, name string) *jen.Statement {
 	return f.qual(importPath, path.Base(importPath), name)
 }
 
-func (f *file) runtime(name string) *jen.Statement {
-	return f.qual(model.RuntimePath, "idempotent", name)
-}
+func (f *file) runtime(name string) *jen.Statement { return f.ref(model.RuntimePath, name) }
 
-func (f *file) gen(name string) *jen.Statement { return f.qual(model.GenPath, "gen", name) }
+func (f *file) gen(name string) *jen.Statement { return f.ref(model.GenPath, name) }
 
-func (f *file) protobufSupport() jen.Code { return f.std(model.ProtobufPath, "Support").Call() }
+func (f *file) protobufSupport() jen.Code { return f.ref(model.ProtobufPath, "Support").Call() }
 
-func (f *file) middleware(name string) *jen.Statement {
-	return f.qual(model.MiddlewarePath, "middleware", name)
-}
+func (f *file) middleware(name string) *jen.Statement { return f.ref(model.MiddlewarePath, name) }
 
 // typ writes any type as go/types prints it, aliases and type arguments kept.
 func (f *file) typ(t types.Type) *jen.Statement {

@@ -31,13 +31,7 @@ func (s *service) newMethod(m *model.Method, fields model.Names) method {
 	return made
 }
 
-func (m method) paramNames() model.Names {
-	names := model.Names{}
-	for _, p := range m.Request.Params {
-		names[p.Var.Name()] = true
-	}
-	return names
-}
+func (m method) paramNames() model.Names { return model.Names{}.Add(m.Request.ParamNames()...) }
 
 func (m method) requestType() *jen.Statement {
 	switch {
@@ -95,14 +89,14 @@ func (m method) lookup() {
 	}
 	s.doc(m.LookupName() + " reports what became of the call to " + m.Func.Name() + " with this key, in " + whose)
 	s.wrapperMethod(l.api, m.LookupName()).
-		Params(jen.Id(l.ctx).Add(s.std("context", "Context")), jen.List(scopes...), jen.Id(l.key).String()).
+		Params(jen.Id(l.ctx).Add(s.ref("context", "Context")), jen.List(scopes...), jen.Id(l.key).String()).
 		Params(s.runtime("Status").Types(m.resultType()), jen.Error()).
 		Block(jen.Return(jen.Id(l.api).Dot(m.field).Dot("Lookup").Call(jen.Id(l.ctx), jen.Id(l.key), jen.List(scopes...))))
 }
 
 func (m method) handler(name, delegate string) {
 	api := m.s.locals.api
-	m.s.wrapperMethod(api, name).Params().Add(m.s.std("net/http", "Handler")).Block(
+	m.s.wrapperMethod(api, name).Params().Add(m.s.ref("net/http", "Handler")).Block(
 		jen.Return(jen.Id(api).Dot(m.field).Dot(delegate).Call()),
 	)
 }
@@ -117,7 +111,7 @@ type callShape struct {
 func (m method) callShape() callShape {
 	l, names := m.s.locals, m.paramNames()
 	c := callShape{receiver: names.Fresh(l.api), ctx: names.Fresh(l.ctx), key: jen.Lit("")}
-	c.params = []jen.Code{jen.Id(c.ctx).Add(m.s.std("context", "Context"))}
+	c.params = []jen.Code{jen.Id(c.ctx).Add(m.s.ref("context", "Context"))}
 	if m.KeyPath == "" {
 		name := names.Fresh(l.key, "idempotencyKey")
 		c.params, c.key = append(c.params, jen.Id(name).String()), jen.Id(name)
@@ -141,9 +135,9 @@ func (m method) batchCall() {
 		return
 	}
 	s.doc(name + " is " + m.Func.Name() + " for each request, in order. Neighbours in one scope share a transaction, and one that fails does not affect the others.")
-	s.wrapperMethod(l.api, name).Params(jen.Id(l.ctx).Add(s.std("context", "Context")), jen.Id(l.req).Index().Add(m.requestType())).
+	s.wrapperMethod(l.api, name).Params(jen.Id(l.ctx).Add(s.ref("context", "Context")), jen.Id(l.req).Index().Add(m.requestType())).
 		Index().Add(s.runtime("BatchResult").Types(m.resultType())).
-		Block(jen.Return(s.std(model.GenPath+"/batch", "Call").Call(jen.Id(l.ctx), jen.Id(l.api).Dot(m.field), jen.Id(l.req))))
+		Block(jen.Return(s.ref(model.GenPath+"/batch", "Call").Call(jen.Id(l.ctx), jen.Id(l.api).Dot(m.field), jen.Id(l.req))))
 }
 
 // directRequest returns the direct call's last parameters, and the request made of them.

@@ -48,16 +48,16 @@ func (m method) descriptor() []jen.Code {
 	duration("TTL", m.TTL)
 	duration("Timeout", m.Timeout)
 	duration("Wait", m.Wait)
-	add("Isolation", m.Isolation != "", func() jen.Code { return s.std("database/sql", "Level"+model.Camel(m.Isolation)) })
+	add("Isolation", m.Isolation != "", func() jen.Code { return s.ref("database/sql", "Level"+model.Camel(m.Isolation)) })
 	flag("NoKeyRun", m.NoKeyRun)
 	flag("Rerun", m.Rerun)
 	flag("Resume", m.Resume)
 	flag("Async", m.Async)
-	add("Background", m.Resume || m.Async, func() jen.Code { return s.qual(model.GenPath+"/background", "background", "New") })
+	add("Background", m.Resume || m.Async, func() jen.Code { return s.ref(model.GenPath+"/background", "New") })
 	add("Statuses", len(s.statusReaders()) > 0, func() jen.Code {
 		return jen.Index().Op("*").Add(s.gen("StatusReader")).ValuesFunc(func(g *jen.Group) {
 			for _, reader := range s.statusReaders() {
-				g.Add(s.std(reader, "Statuses"))
+				g.Add(s.ref(reader, "Statuses"))
 			}
 		})
 	})
@@ -113,7 +113,7 @@ func (f *file) duration(d time.Duration) jen.Code {
 	for d%units[0].size != 0 {
 		units = units[1:]
 	}
-	return jen.Id(strconv.FormatInt(int64(d/units[0].size), 10)).Op("*").Add(f.std("time", units[0].name))
+	return jen.Id(strconv.FormatInt(int64(d/units[0].size), 10)).Op("*").Add(f.ref("time", units[0].name))
 }
 
 // adapt returns the service's method with this name, in the shape that the runtime
@@ -144,7 +144,7 @@ func (m method) adapt(name string, verdict jen.Code) jen.Code {
 // forward returns an adapter's parameters, and the arguments that it passes on.
 func (m method) forward() (params, args []jen.Code) {
 	s, l := m.s, m.s.locals
-	params, args = []jen.Code{jen.Id(l.ctx).Add(s.std("context", "Context"))}, []jen.Code{jen.Id(l.ctx)}
+	params, args = []jen.Code{jen.Id(l.ctx).Add(s.ref("context", "Context"))}, []jen.Code{jen.Id(l.ctx)}
 	if m.Tx != nil && m.Tx.Param == nil {
 		params = append(params, jen.Id("_").Add(s.txType())) // the runtime has put it in the context
 	} else if m.Tx != nil {

@@ -21,9 +21,7 @@ func (f *file) service(m *model.Service) {
 	s := &service{file: f, Service: m}
 	fields := model.Names{}
 	for _, m := range s.Methods {
-		for _, name := range m.WrapperMethods() {
-			fields[name] = true
-		}
+		fields.Add(m.WrapperMethods()...)
 	}
 	s.wrapper = fields.Fresh("wrapper")
 	for _, m := range s.Methods {
@@ -57,7 +55,7 @@ func (s *service) scopesStruct() {
 	}
 	s.out.Type().Id(s.ScopesName()).StructFunc(func(g *jen.Group) {
 		for _, scope := range s.Scopes {
-			g.Id(model.Camel(scope.Text)).Func().Params(s.std("context", "Context")).Params(jen.String(), jen.Error())
+			g.Id(model.Camel(scope.Text)).Func().Params(s.ref("context", "Context")).Params(jen.String(), jen.Error())
 		}
 	})
 }
@@ -82,7 +80,7 @@ func (s *service) constructor() {
 		jen.Id(l.opts).Op("...").Add(s.runtime("Option")),
 	).Params(jen.Op("*").Id(s.WrapperName()), jen.Error()).BlockFunc(func(g *jen.Group) {
 		g.If(s.svcIsNil()).Block(
-			jen.Return(jen.Nil(), s.std("errors", "New").Call(jen.Lit("idempotent: the service is nil"))),
+			jen.Return(jen.Nil(), s.ref("errors", "New").Call(jen.Lit("idempotent: the service is nil"))),
 		)
 		g.Id(l.api).Op(":=").Op("&").Id(s.WrapperName()).Values(
 			keyed(s.wrapper, s.gen("NewWrapper").Call(jen.Id(l.store), jen.Id(l.opts).Op("..."))),
@@ -118,7 +116,7 @@ func (s *service) txType() *jen.Statement {
 	if s.Driver == model.Pgx {
 		return s.qual(model.PgxPath, "pgx", "Tx")
 	}
-	return jen.Op("*").Add(s.std("database/sql", "Tx"))
+	return jen.Op("*").Add(s.ref("database/sql", "Tx"))
 }
 
 func (s *service) registerRoutes() {
@@ -135,7 +133,7 @@ func (s *service) registerRoutes() {
 func (s *service) shutdown() {
 	l := s.locals
 	s.doc("Shutdown refuses new calls, and waits until running ones have stored their outcomes or " + l.ctx + " is done.")
-	s.wrapperMethod(l.api, "Shutdown").Params(jen.Id(l.ctx).Add(s.std("context", "Context"))).Error().Block(
+	s.wrapperMethod(l.api, "Shutdown").Params(jen.Id(l.ctx).Add(s.ref("context", "Context"))).Error().Block(
 		jen.Return(jen.Id(l.api).Dot(s.wrapper).Dot("Shutdown").Call(jen.Id(l.ctx))),
 	)
 }

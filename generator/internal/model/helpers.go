@@ -30,7 +30,7 @@ func (b *builder) reconciler(m *Method, owner *types.TypeName) {
 	}
 	// Parameters of one type could be swapped unnoticed.
 	for i, p := range m.Request.Params {
-		if name := sig.Params().At(i + 1).Name(); name != p.Var.Name() && slices.Contains(m.Request.paramNames(), name) {
+		if name := sig.Params().At(i + 1).Name(); name != p.Var.Name() && slices.Contains(m.Request.ParamNames(), name) {
 			b.diags.Addf(m.Reconcile.Pos, "reconcile: %s would get %s as its %s", fn.Name(), p.Var.Name(), name).
 				Hintf("list its parameters in the order of those of %s", m.Method)
 			return

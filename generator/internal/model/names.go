@@ -15,6 +15,14 @@ import (
 // Names is the identifiers in use in one Go scope.
 type Names map[string]bool
 
+// Add claims the names, and returns n.
+func (n Names) Add(names ...string) Names {
+	for _, name := range names {
+		n[name] = true
+	}
+	return n
+}
+
 // Fresh claims the first candidate that is free, or else the last with a number.
 func (n Names) Fresh(candidates ...string) string {
 	for i := 0; ; i++ {

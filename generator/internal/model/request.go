@@ -127,16 +127,14 @@ func (b *builder) requestField(option string, m *Method, path directives.Token) 
 		m.named[path] = f
 		return f, f.Path, ok
 	}
-	var params []string
 	for i, p := range m.Request.Params {
 		if p.Var.Name() == names[0].Text {
 			f, ok = b.find(option, m.Request.fields[i], names[1:])
 			m.named[path] = f
 			return f, p.Field + path.Text[len(names[0].Text):], ok
 		}
-		params = append(params, p.Var.Name())
 	}
-	if len(params) == 0 {
+	if params := m.Request.ParamNames(); len(params) == 0 {
 		b.diags.Addf(path.Pos, "%s: %s takes no request, so there is no field %q", option, m.Method, names[0].Text)
 	} else {
 		b.diags.Addf(path.Pos, "%s: %s has no parameter %q", option, m.Method, names[0].Text).

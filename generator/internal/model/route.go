@@ -31,7 +31,7 @@ func (b *builder) checkWildcards(m *Method) {
 		if m.Request.Whole != nil {
 			d.Hintf("tag a field path:%q", w.Text).Suggest(w.Text, unfilled)
 		} else {
-			d.Hintf("take a parameter named %s", w.Text).Suggest(w.Text, m.Request.paramNames())
+			d.Hintf("take a parameter named %s", w.Text).Suggest(w.Text, m.Request.ParamNames())
 		}
 	}
 	if len(unread) == 0 && len(unfilled) > 0 {
@@ -44,7 +44,8 @@ func (m *Method) hasWildcard(name string) bool {
 	return slices.ContainsFunc(m.Route.Wildcards, func(t directives.Token) bool { return t.Text == name })
 }
 
-func (r Request) paramNames() []string {
+// ParamNames returns the names of the named parameters.
+func (r Request) ParamNames() []string {
 	var names []string
 	for _, p := range r.Params {
 		names = append(names, p.Var.Name())

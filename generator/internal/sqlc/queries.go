@@ -123,9 +123,7 @@ func claim(taken model.Names, pkg Package, op Operation) (string, error) {
 		name := ascii(model.Camel(prefix) + model.Exported(op.Type) + model.Exported(op.Method))
 		names := []string{"Find" + name + "Record", "ListUnresolved" + name, "Count" + name + "ByState"}
 		if !slices.ContainsFunc(names, func(n string) bool { return taken[n] }) {
-			for _, n := range names {
-				taken[n] = true
-			}
+			taken.Add(names...)
 			return name, nil
 		}
 	}
