@@ -11,7 +11,6 @@ import (
 	"go/token"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/idemgen/idemgen/generator/internal/change"
 	"github.com/idemgen/idemgen/generator/internal/diag"
@@ -133,6 +132,6 @@ func (r *run) updateSQL(config string, units []*unit) error {
 	for i, u := range units {
 		pkgs[i] = u.forSQL()
 	}
-	project := sqlc.Project{Config: config, Entry: r.SQLCEntry, Engine: r.SQLCEngine, Now: time.Now(), Files: &r.files}
+	project := sqlc.Project{Config: config, Entry: r.SQLCEntry, Engine: r.SQLCEngine, Files: &r.files}
 	return project.Update(pkgs)
 }

@@ -42,17 +42,12 @@ func (r *run) openAPISource(dir string, units []*unit) (openapi.Source, error) {
 	src := openapi.Source{Title: "API", Packages: []string{}}
 	modules := map[*source.Module]bool{}
 	for _, u := range units {
-		before := len(src.Methods)
-		for _, m := range model.Methods(u.services) {
-			if m.Route.Given() {
-				src.Methods = append(src.Methods, m)
-			}
-		}
-		if len(src.Methods) > before {
+		if routed := slices.DeleteFunc(model.Methods(u.services), func(m *model.Method) bool { return !m.Route.Given() }); len(routed) > 0 {
 			rel, err := filepath.Rel(dir, u.Dir)
 			if err != nil {
 				return src, err
 			}
+			src.Methods = append(src.Methods, routed...)
 			src.Title, src.Packages, modules[u.Module] = u.Module.Path, append(src.Packages, filepath.ToSlash(rel)), true
 		}
 	}

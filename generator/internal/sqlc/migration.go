@@ -116,7 +116,7 @@ func (p *Project) findMigration(e entry, s schemaPart, m queries.Migration) (str
 
 func (p *Project) addMigrationFile(s schemaPart, m queries.Migration, down string) string {
 	all := p.Files.List(s.dir)
-	stem, marker := filepath.Join(s.dir, nextVersion(all, p.Now)+m.Name), upMarker(s.files)
+	stem, marker := filepath.Join(s.dir, nextVersion(all, time.Now())+m.Name), upMarker(s.files)
 	path, text, note := stem+".sql", marker+m.SQL, migrationNote
 	switch {
 	case strings.HasSuffix(s.pattern, ".up.sql") || slices.ContainsFunc(all, func(path string) bool { return strings.HasSuffix(path, ".up.sql") }):
@@ -134,7 +134,7 @@ func (p *Project) addMigrationFile(s schemaPart, m queries.Migration, down strin
 
 func (p *Project) addMigrationFolder(s schemaPart, m queries.Migration, down string) string {
 	parent := filepath.Dir(s.dir)
-	dir := filepath.Join(parent, nextVersion(expand(parent, "*"), p.Now)+m.Name)
+	dir := filepath.Join(parent, nextVersion(expand(parent, "*"), time.Now())+m.Name)
 	if isFile(filepath.Join(s.dir, "down.sql")) {
 		p.Files.Write(filepath.Join(dir, "down.sql"), []byte(down))
 	}

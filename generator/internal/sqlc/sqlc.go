@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"text/template"
-	"time"
 
 	"github.com/idemgen/idemgen/generator/internal/change"
 	"github.com/idemgen/idemgen/generator/internal/model"
@@ -22,7 +21,6 @@ type Project struct {
 	Config string // the file's absolute path
 	Entry  string // picks one of several entries; "" to work it out
 	Engine string // of a config that has to be made; "" to work it out
-	Now    time.Time
 	Files  *change.Set
 
 	entries []entry
