@@ -33,7 +33,7 @@ func (tr *trial) checkClean(first *trial) error {
 	case len(tr.points) == 0:
 		return tr.fault("does not reach the store", "", "Send a valid request to a protected endpoint, and build the service on the store that start is given.")
 	case !tr.finished:
-		return tr.fault("gets no final answer", "", "Send a request that succeeds. If the method has a TxStep, use RunTx.")
+		return tr.fault("gets no final answer", "", "Send a request that succeeds: the lines above say why this one did not. Under Run, as opposed to RunTx, a TxStep always fails.")
 	case !maps.Equal(tr.effects, first.effects):
 		return tr.fault("has other effects than the first", tr.effects.versus(first.effects), fixUnsteady)
 	case !maps.Equal(tr.effects, tr.beforeReplay):
