@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -57,6 +58,15 @@ type pooled struct {
 	connections int
 	// swap, if set, takes the place of each write, which it may make.
 	swap func(write func() (storage.View, bool, error)) (storage.View, bool, error)
+	// blind, if set, says when it finds no work.
+	blind func() bool
+}
+
+func (p *pooled) Due(ctx context.Context, q storage.DueQuery) ([]storage.Due, error) {
+	if p.blind != nil && p.blind() {
+		return nil, errLost
+	}
+	return p.TxStore.Due(ctx, q)
 }
 
 func (p *pooled) Swap(ctx context.Context, w storage.Write) (storage.View, bool, error) {
@@ -226,6 +236,51 @@ func TestAttemptThatAnOutageKeepsFromStartingDoesNotCount(t *testing.T) {
 				time.Sleep(5 * time.Minute)
 				if f.wantState(2, idempotent.StateCompleted); f.ran("a") != 2 {
 					f.t.Errorf("%d runs", f.ran("a"))
+				}
+			})
+		})
+	}
+}
+
+// startCutOff starts an instance that takes one request, and loses the store at its first write.
+// It has it back after d. first takes the place of that write.
+func (f *fleet) startCutOff(d time.Duration, first func(write func()) error, start func() instance) {
+	shared, until := f.store, time.Now().Add(d)
+	var begun atomic.Bool
+	f.store = &pooled{TxStore: shared.TxStore, swap: func(write func() (storage.View, bool, error)) (v storage.View, ok bool, err error) {
+		switch {
+		case !begun.Swap(true):
+			err = first(func() { v, ok, _ = write() })
+			return v, ok, err
+		case time.Now().Before(until):
+			return v, false, errLost
+		}
+		return write()
+	}}
+	f.store.blind = begun.Load
+	start()
+	f.store = shared
+	synctest.Wait()
+}
+
+func TestLateInstanceDoesNotReviveARequestThatIsDoneAndForgotten(t *testing.T) {
+	for name, late := range map[string]struct {
+		transactional bool
+		first         func(write func()) error
+	}{
+		"its claim is to be withdrawn": {false, func(func()) error { return errLost }},
+		"it is paused after its count": {true, func(write func()) error { write(); time.Sleep(2 * time.Hour); return nil }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(f *fleet) {
+				op := operation{Async: true, TTL: time.Hour}
+				f.send(f.start(late.transactional, op, nil, noWorkers), "a", 1, idempotent.ErrInProgress)
+				f.startCutOff(2*time.Hour, late.first, func() instance { return f.start(late.transactional, op, taking(0)) })
+				f.start(late.transactional, op, taking(0))
+				time.Sleep(time.Minute)
+				f.wantState(1, idempotent.StateCompleted)
+				if time.Sleep(2 * time.Hour); f.ran("a") != 1 {
+					t.Errorf("%d runs", f.ran("a"))
 				}
 			})
 		})

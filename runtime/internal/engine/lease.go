@@ -123,6 +123,8 @@ func (l *lease) replace(ctx context.Context, write func() storage.Write) (storag
 		switch {
 		case !machine.Owns(v, l.owner):
 			return storage.Write{}, errLeaseLost
+		case v.Record == nil && time.Since(l.sent) >= l.call.op.TTL: // another attempt's answer may have expired
+			return storage.Write{}, errLeaseLost
 		case v.Record == nil:
 			l.stored.Revision = 0
 		case v.Record != &l.stored:

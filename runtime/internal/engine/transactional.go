@@ -32,7 +32,7 @@ func (c *Call) Transact(revision int64) (r Reply) {
 	switch {
 	case err != nil:
 		return Unavailable(err)
-	case t.tx == nil:
+	case t.tx == nil, c.Unattended && view.Live() == nil: // a stored request that is gone may be done, and past its ttl
 		return c.Answer(view)
 	case c.caller.Err() != nil:
 		return Unavailable(context.Cause(c.caller))
