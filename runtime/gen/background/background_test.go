@@ -287,6 +287,37 @@ func TestLateInstanceDoesNotReviveARequestThatIsDoneAndForgotten(t *testing.T) {
 	}
 }
 
+func TestHoldForAnAttemptThatNeverStartedIsLifted(t *testing.T) {
+	for _, transactional := range []bool{true, false} {
+		inBubble(t, func(f *fleet) {
+			op, once := operation{Async: true}, idempotent.WithMaxResumes(1)
+			f.send(f.start(transactional, op, nil, noWorkers), "a", 1, idempotent.ErrInProgress)
+			f.startCutOff(5*time.Minute, func(write func()) error { write(); return errLost }, func() instance { return f.start(transactional, op, taking(0), once) })
+			f.start(transactional, op, taking(0), once)
+			time.Sleep(10 * time.Minute)
+			f.wantState(1, idempotent.StateCompleted)
+		})
+	}
+}
+
+func TestStopTakesBackACountWhoseReplyIsSlow(t *testing.T) {
+	inBubble(t, func(f *fleet) {
+		op := operation{Async: true}
+		f.send(f.start(true, op, nil, noWorkers), "a", 1, idempotent.ErrInProgress)
+		var in instance
+		f.startCutOff(0, func(write func()) error { write(); time.Sleep(5 * time.Second); return nil }, func() instance {
+			in = f.start(true, op, taking(0))
+			return in
+		})
+		ctx, cancel := context.WithTimeout(f.t.Context(), time.Second)
+		defer cancel()
+		_ = in.Shutdown(ctx)
+		if v, _ := f.store.Get(f.t.Context(), idempotent.ID{Scope: "a", Key: "0"}); bytes.Contains(v.Record.Detail, []byte("resumes")) {
+			t.Errorf("it left %s", v.Record.Detail)
+		}
+	})
+}
+
 func TestLastAttemptIsReportedAndIsNotUnknownIfItHadNoEffect(t *testing.T) {
 	for _, transactional := range []bool{true, false} {
 		inBubble(t, func(f *fleet) {

@@ -35,6 +35,8 @@ func (a attempt) transact(c *engine.Call) engine.Reply {
 	count := c.Write(found, owner, c.Unfinished(storage.StateQueued, earlier.Steps, record.ErrLapsed), a.reserve(c))
 	undo.Expect = count.Record.Revision
 	giveBack := func(context.Context) error { return a.giveBack(undo) }
+	a.undos.Store(&undo, nil)
+	defer a.undos.Delete(&undo)
 	counted, ok, err := e.Swap(ctx, count)
 	if err != nil {
 		if !errors.Is(err, storage.ErrNotSent) {
@@ -44,8 +46,6 @@ func (a attempt) transact(c *engine.Call) engine.Reply {
 	} else if !ok {
 		return c.Answer(counted)
 	}
-	a.undos.Store(&undo, nil)
-	defer a.undos.Delete(&undo)
 	c.Work = interruptible{c.Work, a.interrupted}
 	start, reply := time.Now(), c.Transact(counted.Revision())
 	switch {
@@ -61,11 +61,11 @@ func (a attempt) transact(c *engine.Call) engine.Reply {
 	ended := c.AttemptSince(found.Record.CreatedAt, counted.Now.Add(time.Since(start)))
 	ended.Retried = true
 	state, ttl := machine.Leave(ended, machine.Retry)
-	switch view, ok, err := e.Swap(ctx, c.Write(counted, owner, c.Unfinished(state, earlier.Steps, reply.Cause), ttl)); {
+	switch view, ok, _ := e.Swap(ctx, c.Write(counted, owner, c.Unfinished(state, earlier.Steps, reply.Cause), ttl)); {
 	case ok:
 		c.LogIfHeld(view, reply.Cause)
 		reply.Held = view.Record.Held()
-	case err != nil && !c.Ran: // one that ran is rightly counted, and is due later
+	case !c.Ran: // one that ran is rightly counted, and is due later
 		c.SaveLater(false, giveBack)
 	}
 	return reply
@@ -119,12 +119,14 @@ func (r *runner) Interrupt() {
 }
 
 // giveBack writes undo, unless the attempt has committed. After that write it cannot.
+// It goes by the owner, which a hold for the attempt's count has kept.
 func (r *runner) giveBack(undo storage.Write) error {
-	counted := storage.View{Record: &storage.Record{Revision: undo.Expect}}
+	counted := storage.View{Record: &storage.Record{Revision: undo.Expect, Owner: undo.Record.Owner}}
 	_, err := r.engine.Update(context.Background(), counted, func(v storage.View) (storage.Write, error) {
-		if v.Revision() != undo.Expect {
+		if v.Record == nil || v.Record.Owner != undo.Record.Owner {
 			return undo, engine.ErrStop
 		}
+		undo.Expect = v.Revision()
 		return undo, nil
 	})
 	if errors.Is(err, engine.ErrStop) {
