@@ -300,6 +300,25 @@ func TestHoldForAnAttemptThatNeverStartedIsLifted(t *testing.T) {
 	}
 }
 
+func TestWaitForAConnectionUsesUpNoAttemptUnderAShortLease(t *testing.T) {
+	inBubble(t, func(f *fleet) {
+		f.store.connections = 2 // of which the background gets one
+		op := operation{Async: true, Timeout: 2 * time.Minute}
+		in := f.start(true, op, func(ctx context.Context, j job) error {
+			if j.Tenant == "slow" {
+				return taking(time.Minute)(ctx, j)
+			}
+			return errBusy
+		}, idempotent.WithMaxResumes(5), idempotent.WithLease(time.Second))
+		f.send(in, "slow", 1, idempotent.ErrInProgress)
+		synctest.Wait()
+		f.send(in, "a", 1, idempotent.ErrInProgress)
+		if time.Sleep(5 * time.Minute); f.ran("a") != 5 {
+			t.Errorf("held after %d runs of 5", f.ran("a"))
+		}
+	})
+}
+
 func TestStopTakesBackACountWhoseReplyIsSlow(t *testing.T) {
 	inBubble(t, func(f *fleet) {
 		op := operation{Async: true}

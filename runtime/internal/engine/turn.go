@@ -73,6 +73,8 @@ func (c *Call) takeWithin(ctx context.Context, capacity storage.Capacity, p *adm
 		if c.within(func(c *Call) bool { return c.Unattended }) {
 			r = admission.Background
 		}
+	} else if c.Unattended && c.op.Transactions != nil { // it is counted, and must take that back before another is due
+		patience = min(patience, c.engine.Reserve())
 	}
 	return p.TakeIn(ctx, capacity.Pool, capacity.Claims, patience, r)
 }
