@@ -319,6 +319,36 @@ func TestWaitForAConnectionUsesUpNoAttemptUnderAShortLease(t *testing.T) {
 	})
 }
 
+func TestStepsDoNotMoveTheEndOfTheTTL(t *testing.T) {
+	for name, c := range map[string]struct {
+		takes time.Duration
+		step  func(context.Context) (int, error)
+		runs  int
+	}{
+		"an attempt ends before it": {40 * time.Second, func(ctx context.Context) (int, error) {
+			return idempotent.Step(ctx, "s", func(context.Context) (int, error) { return 1, nil })
+		}, 2},
+		"an attempt ends after it": {70 * time.Second, func(ctx context.Context) (int, error) {
+			return idempotent.TxStep(ctx, "s", func(context.Context, struct{}) (int, error) { return 1, nil })
+		}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(f *fleet) {
+				f.send(f.start(false, operation{Async: true, TTL: time.Minute, Timeout: 2 * time.Minute}, func(ctx context.Context, _ job) error {
+					time.Sleep(c.takes)
+					if _, err := c.step(ctx); err != nil {
+						return err
+					}
+					return errBusy
+				}), "a", 1, idempotent.ErrInProgress)
+				if time.Sleep(10 * time.Minute); f.ran("a") != c.runs {
+					t.Errorf("%d runs, want %d", f.ran("a"), c.runs)
+				}
+			})
+		})
+	}
+}
+
 func TestStopTakesBackACountWhoseReplyIsSlow(t *testing.T) {
 	inBubble(t, func(f *fleet) {
 		op := operation{Async: true}

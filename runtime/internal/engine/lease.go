@@ -25,6 +25,7 @@ type lease struct {
 	action   machine.Action // Run, unless an earlier attempt may have had its effect
 	retried  bool
 	sent     time.Time   // when the claim left, which is no later than the store's lease began
+	claimed  time.Time   // when that began, by the store's clock
 	returned atomic.Bool // the method has, so its steps can write nothing
 
 	mu     sync.Mutex     // one write at a time; never held across the service's code
@@ -95,7 +96,7 @@ func (l *lease) save(ctx context.Context, e *Ending) (storage.View, error) {
 			cause := fmt.Errorf("the steps %q are finished, and a later attempt failed without passing them: %s", skipped, e.Cause.Error())
 			*e = Ending{End: machine.Stranded, Cause: cause, refusal: contract.OutcomeUnknown}
 		}
-		attempt := l.call.AttemptSince(l.stored.CreatedAt, l.stored.UpdatedAt.Add(time.Since(l.sent)))
+		attempt := l.call.AttemptSince(l.stored.CreatedAt, l.claimed.Add(time.Since(l.sent)))
 		attempt.Retried, attempt.InDoubt, attempt.HasSteps = l.retried, l.action != machine.Run, len(l.steps.finished) > 0
 		state, ttl := machine.Leave(attempt, e.End)
 		if e.End.Final() {

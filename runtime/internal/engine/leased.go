@@ -61,7 +61,7 @@ func (c *Call) claim(ctx context.Context, known storage.View, only bool) (l *lea
 		return w, err
 	})
 	if err == nil {
-		if l.stored = *view.Record; time.Since(l.sent) >= c.op.lease {
+		if l.stored, l.claimed = *view.Record, view.Record.UpdatedAt; time.Since(l.sent) >= c.op.lease {
 			err = errors.New("the claim took longer than its lease")
 		}
 	}
