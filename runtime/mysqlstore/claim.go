@@ -21,6 +21,11 @@ func (s *Store) Begin(ctx context.Context, _ string, o storage.TxOptions) (stora
 	if err != nil {
 		return nil, explain(err)
 	}
+	// No claim starts this one, and [tx.Before] makes any that has not started read-only.
+	if _, err := t.tx.ExecContext(ctx, "START TRANSACTION"); err != nil {
+		t.close()
+		return nil, explain(err)
+	}
 	return t.start(ctx)
 }
 

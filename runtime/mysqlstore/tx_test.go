@@ -443,3 +443,19 @@ func TestLostCommitHasOneEffect(t *testing.T) {
 	testserver.Eventually(t, "the key to be free", func() bool { got, _ := m.Try(t.Context(), "before"); return got == "done" })
 	f.wantRows(2)
 }
+
+// The second transaction gets the session that the first has just left.
+func TestTransactionWithNoKeyMayStartWithAProcedure(t *testing.T) {
+	t.Parallel()
+	f, ctx := open(t, testserver.MySQL(t)), t.Context()
+	f.exec("CREATE PROCEDURE adds() " + addRow)
+	for range 10 {
+		for _, statement := range []string{addRow, "CALL adds()"} {
+			tx, err := f.store.Begin(ctx, "", idempotent.TxOptions{Timeout: time.Minute})
+			f.must(err)
+			_, err = tx.Handle().ExecContext(ctx, statement)
+			f.must(errors.Join(err, tx.Commit(ctx, nil)))
+		}
+	}
+	f.wantRows(20)
+}
