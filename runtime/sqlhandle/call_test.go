@@ -207,3 +207,18 @@ func TestCallsNeedNoSecondConnection(t *testing.T) {
 		f.wantNotes("n n n n n n n n")
 	})
 }
+
+func TestReadOnlyTransactionsMayCommitInTheOrderThatTheyBegan(t *testing.T) {
+	onEachStore(t, func(f fixture) {
+		f.method(func(ctx context.Context) error {
+			var open [3]*sql.Tx
+			for i := range open {
+				tx, err := f.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+				f.ok(err)
+				open[i] = tx
+			}
+			return errors.Join(open[0].Commit(), open[1].Commit(), open[2].Commit(), f.write(ctx, "after"))
+		}).Want("k", "ok")
+		f.wantNotes("after")
+	})
+}

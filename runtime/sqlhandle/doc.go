@@ -18,6 +18,8 @@
 //   - If your code writes or locks elsewhere while one of its transactions is open, either
 //     between that one's read and its write, or before its rollback: end the transaction
 //     first. Run such transactions one after another, not in several goroutines.
+//   - If your code rolls a transaction back while one that it began later is open, even if
+//     both only read: end the later one first.
 //   - If your code continues after a failed statement on PostgreSQL, or after a deadlock:
 //     run the statement in a savepoint, or return the error.
 //   - If your code on pgx sends a statement while rows are open: close the rows first. On

@@ -18,6 +18,7 @@ import (
 type Nested struct {
 	tx          *Tx
 	savepoint   string
+	outermost   string // the savepoint to release: its own, or one that an earlier transaction has left to it
 	readOnly    bool
 	needsLatest bool // the call's snapshot is too old for it
 	hasOthers   bool // writes that are not its own would be rolled back with it
@@ -39,6 +40,7 @@ func (t *Tx) Begin(ctx context.Context, o sql.TxOptions) (*Nested, error) {
 	defer func() { <-t.turn }()
 	t.begun++
 	n := &Nested{tx: t, savepoint: "SAVEPOINT idemgen_" + strconv.Itoa(t.begun), readOnly: o.ReadOnly}
+	n.outermost = n.savepoint
 	n.needsLatest = t.hasSnapshot || want == sql.LevelDefault && t.config.PoolLevel < have
 	if err := t.send(ctx, n.savepoint); err != nil {
 		return nil, err
@@ -56,10 +58,10 @@ func (t *Tx) Begin(ctx context.Context, o sql.TxOptions) (*Nested, error) {
 func (n *Nested) Commit(ctx context.Context) error {
 	return n.end(ctx, func(ctx context.Context) error {
 		// A release would also end the savepoint of a transaction that began later.
-		if open := n.tx.nested; open[len(open)-1] == n {
-			if err := n.tx.send(ctx, "RELEASE "+n.savepoint); err != nil {
-				return errors.Join(err, n.rollback(ctx)) // a failed commit ends a transaction too
-			}
+		if later := n.tx.nested[slices.Index(n.tx.nested, n)+1:]; len(later) > 0 {
+			later[0].outermost = n.outermost
+		} else if err := n.tx.send(ctx, "RELEASE "+n.outermost); err != nil {
+			return errors.Join(err, n.rollback(ctx)) // a failed commit ends a transaction too
 		}
 		n.forget()
 		return nil
@@ -91,7 +93,7 @@ func (n *Nested) rollback(ctx context.Context) error {
 	n.tx.unmended = cmp.Or(n.tx.verdictNow().fault, n.tx.unmended)
 	err := n.tx.send(ctx, "ROLLBACK TO "+n.savepoint)
 	if err == nil {
-		err = n.tx.send(ctx, "RELEASE "+n.savepoint)
+		err = n.tx.send(ctx, "RELEASE "+n.outermost)
 	}
 	if err != nil {
 		n.tx.Abort(fmt.Errorf("a savepoint could not be rolled back: %w", err))
