@@ -62,7 +62,7 @@ func (h *handle) end(ctx context.Context, command string, endNested func(*guard.
 	switch {
 	case h.savepoint != "":
 		defer h.finished.Store(true)
-		_, err := h.Exec(ctx, command+h.savepoint)
+		_, err := h.Exec(context.WithoutCancel(ctx), command+h.savepoint) // or its writes would commit with the call
 		return err
 	case h.nested != nil:
 		return endNested(h.nested, ctx)

@@ -211,3 +211,23 @@ func TestAfterCommitIsDroppedWithItsSavepoint(t *testing.T) {
 		t.Errorf("%d functions ran", ran)
 	}
 }
+
+func TestSavepointEndsThoughItsContextHas(t *testing.T) {
+	f := setUp(t)
+	f.method(func(ctx context.Context) error {
+		return pgx.BeginFunc(ctx, f.db, func(tx pgx.Tx) error {
+			brief, cancel := context.WithCancel(ctx)
+			defer cancel()
+			f.refused(pgx.BeginFunc(brief, tx, func(tx pgx.Tx) error {
+				_, err := tx.Exec(brief, insert, "debit")
+				f.ok(err)
+				cancel()
+				_, err = tx.Exec(brief, insert, "credit")
+				return err
+			}), "canceled")
+			_, err := tx.Exec(ctx, insert, "postponed")
+			return err
+		})
+	}).Want("k", "ok")
+	f.wantNotes("postponed")
+}
