@@ -24,7 +24,6 @@ type pgxTx struct {
 	pool *pgxpool.Pool // makes the rows and results that report a refusal
 	root handle
 
-	copying    atomic.Bool
 	savepoints atomic.Int64
 	objects    pgx.Tx // pgx's own, which only its large objects use
 }

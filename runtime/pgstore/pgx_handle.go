@@ -21,12 +21,12 @@ type handle struct {
 	finished  atomic.Bool   // that savepoint is released or rolled back
 }
 
-var errCopying = errors.New("pgstore: the transaction is busy with CopyFrom, whose source cannot use it")
+var errBusy = errors.New("pgstore: the transaction is busy with open rows, a batch or CopyFrom; finish that before the next statement")
 
 func (h *handle) enter(ctx context.Context, statements ...string) error {
 	switch {
-	case h.call.copying.Load():
-		return errCopying
+	case h.call.tx.reader.Load() != nil: // the source of a CopyFrom would wait for its own turn
+		return errBusy
 	case h.finished.Load():
 		return pgx.ErrTxClosed
 	}
@@ -84,7 +84,7 @@ func (h *handle) Query(ctx context.Context, sql string, args ...any) (_ pgx.Rows
 	}
 	defer func() { err = h.call.Leave(err) }()
 	rows, err := h.call.conn.Query(ctx, sql, args...)
-	return &guardedRows{rows, &h.call.Tx}, err
+	return &guardedRows{rows, h.call.lend()}, err
 }
 
 func (h *handle) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row {
@@ -92,7 +92,7 @@ func (h *handle) QueryRow(ctx context.Context, sql string, args ...any) pgx.Row 
 		return h.call.pool.QueryRow(guard.Refuse(ctx, err), sql)
 	}
 	defer func() { _ = h.call.Leave(nil) }()
-	return &guardedRow{h.call.conn.QueryRow(ctx, sql, args...), &h.call.Tx}
+	return &guardedRow{h.call.conn.QueryRow(ctx, sql, args...), h.call.lend()}
 }
 
 func (h *handle) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
@@ -104,7 +104,7 @@ func (h *handle) SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults {
 		return h.call.pool.SendBatch(guard.Refuse(ctx, err), b)
 	}
 	defer func() { _ = h.call.Leave(nil) }()
-	return &guardedResults{h.call.conn.SendBatch(ctx, b), &h.call.Tx}
+	return &guardedResults{h.call.conn.SendBatch(ctx, b), h.call.lend()}
 }
 
 func (h *handle) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (_ int64, err error) {
@@ -112,8 +112,8 @@ func (h *handle) CopyFrom(ctx context.Context, table pgx.Identifier, columns []s
 		return 0, err
 	}
 	defer func() { err = h.call.Leave(err) }()
-	h.call.copying.Store(true)
-	defer h.call.copying.Store(false)
+	h.call.tx.reader.Store(&reader{h.call})
+	defer h.call.tx.reader.Store(nil)
 	return h.call.conn.CopyFrom(ctx, table, columns, rows)
 }
 
@@ -157,37 +157,70 @@ func (h *handle) Conn() *pgx.Conn {
 	return h.call.conn
 }
 
-// The next types show the guard the errors that come after a statement was sent.
+// A reader has the connection after its statement was sent, and shows the guard the errors
+// that come then. pgx's own test for a busy connection is not safe between goroutines.
+type reader struct{ call *pgxTx }
+
+// lend follows the sending of a statement, in the same turn.
+func (p *pgxTx) lend() *reader {
+	r := &reader{p}
+	if p.conn.PgConn().IsBusy() {
+		p.tx.reader.Store(r)
+	}
+	return r
+}
+
+func (r *reader) done(err error) error {
+	defer r.call.tx.reader.CompareAndSwap(r, nil)
+	return r.call.Note(err)
+}
 
 type guardedRows struct {
 	pgx.Rows
-	guard *guard.Tx
+	*reader
 }
 
 func (r *guardedRows) Next() bool {
 	if r.Rows.Next() {
 		return true
 	}
-	_ = r.guard.Note(r.Err())
+	r.Close()
 	return false
+}
+
+func (r *guardedRows) Scan(dest ...any) error {
+	defer r.closeIfFailed()
+	return r.Rows.Scan(dest...)
+}
+
+func (r *guardedRows) Values() ([]any, error) {
+	defer r.closeIfFailed()
+	return r.Rows.Values()
+}
+
+// closeIfFailed follows pgx, whose callers need not close such rows.
+func (r *guardedRows) closeIfFailed() {
+	if r.Err() != nil {
+		r.Close()
+	}
 }
 
 func (r *guardedRows) Close() {
 	r.Rows.Close()
-	_ = r.guard.Note(r.Err())
+	_ = r.done(r.Err())
 }
 
 type guardedRow struct {
 	pgx.Row
-	guard *guard.Tx
+	*reader
 }
 
-func (r *guardedRow) Scan(dest ...any) error { return r.guard.Note(r.Row.Scan(dest...)) }
+func (r *guardedRow) Scan(dest ...any) error { return r.done(r.Row.Scan(dest...)) }
 
 // The first error of a batch is also that of its Close.
 type guardedResults struct {
 	pgx.BatchResults
-	guard *guard.Tx
+	*reader
 }
 
-func (r *guardedResults) Close() error { return r.guard.Note(r.BatchResults.Close()) }
+func (r *guardedResults) Close() error { return r.done(r.BatchResults.Close()) }

@@ -33,8 +33,9 @@ type tx struct {
 	entered     db.EnterRow
 
 	guard     *guard.Tx
-	bypassed  atomic.Bool // the method has had the bare connection
-	abandoned bool        // its connection is no longer the pool's
+	bypassed  atomic.Bool            // the method has had the bare connection
+	reader    atomic.Pointer[reader] // has the connection, if it is not nil
+	abandoned bool                   // its connection is no longer the pool's
 	next      *successor
 }
 
@@ -44,9 +45,12 @@ func (t *tx) config(g *guard.Tx, pool any) guard.Config {
 	return guard.Config{Dialect: t, Explain: explain, Pool: pool, Syntax: sqltext.Postgres, Options: t.options, Held: t.held, Level: t.level(), PoolLevel: t.poolLevel}
 }
 
-// Before keeps a statement from committing alone, after a COMMIT on the bare connection.
+// Before keeps a statement from racing with a [reader], and from committing alone after
+// a COMMIT on the bare connection.
 func (t *tx) Before(context.Context, sqltext.Kind) error {
-	if t.bypassed.Load() && t.conn.PgConn().TxStatus() == txIdle {
+	if t.reader.Load() != nil {
+		return errBusy
+	} else if t.bypassed.Load() && t.conn.PgConn().TxStatus() == txIdle {
 		return storage.ErrTxEnded
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -230,4 +231,40 @@ func TestSavepointEndsThoughItsContextHas(t *testing.T) {
 		})
 	}).Want("k", "ok")
 	f.wantNotes("postponed")
+}
+
+func TestGoroutinesNeverShareTheConnection(t *testing.T) {
+	f := setUp(t)
+	f.method(func(ctx context.Context) error {
+		var wg sync.WaitGroup
+		for g := range 4 {
+			wg.Go(func() {
+				for i := range 500 {
+					want, got := g*10000+i, 0
+					if err := f.db.QueryRow(ctx, "SELECT $1::int", want).Scan(&got); err != nil {
+						f.refused(err, "busy")
+					} else if got != want {
+						t.Errorf("read %d, want %d", got, want)
+					}
+				}
+			})
+		}
+		wg.Wait()
+		return f.write(ctx, "after")
+	}).Want("k", "ok")
+	f.wantNotes("after")
+}
+
+func TestRowsThatFailToScanFreeTheConnection(t *testing.T) {
+	f := setUp(t)
+	f.method(func(ctx context.Context) error {
+		rows, err := f.db.Query(ctx, "SELECT 'text'")
+		f.ok(err)
+		defer rows.Close()
+		rows.Next()
+		f.refused(f.write(ctx, "during"), "busy")
+		f.refused(rows.Scan(new(int)), "scan")
+		return f.write(ctx, "after")
+	}).Want("k", "ok")
+	f.wantNotes("after")
 }
