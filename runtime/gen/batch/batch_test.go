@@ -26,6 +26,7 @@ import (
 	"github.com/idemgen/idemgen/runtime/idempotent"
 	"github.com/idemgen/idemgen/runtime/memstore"
 	"github.com/idemgen/idemgen/runtime/pgstore"
+	"github.com/idemgen/idemgen/runtime/pgxhandle"
 )
 
 func TestMain(m *testing.M) { testserver.Main(m) }
@@ -394,4 +395,23 @@ func TestLongBatchHoldsFewItemsAtOnce(t *testing.T) {
 	if runs != len(requests) || stats.HeapAlloc > 40<<20 {
 		t.Errorf("%d runs, with %d MB in use", runs, stats.HeapAlloc>>20)
 	}
+}
+
+func TestContextOfASharedTransactionSaysWhenThatIsOver(t *testing.T) {
+	db := open(t)
+	handle := pgxhandle.New(db.pool)
+	var kept []context.Context
+	m := wrap(t, pgstore.New(db.pool), func(ctx context.Context, tx pgx.Tx, e event) error {
+		kept = append(kept, ctx)
+		return apply(ctx, tx, e)
+	})
+	for _, result := range m.CallAll(t.Context(), events("a", "b")) {
+		must(t, result.Err)
+	}
+	for _, ctx := range kept {
+		if _, err := handle.Exec(context.WithoutCancel(ctx), "INSERT INTO effects VALUES ('late')"); !strings.Contains(fmt.Sprint(err), "transaction of this context is over") {
+			t.Errorf("got %v", err)
+		}
+	}
+	db.wantEffects("a b")
 }

@@ -29,7 +29,7 @@ func TxOn[TX any](ctx context.Context, pool any, query string) (tx TX, ok bool, 
 		return tx, false, errNoContext
 	case t == nil:
 		return tx, false, nil
-	case t.ended.Load():
+	case t.owner().ended.Load():
 		return tx, false, errTxOver
 	}
 	if pooled, knows := t.tx.(storage.PooledTx); !knows || pooled.Pool() == pool {
@@ -67,7 +67,7 @@ func calledInTransaction() bool {
 // InTx reports whether ctx has a call's transaction, and that is still open.
 func InTx(ctx context.Context) bool {
 	t := ownTransaction(ctx)
-	return t != nil && !t.ended.Load()
+	return t != nil && !t.owner().ended.Load()
 }
 
 // outsideCall hides the caller's transaction from the store's own exchanges, which
