@@ -34,7 +34,7 @@ func changesKeys(t types.Type, seen *visited) bool {
 	t = types.Unalias(t)
 	s, isStruct := t.Underlying().(*types.Struct)
 	switch named, _ := t.(*types.Named); {
-	case !seen.first(t), isNamed(t, "encoding/json", "RawMessage"):
+	case !seen.first(t), isRawJSON(t):
 		return false
 	case named != nil && named.Obj().Pkg() != nil && contract.IsFaithful(named.Obj().Pkg().Path(), named.Obj().Name()):
 		return false

@@ -205,7 +205,7 @@ func (w *shaper) typeName(s *lock.Shape, t types.Type, depth int) (name string, 
 
 func qualifiedName(t types.Type) string {
 	name := types.TypeString(types.Unalias(t), (*types.Package).Name)
-	if name == "jsontext.Value" { // what it is an alias of in some builds of Go
+	if isRawJSON(t) {
 		name = "json.RawMessage"
 	}
 	return lock.Escape(strings.NewReplacer("[", "(", "]", ")").Replace(name), ".,*()")

@@ -13,6 +13,11 @@ func isNamed(t types.Type, path, name string) bool {
 	return ok && named.Obj().Name() == name && named.Obj().Pkg() != nil && named.Obj().Pkg().Path() == path
 }
 
+// isRawJSON also knows what json.RawMessage is an alias of in some builds of Go.
+func isRawJSON(t types.Type) bool {
+	return isNamed(t, "encoding/json", "RawMessage") || isNamed(t, "encoding/json/jsontext", "Value")
+}
+
 func isContext(t types.Type) bool { return isNamed(t, "context", "Context") }
 
 func isHTTPRequest(t types.Type) bool {
