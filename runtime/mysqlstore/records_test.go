@@ -396,7 +396,9 @@ func TestRetriesShareReadsAndGetTheirOwnAnswers(t *testing.T) {
 	together(callers, func(i int) { answers[i], _ = m.Try(t.Context(), fmt.Sprint(i)) })
 	w.take()
 	together(callers, func(i int) { m.Want(fmt.Sprint(i), answers[i]+" again") })
-	if sent := w.take(); len(strings.Fields(sent)) > callers/2 || runs.Load() != callers {
+	// The sessions of the first calls may still be on their way back to the pool.
+	sent := strings.NewReplacer("SET", "", "ROLLBACK", "").Replace(w.take())
+	if len(strings.Fields(sent)) > callers/2 || runs.Load() != callers {
 		t.Errorf("%d runs, and the retries sent %s", runs.Load(), sent)
 	}
 }
