@@ -16,8 +16,7 @@
 // cause.
 //
 //   - PostgreSQL 15.18 and 18.6: passes the store's tests.
-//   - PostgreSQL 12.3: passed them with an earlier pgx, apart from three tests that use
-//     newer SQL themselves.
+//   - PostgreSQL 12.3: passes them, apart from three tests that use newer SQL themselves.
 //   - PostgreSQL 11.5: refused.
 //   - PgBouncer 1.18, in transaction mode: passes.
 //   - PgBouncer 1.18, in statement mode: refused, because it allows no transactions.
